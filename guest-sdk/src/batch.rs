@@ -1,0 +1,123 @@
+//! Unpacks the contract's `batch`, and gathers a hook's verdicts for it.
+
+use std::borrow::Cow;
+
+use elsa::FrozenVec;
+
+use crate::{Record, Result, Verdict};
+
+pub struct Decisions {
+    pub outcomes: Vec<Result<Verdict, String>>,
+    pub choices: Vec<u32>,
+}
+
+pub struct Batch<'a> {
+    pub topic: &'a str,
+    pub partition: i32,
+    pub destinations: &'a [String],
+    pub count: u32,
+    pub data: &'a [u8],
+}
+
+impl<'a> Batch<'a> {
+    /// Calls `hook` for each record. Damaged data ends the choices early, which the router treats as a trap.
+    pub fn decide(mut self, mut hook: impl FnMut(&Record) -> Result<Verdict>) -> Decisions {
+        // Looking further back for an equal outcome would cost more than sending it again.
+        const RECENT: usize = 8;
+        let mut outcomes = vec![Ok(Verdict::Keep), Ok(Verdict::Discard)];
+        let mut choices = Vec::with_capacity(self.count as usize);
+        while let Some(record) = self.take_record() {
+            let choice = match hook(&record) {
+                Ok(Verdict::Keep) => 0,
+                Ok(Verdict::Discard) => 1,
+                outcome => {
+                    let outcome = outcome.map_err(|error| format!("{error:#}"));
+                    let equal = (0..outcomes.len()).rev().take(RECENT).find(|&index| outcomes[index] == outcome);
+                    equal.unwrap_or_else(|| {
+                        outcomes.push(outcome);
+                        outcomes.len() - 1
+                    })
+                }
+            };
+            choices.push(choice as u32);
+        }
+        Decisions { outcomes, choices }
+    }
+
+    #[inline(always)]
+    fn take_record(&mut self) -> Option<Record<'a>> {
+        let data = &mut self.data;
+        let offset = i64::from_le_bytes(take(data)?);
+        let timestamp = i64::from_le_bytes(take(data)?);
+        let destination = usize::try_from(i32::from_le_bytes(take(data)?)).ok();
+        let destination_partition = i32::from_le_bytes(take(data)?);
+        Some(Record {
+            topic: self.topic,
+            partition: self.partition,
+            offset,
+            timestamp: (timestamp != -1).then_some(timestamp),
+            destination: destination.and_then(|index| self.destinations.get(index)).map(String::as_str),
+            destination_partition: (destination_partition != -1).then_some(destination_partition),
+            key: take_bytes(data)?,
+            value: take_bytes(data)?,
+            headers: Cow::Borrowed(take_bytes(data)?.unwrap_or_default()),
+            unescaped: FrozenVec::new(),
+        })
+    }
+}
+
+#[inline(always)]
+fn take<const N: usize>(data: &mut &[u8]) -> Option<[u8; N]> {
+    let (bytes, rest) = data.split_first_chunk()?;
+    *data = rest;
+    Some(*bytes)
+}
+
+/// The outer `None` is the end of the data, and the inner one is null.
+#[inline(always)]
+pub(crate) fn take_bytes<'a>(data: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    match usize::try_from(i32::from_le_bytes(take(data)?)) {
+        Ok(length) => data.split_off(..length).map(Some),
+        Err(_) => Some(None),
+    }
+}
+
+pub(crate) fn put_bytes(data: &mut Vec<u8>, bytes: Option<&[u8]>) {
+    data.extend(bytes.map_or(-1, |bytes| bytes.len() as i32).to_le_bytes());
+    data.extend(bytes.unwrap_or_default());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn pack(values: &[&str]) -> Vec<u8> {
+        let mut data = Vec::new();
+        for value in values {
+            data.extend([0xff; 24]);
+            [None, Some(value.as_bytes()), Some(&[])].into_iter().for_each(|bytes| put_bytes(&mut data, bytes));
+        }
+        data
+    }
+
+    fn batch(data: &[u8]) -> Batch<'_> {
+        Batch { topic: "t", partition: 0, destinations: &[], count: 3, data }
+    }
+
+    #[test]
+    fn records_with_the_same_verdict_share_it() {
+        let data = pack(&["a", "b", "a"]);
+        let decisions = batch(&data).decide(|record| Ok(Verdict::forward(record.text()?)));
+
+        assert_eq!(decisions.choices, [2, 3, 2]);
+        assert_eq!(decisions.outcomes[2..], [Ok(Verdict::forward("a")), Ok(Verdict::forward("b"))]);
+    }
+
+    #[test]
+    fn a_record_that_is_cut_short_gets_no_verdict() {
+        let data = pack(&["abc"]);
+        for length in 0..data.len() {
+            assert!(batch(&data[..length]).decide(|_| Ok(Verdict::Keep)).choices.is_empty());
+        }
+    }
+}

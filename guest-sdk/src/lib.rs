@@ -1,0 +1,50 @@
+//! Write wasm-router modules in Rust.
+//!
+//! A module is one function, or one [`Module`], and one call of [`export!`]:
+//!
+//! ```
+//! use wasm_router_sdk::{Record, Result, Verdict};
+//!
+//! fn route(record: &Record) -> Result<Verdict> {
+//!     Ok(match record.field("marketid")?.as_str() {
+//!         Some("nyse") => Verdict::Keep,
+//!         _ => Verdict::Discard,
+//!     })
+//! }
+//!
+//! wasm_router_sdk::export!(route);
+//!
+//! // It is plain Rust, so `cargo test` can call it.
+//! assert_eq!(route(&Record::new(r#"{"marketid":"lse"}"#))?, Verdict::Discard);
+//! # Result::<()>::Ok(())
+//! ```
+//!
+//! Give the crate `crate-type = ["cdylib"]`, and build it with
+//! `cargo build --release --target wasm32-unknown-unknown`.
+
+mod batch;
+#[cfg(target_arch = "wasm32")]
+mod component;
+mod export;
+mod field;
+pub mod host;
+mod module;
+mod record;
+mod scan;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
+mod verdict;
+
+pub use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+pub use field::Field;
+pub use module::{Acknowledgement, Config, Module, Position};
+pub use record::{Header, Record};
+pub use verdict::{Edit, Edits, Verdict};
+
+/// What the macros expand to. It can change in any release.
+#[doc(hidden)]
+pub mod __private {
+    #[cfg(target_arch = "wasm32")]
+    pub use crate::component::{Component, bindings};
+    pub use crate::export::{Entry, Function, Start, from_module, hook};
+}

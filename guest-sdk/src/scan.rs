@@ -1,0 +1,300 @@
+//! Finds one field of a JSON text while checking all of it, in one pass.
+//!
+//! This is most of a typical filter's time. serde_json takes twice as long for
+//! the same answer, and the faster finders read malformed JSON as a missing field.
+
+use std::fmt;
+
+const MAX_DEPTH: u32 = 128;
+
+#[derive(Clone, Copy)]
+pub enum Path<'p> {
+    Dotted(&'p str),
+    Parts(&'p [&'p str]),
+}
+
+impl<'p> Path<'p> {
+    const HERE: Self = Self::Parts(&[]);
+
+    fn split_first(self) -> Option<(&'p str, Self)> {
+        match self {
+            Self::Parts(parts) => parts.split_first().map(|(first, rest)| (*first, Self::Parts(rest))),
+            Self::Dotted(path) => Some(match path.bytes().position(|byte| byte == b'.') {
+                Some(dot) => (&path[..dot], Self::Dotted(&path[dot + 1..])),
+                None => (path, Self::HERE),
+            }),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub enum Malformed {
+    At(usize),
+    TooDeep,
+}
+
+impl fmt::Display for Malformed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::At(at) => write!(f, "the value is not JSON: it goes wrong at byte {at}"),
+            Self::TooDeep => write!(f, "the value is JSON nested more than {MAX_DEPTH} deep"),
+        }
+    }
+}
+
+impl std::error::Error for Malformed {}
+
+/// The position after what was scanned.
+type Scanned = Result<usize, Malformed>;
+
+/// The JSON text of the field at `path`.
+pub fn find<'a>(json: &'a [u8], path: Path<'_>) -> Result<Option<&'a [u8]>, Malformed> {
+    let mut scanner = Scanner { json, found: None };
+    let end = scanner.search(space(json, 0), path, 0)?;
+    match space(json, end) {
+        end if end == json.len() => Ok(scanner.found),
+        end => Err(Malformed::At(end)),
+    }
+}
+
+struct Scanner<'a> {
+    json: &'a [u8],
+    found: Option<&'a [u8]>,
+}
+
+impl Scanner<'_> {
+    fn search(&mut self, at: usize, path: Path<'_>, depth: u32) -> Scanned {
+        let wanted = path.split_first();
+        let end = self.value(at, wanted, depth)?;
+        if wanted.is_none() {
+            self.found = self.json.get(at..end);
+        }
+        Ok(end)
+    }
+
+    #[inline(always)]
+    fn value(&mut self, at: usize, wanted: Option<(&str, Path<'_>)>, depth: u32) -> Scanned {
+        let json = self.json;
+        match byte(json, at) {
+            b'"' => string(json, at + 1, &mut false),
+            b'-' | b'0'..=b'9' => number(json, at),
+            b'{' => self.object(at + 1, wanted, depth + 1),
+            b'[' => self.array(at + 1, wanted, depth + 1),
+            b't' => word(json, at, b"true"),
+            b'f' => word(json, at, b"false"),
+            _ => word(json, at, b"null"),
+        }
+    }
+
+    fn object(&mut self, at: usize, wanted: Option<(&str, Path<'_>)>, depth: u32) -> Scanned {
+        let json = self.json;
+        if depth > MAX_DEPTH {
+            return Err(Malformed::TooDeep);
+        }
+        let mut at = space(json, at);
+        if byte(json, at) == b'}' {
+            return Ok(at + 1);
+        }
+        loop {
+            let name_start = after(json, at, b'"')?;
+            let mut escaped = false;
+            let name_end = string(json, name_start, &mut escaped)?;
+            at = space(json, after(json, name_end, b':')?);
+            at = match wanted {
+                Some((name, rest)) if is_name(&json[name_start - 1..name_end], escaped, name) => {
+                    self.found = None;
+                    self.search(at, rest, depth)?
+                }
+                _ => self.value(at, None, depth)?,
+            };
+            match after(json, at, b',') {
+                Ok(next) => at = next,
+                Err(_) => return after(json, at, b'}'),
+            }
+        }
+    }
+
+    fn array(&mut self, at: usize, wanted: Option<(&str, Path<'_>)>, depth: u32) -> Scanned {
+        let json = self.json;
+        if depth > MAX_DEPTH {
+            return Err(Malformed::TooDeep);
+        }
+        let mut at = space(json, at);
+        if byte(json, at) == b']' {
+            return Ok(at + 1);
+        }
+        let wanted = wanted.and_then(|(index, rest)| Some((index.parse::<usize>().ok()?, rest)));
+        let mut index = 0;
+        loop {
+            at = match wanted {
+                Some((wanted, rest)) if wanted == index => self.search(at, rest, depth)?,
+                _ => self.value(at, None, depth)?,
+            };
+            match after(json, at, b',') {
+                Ok(next) => at = space(json, next),
+                Err(_) => return after(json, at, b']'),
+            }
+            index += 1;
+        }
+    }
+}
+
+/// Past the end it gives NUL, which is wrong everywhere in JSON.
+#[inline(always)]
+fn byte(json: &[u8], at: usize) -> u8 {
+    json.get(at).copied().unwrap_or(0)
+}
+
+#[inline(always)]
+fn space(json: &[u8], mut at: usize) -> usize {
+    while matches!(byte(json, at), b' ' | b'\n' | b'\r' | b'\t') {
+        at += 1;
+    }
+    at
+}
+
+/// Steps over any white space and then `expected`.
+#[inline(always)]
+fn after(json: &[u8], at: usize, expected: u8) -> Scanned {
+    if byte(json, at) == expected {
+        return Ok(at + 1);
+    }
+    let at = space(json, at);
+    if byte(json, at) == expected { Ok(at + 1) } else { Err(Malformed::At(at)) }
+}
+
+#[inline(always)]
+fn word<const N: usize>(json: &[u8], at: usize, word: &[u8; N]) -> Scanned {
+    if json.get(at..).and_then(<[u8]>::first_chunk) == Some(word) { Ok(at + N) } else { Err(Malformed::At(at)) }
+}
+
+#[inline(always)]
+fn is_name(quoted: &[u8], escaped: bool, name: &str) -> bool {
+    if escaped {
+        return serde_json::from_slice::<String>(quoted).is_ok_and(|text| text == name);
+    }
+    quoted.len() == name.len() + 2 && quoted[1..].iter().zip(name.as_bytes()).all(|(a, b)| a == b)
+}
+
+#[inline(always)]
+fn number(json: &[u8], mut at: usize) -> Scanned {
+    let digits = |start: usize| {
+        let mut end = start;
+        while byte(json, end).is_ascii_digit() {
+            end += 1;
+        }
+        if end > start { Ok(end) } else { Err(Malformed::At(start)) }
+    };
+    at += usize::from(byte(json, at) == b'-');
+    at = if byte(json, at) == b'0' { at + 1 } else { digits(at)? };
+    if byte(json, at) == b'.' {
+        at = digits(at + 1)?;
+    }
+    if matches!(byte(json, at), b'e' | b'E') {
+        at = digits(at + 1 + usize::from(matches!(byte(json, at + 1), b'+' | b'-')))?;
+    }
+    Ok(at)
+}
+
+/// Starts after the opening quote.
+#[inline(always)]
+fn string(json: &[u8], at: usize, escaped: &mut bool) -> Scanned {
+    let at = plain_text(json, at);
+    if byte(json, at) == b'"' { Ok(at + 1) } else { unusual_string(json, at, escaped) }
+}
+
+#[inline(never)]
+fn unusual_string(json: &[u8], mut at: usize, escaped: &mut bool) -> Scanned {
+    loop {
+        let length = match (byte(json, at), byte(json, at + 1)) {
+            (b'"', _) => return Ok(at + 1),
+            (b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't') => 2,
+            (b'\\', b'u') if (2..6).all(|digit| byte(json, at + digit).is_ascii_hexdigit()) => 6,
+            (0x80.., _) => {
+                let length = json[at..].iter().take_while(|byte| !byte.is_ascii()).count();
+                str::from_utf8(&json[at..at + length]).map_err(|_| Malformed::At(at))?.len()
+            }
+            _ => return Err(Malformed::At(at)),
+        };
+        *escaped |= byte(json, at) == b'\\';
+        at = plain_text(json, at + length);
+    }
+}
+
+/// Steps over printable ASCII other than quotes and backslashes, eight bytes at a time.
+#[inline(always)]
+fn plain_text(json: &[u8], mut at: usize) -> usize {
+    const ONES: u64 = u64::from_le_bytes([1; 8]);
+    while let Some(chunk) = json.get(at..).and_then(<[u8]>::first_chunk) {
+        let bytes = u64::from_le_bytes(*chunk);
+        // A subtraction sets the top bit of a byte that it takes below zero. Its borrow can spoil
+        // only later bytes, and only the first hit counts.
+        let equal_to = |byte: u8| (bytes ^ (ONES * u64::from(byte))).wrapping_sub(ONES);
+        let hits = (bytes | bytes.wrapping_sub(ONES * 0x20) | equal_to(b'"') | equal_to(b'\\')) & (ONES * 0x80);
+        if hits != 0 {
+            return at + hits.trailing_zeros() as usize / 8;
+        }
+        at += 8;
+    }
+    while !matches!(byte(json, at), ..0x20 | b'"' | b'\\' | 0x80..) {
+        at += 1;
+    }
+    at
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::collection::{btree_map, vec};
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use serde_json::Value;
+    use serde_json::value::RawValue;
+
+    use super::*;
+
+    fn values() -> impl Strategy<Value = Value> {
+        let leaves = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            any::<i64>().prop_map(Value::from),
+            (-1e30..1e30).prop_map(Value::from),
+            "[a-z\"\\\\\n\u{1}é😀 ]{0,20}".prop_map(Value::from),
+        ];
+        leaves.prop_recursive(4, 32, 4, |inner| {
+            prop_oneof![
+                vec(inner.clone(), 0..3).prop_map(Value::from),
+                btree_map("[ab0\"é]", inner, 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(4096) })]
+
+        #[test]
+        fn it_finds_what_serde_json_finds(value in values(), path in vec("[ab01\"é]", 0..3), pretty: bool) {
+            let json = if pretty { format!("{value:#}") } else { value.to_string() };
+            let parts: Vec<&str> = path.iter().map(String::as_str).collect();
+
+            let found = find(json.as_bytes(), Path::Parts(&parts)).unwrap();
+
+            let expected = value.pointer(&path.iter().flat_map(|part| ["/", part]).collect::<String>());
+            let parse = |json: &[u8]| serde_json::from_slice::<Value>(json).unwrap();
+            prop_assert_eq!(found.map(parse), expected.map(|expected| parse(expected.to_string().as_bytes())));
+        }
+
+        #[test]
+        fn it_refuses_what_serde_json_refuses(
+            value in values(),
+            damage in vec((any::<usize>(), prop::sample::select(&b"{}[]\",:\\u0-+.eE \n\0\x1f\x7f\x80\xc3\xff"[..]), 0..3u8), 1..3),
+        ) {
+            let mut json = value.to_string().into_bytes();
+            for (at, byte, how) in damage {
+                let at = at % (json.len() + 1);
+                let end = (at + usize::from(how > 0)).min(json.len());
+                json.splice(at..end, (how < 2).then_some(byte));
+            }
+            prop_assert_eq!(find(&json, Path::Dotted("a.b")).is_ok(), serde_json::from_slice::<&RawValue>(&json).is_ok());
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! The thread that hears signals and serves the admin routes.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::{io, process, thread};
+
+use parking_lot::Mutex;
+use tokio::runtime::{Builder, Handle};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+use tracing::{info, warn};
+
+use super::reload::ReloadHandle;
+use crate::pipeline::Shared;
+use crate::problem::Problem;
+
+type Listener = Arc<Mutex<Option<(Arc<Shared>, ReloadHandle)>>>;
+
+pub struct Control {
+    pub runtime: Handle,
+    listener: Listener,
+}
+
+impl Control {
+    pub fn start() -> Result<Self, Problem> {
+        Self::try_start().map_err(|error| Problem::failed(format!("cannot listen for signals: {error}")))
+    }
+
+    fn try_start() -> io::Result<Self> {
+        let runtime = Builder::new_current_thread().enable_all().build()?;
+        let control = Self { runtime: runtime.handle().clone(), listener: Listener::default() };
+        let signals = {
+            let _inside = runtime.enter();
+            [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]
+        };
+        let listener = Arc::clone(&control.listener);
+        thread::Builder::new()
+            .name("control".to_owned())
+            .spawn(move || runtime.block_on(listen(signals, &listener)))?;
+        Ok(control)
+    }
+
+    /// Until this is called nothing is in flight, so a signal just ends the process.
+    pub fn attach(&self, shared: &Arc<Shared>, reload: &ReloadHandle) {
+        *self.listener.lock() = Some((Arc::clone(shared), reload.clone()));
+    }
+
+    pub fn detach(&self) {
+        self.listener.lock().take();
+    }
+}
+
+async fn listen([mut interrupt, mut terminate, mut hangup]: [Signal; 3], listener: &Listener) {
+    let mut is_second = false;
+    loop {
+        tokio::select! {
+            _ = interrupt.recv() => {}
+            _ = terminate.recv() => {}
+            _ = hangup.recv() => {
+                listener.lock().iter().for_each(|(_, reload)| drop(reload.request()));
+                continue;
+            }
+        }
+        let Some((shared, _)) = listener.lock().clone() else { process::exit(0) };
+        if std::mem::replace(&mut is_second, true) {
+            warn!("exiting at once; what was in flight may be written twice");
+            shared.metrics.log_totals();
+            process::exit(1);
+        }
+        info!("finishing what is in flight; a second signal exits at once");
+        shared.should_stop.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,149 @@
+//! Counts the ways in which two modules treat records differently, and keeps a few samples of each.
+
+use std::collections::BTreeMap;
+
+use crate::flow::{Batch, Failure, Placement, Topic, View};
+use crate::pipeline::Routed;
+use crate::telemetry::Text;
+
+/// What a module made of one record.
+#[derive(Default)]
+pub struct Fate<'a> {
+    copies: Vec<(Option<&'a Topic>, View<'a>)>,
+    failure: Option<&'a Failure>,
+}
+
+/// A part of a copy that can differ, and how to show it.
+type Aspect = (&'static str, fn(&View<'_>, &View<'_>) -> bool, fn(&View<'_>) -> String);
+
+const ASPECTS: [Aspect; 5] = [
+    ("key", |a, b| a.key() == b.key(), |view| shown(view.key())),
+    ("value", |a, b| a.value() == b.value(), |view| shown(view.value())),
+    (
+        "headers",
+        |a, b| a.headers().eq(b.headers()),
+        |view| {
+            let headers: Vec<_> =
+                view.headers().map(|header| format!("{}={}", shown(Some(header.name)), shown(header.value))).collect();
+            format!("[{}]", headers.join(", "))
+        },
+    ),
+    (
+        "timestamp",
+        |a, b| a.timestamp() == b.timestamp(),
+        |view| view.timestamp().map_or("none".to_owned(), |time| time.to_string()),
+    ),
+    ("partition", |a, b| placement(a) == placement(b), placement),
+];
+
+fn placement(view: &View<'_>) -> String {
+    match view.placement() {
+        Some(Placement::Number(number)) => number.to_string(),
+        Some(Placement::ByHashOf(bytes)) => format!("by the hash of {}", bytes.escape_ascii()),
+        Some(Placement::Any) => "any".to_owned(),
+        None if view.key_was_set() => "by the new key".to_owned(),
+        None => "by the partitioner".to_owned(),
+    }
+}
+
+fn shown(bytes: Option<&[u8]>) -> String {
+    const MOST: usize = 300;
+    let Some(bytes) = bytes else { return "(null)".to_owned() };
+    match str::from_utf8(bytes) {
+        Ok("") => "(empty)".to_owned(),
+        Ok(text) if text.len() > MOST => {
+            format!("{}… ({} bytes)", Text(&text[..text.floor_char_boundary(MOST)]), text.len())
+        }
+        Ok(text) => Text(text).to_string(),
+        Err(_) => format!("{} ({} bytes)", bytes[..bytes.len().min(MOST / 4)].escape_ascii(), bytes.len()),
+    }
+}
+
+impl<'a> Fate<'a> {
+    pub fn of(batch: &'a Batch, routed: &'a Routed, record: u32, default_topic: Option<&'a Topic>) -> Self {
+        let drafts = &routed.drafts[routed.drafts.partition_point(|draft| draft.record < record)..];
+        let drafts = drafts.iter().take_while(|draft| draft.record == record);
+        let failed = routed.failures.get(routed.failures.partition_point(|failed| failed.record < record));
+        Self {
+            copies: drafts.map(|draft| (draft.topic().or(default_topic), draft.view(batch))).collect(),
+            failure: failed.filter(|failed| failed.record == record).map(|failed| &failed.failure),
+        }
+    }
+
+    fn kind(&self) -> String {
+        match (self.copies.len(), self.failure) {
+            (0, None) => "discarded".to_owned(),
+            (0, Some(failure)) => format!("failed ({})", failure.cause.name()),
+            (1, None) => "written".to_owned(),
+            (count, None) => format!("{count} copies"),
+            (_, Some(failure)) => format!("partly failed ({})", failure.cause.name()),
+        }
+    }
+
+    fn summary(&self) -> String {
+        let topics = self
+            .copies
+            .iter()
+            .take(8)
+            .map(|(topic, _)| topic.map_or("the output".to_owned(), |topic| format!("`{topic}`")));
+        let to = (!self.copies.is_empty()).then(|| format!(" to {}", topics.collect::<Vec<_>>().join(", ")));
+        let why = self.failure.map(|failure| format!(": {}", Text(&failure.error)));
+        format!("{}{}{}", self.kind(), to.unwrap_or_default(), why.unwrap_or_default())
+    }
+
+    /// The first difference, as its kind and each side of it. The wording of an error is none.
+    fn against(&self, new: &Self) -> Option<(String, String, String)> {
+        let pairs = || self.copies.iter().zip(&new.copies);
+        let (was, is) = (self.kind(), new.kind());
+        if was != is || self.copies.len() != new.copies.len() {
+            return Some((format!("{was}, now {is}"), self.summary(), new.summary()));
+        }
+        if pairs().any(|((old, _), (new, _))| old != new) {
+            return Some(("another topic".to_owned(), self.summary(), new.summary()));
+        }
+        ASPECTS.iter().find_map(|(name, is_same, show)| {
+            let ((_, old), (_, new)) = pairs().find(|((_, old), (_, new))| !is_same(old, new))?;
+            Some((format!("different {name}"), show(old), show(new)))
+        })
+    }
+}
+
+pub struct Disagreements {
+    compared: u64,
+    /// A count and samples for each kind.
+    kinds: BTreeMap<String, (u64, Vec<String>)>,
+    samples: usize,
+}
+
+impl Disagreements {
+    pub fn new(samples: usize) -> Self {
+        Self { compared: 0, kinds: BTreeMap::new(), samples }
+    }
+
+    pub fn add(&mut self, batch: &Batch, record: u32, old: &Fate<'_>, new: &Fate<'_>) {
+        self.compared += 1;
+        let Some((kind, old, new)) = old.against(new) else { return };
+        let (count, samples) = self.kinds.entry(kind).or_default();
+        *count += 1;
+        if samples.len() < self.samples {
+            let (place, value) = (batch.describe(record), shown(batch.record(record).value));
+            samples.push(format!("  {place}: {value}\n    old: {old}\n    new: {new}\n"));
+        }
+    }
+
+    pub fn compared(&self) -> u64 {
+        self.compared
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.kinds.is_empty()
+    }
+
+    pub fn report(&self) -> String {
+        let mut kinds: Vec<_> = self.kinds.iter().collect();
+        kinds.sort_by_key(|(_, (count, _))| std::cmp::Reverse(*count));
+        let differing: u64 = kinds.iter().map(|(_, (count, _))| count).sum();
+        let sections = kinds.iter().map(|(kind, (count, samples))| format!("{kind}: {count}\n{}\n", samples.concat()));
+        format!("{}{differing} of {} records differ\n", sections.collect::<String>(), self.compared)
+    }
+}

@@ -1,0 +1,58 @@
+//! Turns module files into a ready chain for each worker, away from the workers' threads.
+
+use std::sync::Arc;
+use std::thread;
+
+use crate::config::{Job, Limits, ModuleSpec};
+use crate::flow::OnError;
+use crate::pipeline::{Chain, StartError};
+use crate::problem::Problem;
+use crate::sandbox::{Module, ModuleFile, Sandbox, Services};
+
+pub struct Loader {
+    pub sandbox: Sandbox,
+    services: Services,
+    limits: Limits,
+    on_error: OnError,
+    workers: usize,
+}
+
+impl Loader {
+    pub fn new(job: &Job, services: Services) -> Result<Self, Problem> {
+        let sandbox = Sandbox::new(&job.limits).map_err(|error| Problem::from_error(&error))?;
+        Ok(Self { sandbox, services, limits: job.limits.clone(), on_error: job.on_error, workers: job.workers })
+    }
+
+    pub fn read(&self, specs: &[ModuleSpec]) -> Result<Vec<ModuleFile>, Problem> {
+        specs.iter().map(|spec| ModuleFile::read(spec, &self.limits)).collect()
+    }
+
+    pub fn compile(&self, files: Vec<ModuleFile>, running: &[Arc<Module>]) -> Result<Vec<Arc<Module>>, Problem> {
+        files.into_iter().map(|file| Module::load(&self.sandbox, file, running)).collect()
+    }
+
+    pub fn start(&self, modules: &[Arc<Module>]) -> Result<Vec<Chain>, StartError> {
+        let start = || (0..self.workers).map(|_| Chain::start(modules, self.on_error, &self.services)).collect();
+        self.on_guest_stack(start).map_err(StartError::Refused)?
+    }
+
+    /// Once the cluster is known to be up, a question that went unanswered soon will not.
+    pub fn start_patiently(&self, modules: &[Arc<Module>]) -> Result<Vec<Chain>, Problem> {
+        const ATTEMPTS: usize = 10;
+        let mut attempts = (0..ATTEMPTS).map(|_| self.start(modules));
+        let answered = attempts.find(|attempt| !matches!(attempt, Err(StartError::Outage(_))));
+        Ok(answered.unwrap_or_else(|| self.start(modules))?)
+    }
+
+    /// Runs what calls into modules.
+    pub fn on_guest_stack<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T, Problem> {
+        thread::scope(|scope| {
+            let thread = self.sandbox.thread("modules").spawn_scoped(scope, work).map_err(Problem::failed)?;
+            thread.join().map_err(|_| crashed())
+        })
+    }
+}
+
+pub fn crashed() -> Problem {
+    Problem::failed("the router crashed, which is a bug").help("please report it, with the message above")
+}

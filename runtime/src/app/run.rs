@@ -1,0 +1,140 @@
+//! `router run`: checks all that can be checked, starts the workers, and waits for them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::Duration;
+use std::{io, panic};
+
+use tracing::info;
+
+use super::clusters::{Allowance, Clusters};
+use super::control::Control;
+use super::loader::{self, Loader};
+use super::reload::Reloader;
+use super::{Ending, admin};
+use crate::config::{Format, Input, Invocation, Job, Output, Selection};
+use crate::kafka::Plan;
+use crate::pipeline::{Dispatcher, Rollout, Shared, StartError, Worker, current_thread_waker};
+use crate::problem::Problem;
+use crate::telemetry::{self, Health, Metrics, ProgressBar, Text};
+
+pub fn run(invocation: &Invocation) -> Result<Ending, Problem> {
+    let control = Control::start()?;
+    Ok(Running::start(invocation.resolve()?, Some(invocation), &control)?.wait())
+}
+
+pub struct Running {
+    shared: Arc<Shared>,
+    plan: Option<Arc<Plan>>,
+    results: Receiver<Result<(), Problem>>,
+}
+
+impl Running {
+    /// With an `invocation`, a reload reads its config again.
+    pub fn start(mut job: Job, invocation: Option<&Invocation>, control: &Control) -> Result<Self, Problem> {
+        let as_written = job.clone();
+        let metrics = Arc::new(Metrics::new(job.limits.counters as usize));
+        let mut clusters = Clusters::open(&job)?;
+        let loader = Arc::new(Loader::new(&job, clusters.services(&metrics))?);
+
+        // The modules come first, so that their errors need no broker.
+        let modules = loader.compile(loader.read(&job.modules)?, &[])?;
+        let chains = match loader.start(&modules) {
+            Err(StartError::Outage(_)) => None,
+            started => Some(started?),
+        };
+        let listener = job.admin.as_deref().map(admin::bind).transpose()?;
+        clusters.connect(&mut job)?;
+        let chains = chains.map_or_else(|| loader.start_patiently(&modules), Ok)?;
+        clusters.require_destinations(&job, chains.iter().flat_map(|chain| chain.declared_topics()))?;
+
+        let shared = Arc::new(Shared {
+            rollout: Arc::new(Rollout::new(modules, chains, job.reload.probation, &metrics)),
+            health: Health::new(job.workers),
+            should_stop: AtomicBool::new(false),
+            job: Arc::new(job),
+            metrics,
+        });
+        announce(&shared);
+        let reload =
+            Reloader::spawn(as_written, invocation.cloned(), &shared, &loader, &clusters).map_err(no_thread)?;
+        control.attach(&shared, &reload);
+        listener.map(|listener| admin::serve(listener, &control.runtime, &shared, &reload)).transpose()?;
+
+        let (finished, results) = mpsc::channel();
+        for index in 0..shared.job.workers {
+            let (shared, clusters, finished) = (Arc::clone(&shared), clusters.clone(), finished.clone());
+            let thread = loader.sandbox.thread(&format!("worker-{index}"));
+            let work = move || {
+                let result = panic::catch_unwind(panic::AssertUnwindSafe(|| work(index, &shared, &clusters)));
+                let _ = finished.send(result.unwrap_or_else(|_| Err(loader::crashed())));
+            };
+            thread.spawn(work).map_err(no_thread)?;
+        }
+        Ok(Self { shared, plan: clusters.plan, results })
+    }
+
+    /// Reports how the run ended, with its counts last.
+    pub fn wait(self) -> Ending {
+        let is_bounded = self.shared.job.kafka_input().is_some_and(|input| input.end.is_some());
+        // On one terminal, the bar would be mixed into the records.
+        let shares_terminal =
+            matches!(self.shared.job.output, Output::Stdout(_)) && io::IsTerminal::is_terminal(&io::stdout());
+        let bar = self.plan.filter(|_| is_bounded && !shares_terminal).map(|plan| (plan, ProgressBar::show()));
+        let mut problems = Vec::new();
+        loop {
+            match self.results.recv_timeout(Duration::from_millis(200)) {
+                Ok(Ok(())) => {}
+                Ok(Err(problem)) => {
+                    self.shared.should_stop.store(true, Ordering::Relaxed);
+                    problems.push(problem);
+                }
+                Err(RecvTimeoutError::Timeout) => bar.iter().for_each(|(plan, bar)| bar.set(plan.progress())),
+                Err(RecvTimeoutError::Disconnected) => break,
+            }
+        }
+        drop(bar);
+        self.shared.should_stop.store(true, Ordering::Relaxed);
+        problems.dedup();
+        problems.iter().for_each(telemetry::report);
+        self.shared.metrics.log_totals();
+        if problems.is_empty() { Ending::Success } else { Ending::Failure }
+    }
+}
+
+fn no_thread(error: io::Error) -> Problem {
+    Problem::failed(format!("cannot start a thread: {error}")).help("use fewer workers, or raise the process's limits")
+}
+
+fn work(index: usize, shared: &Arc<Shared>, clusters: &Clusters) -> Result<(), Problem> {
+    let (job, metrics, waker) = (&shared.job, &shared.metrics, current_thread_waker());
+    let explain = |error| Problem::from_error(&error);
+    let dispatcher = Dispatcher::new(job, clusters.outputs(job, metrics, &waker).map_err(explain)?, metrics);
+    let source = clusters.source(job, index, metrics, &waker).map_err(explain)?;
+    Worker::new(index, shared, source, dispatcher, Allowance::of(job).held).run()
+}
+
+fn announce(Shared { job, rollout, .. }: &Shared) {
+    let stream = |name, format| format!("{name} ({})", if format == Format::Lines { "lines" } else { "records" });
+    let (from, group) = match &job.input {
+        Input::Stdin(format) => (stream("stdin", *format), String::new()),
+        Input::Kafka(input) => (
+            match &input.selection {
+                Selection::Pattern(pattern) => format!("the topics that match `{pattern}`"),
+                named => format!("`{}`", named.names().join("`, `")),
+            },
+            match &input.group {
+                Some(group) if input.joins_group() => format!(", in the group `{group}`"),
+                Some(group) => format!(", storing offsets under the group `{group}`"),
+                None => ", without a group, so no offset is stored".to_owned(),
+            },
+        ),
+    };
+    let to = match (&job.output, &job.routing.topic) {
+        (Output::Stdout(format), _) => stream("stdout", *format),
+        (_, Some(topic)) => format!("`{topic}`"),
+        (_, None) => "the topics that the modules name".to_owned(),
+    };
+    info!("{}", Text(&format!("routing {from} to {to} with {}{group}", rollout.status().current.describe())));
+}

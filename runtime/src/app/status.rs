@@ -1,0 +1,47 @@
+//! The document at `/status`. It is built from names, digests and counts, and never from a config's values.
+
+use serde_json::{Value, json};
+
+use super::reload::{ReloadHandle, masked};
+use crate::config::{Output, Time};
+use crate::pipeline::{Shared, Version};
+
+pub fn status(Shared { job, rollout, metrics, health, .. }: &Shared, reload: &ReloadHandle, started: Time) -> Value {
+    let (status, troubles) = (rollout.status(), health.troubles());
+    let rolled_back: Vec<_> = status.rolled_back.iter().flatten().map(|(spec, _)| spec.clone()).collect();
+    json!({
+        "router": env!("CARGO_PKG_VERSION"),
+        "started": started.to_string(),
+        "ready": troubles.is_empty(),
+        "waiting_for": troubles,
+        "workers": job.workers,
+        "input": job.kafka_input().map_or(json!("stdin"), |input| json!({"topics": input.selection.names(), "group": input.group})),
+        "output": match job.output {
+            Output::Stdout(_) => json!("stdout"),
+            Output::Kafka { .. } => json!({"topic": job.routing.topic}),
+        },
+        "dead_letter": job.dead_letter.as_ref().map(|dead_letter| &dead_letter.topic),
+        "version": status.current.number,
+        "modules": modules(&status.current),
+        "probation": status.fallback.map(|fallback| json!({
+            "records_left": status.probation_left,
+            "fallback": {"version": fallback.number, "modules": modules(&fallback)},
+        })),
+        "last_reload": status.last_change.map(|(outcome, at, detail)| json!({
+            "result": outcome.name(),
+            "at": at.to_string(),
+            "detail": masked(&detail, &rolled_back),
+        })),
+        "restart_needed": reload.restart_needed(),
+        "records": {
+            "read": metrics.records_read.get(),
+            "written": metrics.records_written.get(),
+            "discarded": metrics.records_discarded.get(),
+            "dead_lettered": metrics.dead_letters.get(),
+        },
+    })
+}
+
+fn modules(version: &Version) -> Vec<Value> {
+    version.modules.iter().map(|module| json!({"name": &*module.spec.name, "digest": module.digest})).collect()
+}

@@ -1,0 +1,233 @@
+//! The flags of each command, and the config keys that they stand for. Their names are a promise to users.
+
+use std::path::PathBuf;
+
+use clap::{ArgMatches, Args};
+
+use crate::config::{End, Format, Invocation, ModuleFlag, Time};
+use crate::problem::Problem;
+
+pub const RUN_EXAMPLES: &str = "\
+Examples:
+  Try a module on a file:
+    router run --module filter.wasm < trades.jsonl
+  Route one topic to another:
+    router run --module filter.wasm --brokers localhost:9092 --from trades --to trades-nyse
+  Look at an hour of a topic, without moving any group:
+    router run --brokers localhost:9092 --from trades --output-format records \\
+      --start 2026-01-31T09:00:00Z --end 2026-01-31T10:00:00Z
+  Run a config:
+    router run router.yaml --env-file .env";
+
+pub const DIFF_EXAMPLES: &str = "\
+Examples:
+  router diff old.wasm new.wasm < trades.jsonl
+  router diff old.wasm new.wasm --brokers localhost:9092 --from trades --start 2026-01-31T09:00:00Z";
+
+/// The value may be a secret, so clap must not be the one to refuse it: it would print it.
+fn pair(flag: &str, text: &str) -> Result<(String, String), Problem> {
+    match text.split_once('=') {
+        Some((key, value)) if !key.split('.').any(str::is_empty) => Ok((key.to_owned(), value.to_owned())),
+        _ => Err(Problem::invalid(format!("`{flag}` takes a name, `=` and a value"))
+            .help(format!("write `{flag} NAME=VALUE`"))),
+    }
+}
+
+fn pairs(flag: &str, texts: &[String]) -> Result<Vec<(String, String)>, Problem> {
+    texts.iter().map(|text| pair(flag, text)).collect()
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Modules")]
+pub struct ModuleFlags {
+    /// A module to run; repeat it for a chain. It replaces the config's modules
+    #[arg(long, value_name = "FILE")]
+    module: Vec<String>,
+    /// Configure the --module before it; KEY may be dotted, and VALUE is a YAML scalar
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl ModuleFlags {
+    pub fn in_order(&self, matches: &ArgMatches) -> Result<Vec<ModuleFlag>, Problem> {
+        let positions = |flag| matches.indices_of(flag).into_iter().flatten();
+        let mut modules: Vec<_> =
+            self.module.iter().map(|source| ModuleFlag { source: source.clone(), settings: Vec::new() }).collect();
+        for (setting, position) in self.set.iter().zip(positions("set")) {
+            let Some(module) = modules[..positions("module").filter(|&module| module < position).count()].last_mut()
+            else {
+                return Err(Problem::invalid("`--set` has no `--module` before it")
+                    .help("write `--module FILE --set KEY=VALUE`"));
+            };
+            module.settings.push(pair("--set", setting)?);
+        }
+        Ok(modules)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Input")]
+struct InputFlags {
+    /// The cluster's addresses, separated by commas
+    #[arg(long, value_name = "HOST:PORT")]
+    brokers: Option<String>,
+    /// A topic to read; without one, records come from stdin
+    #[arg(long, value_name = "TOPIC")]
+    from: Vec<String>,
+    /// Where a partition with no stored offset begins: earliest, latest or an RFC 3339 time
+    #[arg(long, value_name = "WHEN")]
+    start: Option<String>,
+    /// Stop before this RFC 3339 time
+    #[arg(long, value_name = "TIME")]
+    end: Option<Time>,
+    /// Read stdin, in this format
+    #[arg(long, value_enum, value_name = "FORMAT", conflicts_with = "from")]
+    input_format: Option<Format>,
+    /// A librdkafka property, for whichever client knows it
+    #[arg(short = 'X', value_name = "PROPERTY=VALUE")]
+    properties: Vec<String>,
+    /// Set a key of `limits`, as in time=5s
+    #[arg(long, value_name = "NAME=VALUE", help_heading = "Running")]
+    limit: Vec<String>,
+}
+
+impl InputFlags {
+    fn invocation(&self, stops_at_end: bool) -> Result<Invocation, Problem> {
+        let mut invocation = Invocation {
+            brokers: self.brokers.clone(),
+            from: self.from.clone(),
+            end: self.end.map(End::At).or(stops_at_end.then_some(End::Current)),
+            input_format: self.input_format,
+            properties: pairs("-X", &self.properties)?,
+            ..Invocation::default()
+        };
+        self.start.iter().for_each(|start| invocation.set("--start", "input.kafka.start", start));
+        for (name, value) in pairs("--limit", &self.limit)? {
+            invocation.set("--limit", &format!("limits.{name}"), value);
+        }
+        Ok(invocation)
+    }
+}
+
+#[derive(Args)]
+pub struct RunFlags {
+    /// A YAML config; flags override it
+    config: Option<PathBuf>,
+    #[command(flatten)]
+    modules: ModuleFlags,
+    #[command(flatten)]
+    input: InputFlags,
+    /// The consumer group [default: wasm-router.FROM.TO]
+    #[arg(long, help_heading = "Input")]
+    group: Option<String>,
+    /// Stop at the end offsets that are seen at start
+    #[arg(long, conflicts_with = "end", help_heading = "Input")]
+    stop_at_end: bool,
+
+    /// The topic for the records that modules keep; without it or --group, they go to stdout
+    #[arg(long, value_name = "TOPIC", help_heading = "Output")]
+    to: Option<String>,
+    /// preserve (the default), murmur2, crc32, round_robin or least_backup
+    #[arg(long, value_name = "NAME", help_heading = "Output")]
+    partitioner: Option<String>,
+    /// Write to stdout, in this format
+    #[arg(long, value_enum, value_name = "FORMAT", help_heading = "Output")]
+    output_format: Option<Format>,
+    /// The topic for the records that fail
+    #[arg(long, value_name = "TOPIC", help_heading = "Output")]
+    dead_letter: Option<String>,
+    /// stop, dead_letter or discard [default: dead_letter if there is such a topic, else stop]
+    #[arg(long, value_name = "POLICY", help_heading = "Output")]
+    on_error: Option<String>,
+
+    /// Threads, each with its own consumer, producer and module instances [default: 1]
+    #[arg(long, value_name = "N", help_heading = "Running")]
+    workers: Option<String>,
+    /// Serve /metrics, /healthz, /readyz, /status and /reload here
+    #[arg(long, value_name = "HOST:PORT", help_heading = "Running")]
+    admin: Option<String>,
+    /// Do not reload when a file changes; SIGHUP and POST /reload still do
+    #[arg(long, help_heading = "Running")]
+    no_watch: bool,
+}
+
+impl RunFlags {
+    pub fn invocation(&self, env_file: Option<PathBuf>, matches: &ArgMatches) -> Result<Invocation, Problem> {
+        let mut invocation = Invocation {
+            config: self.config.clone(),
+            env_file,
+            modules: self.modules.in_order(matches)?,
+            output_format: self.output_format,
+            ..self.input.invocation(self.stop_at_end)?
+        };
+        let settings = [
+            ("--group", "input.kafka.group", self.group.as_deref()),
+            ("--to", "output.kafka.topic", self.to.as_deref()),
+            ("--partitioner", "output.kafka.partitioner", self.partitioner.as_deref()),
+            ("--dead-letter", "dead_letter.topic", self.dead_letter.as_deref()),
+            ("--on-error", "on_error", self.on_error.as_deref()),
+            ("--workers", "workers", self.workers.as_deref()),
+            ("--admin", "admin.listen", self.admin.as_deref()),
+            ("--no-watch", "reload.watch", self.no_watch.then_some("false")),
+        ];
+        for (flag, key, value) in settings {
+            value.into_iter().for_each(|value| invocation.set(flag, key, value));
+        }
+        Ok(invocation)
+    }
+}
+
+#[derive(Args)]
+pub struct DemoFlags {
+    /// Leave the broker and the router up, and print the broker's address
+    #[arg(long)]
+    pub keep_running: bool,
+    #[command(flatten)]
+    pub modules: ModuleFlags,
+}
+
+#[derive(Args)]
+pub struct DiffFlags {
+    /// The module that runs today
+    old: String,
+    /// The module that would replace it
+    new: String,
+    /// Configure both modules
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+    /// Configure only OLD
+    #[arg(long, value_name = "KEY=VALUE")]
+    set_old: Vec<String>,
+    /// Configure only NEW
+    #[arg(long, value_name = "KEY=VALUE")]
+    set_new: Vec<String>,
+    /// The output topic of the job that they run in; nothing is written to it
+    #[arg(long, value_name = "TOPIC")]
+    to: Option<String>,
+    /// How many records to show for each kind of disagreement
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    pub samples: usize,
+    #[command(flatten)]
+    input: InputFlags,
+}
+
+impl DiffFlags {
+    pub fn invocation(&self) -> Result<Invocation, Problem> {
+        let module = |source: &str, flag, own| -> Result<ModuleFlag, Problem> {
+            Ok(ModuleFlag {
+                source: source.to_owned(),
+                settings: [pairs("--set", &self.set)?, pairs(flag, own)?].concat(),
+            })
+        };
+        let mut invocation = Invocation {
+            modules: vec![
+                module(&self.old, "--set-old", &self.set_old)?,
+                module(&self.new, "--set-new", &self.set_new)?,
+            ],
+            output_format: Some(Format::Records),
+            ..self.input.invocation(true)?
+        };
+        self.to.iter().for_each(|to| invocation.set("--to", "output.kafka.topic", to));
+        Ok(invocation)
+    }
+}

@@ -1,0 +1,205 @@
+//! Fills serde types from a `Node`, with errors that name the key, the line and the nearest known word.
+
+use std::fmt;
+use std::iter::Peekable;
+
+use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
+
+use super::node::{Node, Value};
+use crate::problem::{Problem, nearest};
+
+/// A newtype struct of this name receives its part of the tree as JSON text.
+const JSON: &str = "Json";
+
+pub fn from_node<T: DeserializeOwned>(node: &Node) -> Result<T, Problem> {
+    let root = Located { node, path: String::new() };
+    T::deserialize(root).map_err(|Error(problem)| problem)
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Error(Problem);
+
+impl de::Error for Error {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self(Problem::invalid(message))
+    }
+
+    fn missing_field(field: &'static str) -> Self {
+        Self::custom(format!("the key `{field}` is missing"))
+    }
+
+    fn unknown_variant(word: &str, known: &'static [&'static str]) -> Self {
+        Self(Problem::invalid(format!("`{word}` is not one of the choices")).help(suggestion(word, known)))
+    }
+}
+
+fn suggestion(word: &str, known: &[&'static str]) -> String {
+    match nearest(word, known.iter().copied()) {
+        Some(near) => format!("did you mean `{near}`?"),
+        None => format!("use one of `{}`", known.join("`, `")),
+    }
+}
+
+#[derive(Clone)]
+struct Located<'a> {
+    node: &'a Node,
+    path: String,
+}
+
+impl Located<'_> {
+    /// The innermost value that an error passes through gives it its place.
+    fn locate<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
+        result.map_err(|Error(mut problem)| {
+            if problem.place.is_none() {
+                if !self.path.is_empty() {
+                    problem.message = format!("`{}`: {}", self.path, problem.message);
+                }
+                problem.place = Some(self.node.place.clone());
+            }
+            Error(problem)
+        })
+    }
+
+    /// It never shows the value, which may be a secret.
+    fn expected<T>(&self, what: &str) -> Result<T, Error> {
+        let found = match self.node.value {
+            _ if self.node.is_null() => ", but it is empty",
+            Value::List(_) => ", not a list",
+            Value::Map(_) => ", not a map",
+            Value::Plain(_) | Value::Text(_) => "",
+        };
+        let subject = if self.path.is_empty() { "the config".to_owned() } else { format!("`{}`", self.path) };
+        Err(Error(Problem::invalid(format!("{subject} must be {what}{found}")).at(self.node.place.clone())))
+    }
+
+    fn child_path(&self, key: &str) -> String {
+        if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) }
+    }
+}
+
+/// The entries of a map, or the items of a list with empty keys.
+struct Children<I: Iterator>(Peekable<I>);
+
+impl<'de, 'a, I: Iterator<Item = (&'a str, Located<'a>)>> de::SeqAccess<'de> for Children<I> {
+    type Error = Error;
+
+    fn next_element_seed<T: DeserializeSeed<'de>>(&mut self, seed: T) -> Result<Option<T::Value>, Error> {
+        // Located here too, because a type that checks its text does so after the deserializer has returned.
+        self.0.next().map(|(_, child)| child.locate(seed.deserialize(child.clone()))).transpose()
+    }
+}
+
+impl<'de, 'a, I: Iterator<Item = (&'a str, Located<'a>)>> de::MapAccess<'de> for Children<I> {
+    type Error = Error;
+
+    fn next_key_seed<K: DeserializeSeed<'de>>(&mut self, seed: K) -> Result<Option<K::Value>, Error> {
+        self.0.peek().map(|(key, _)| seed.deserialize(key.into_deserializer())).transpose()
+    }
+
+    fn next_value_seed<V: DeserializeSeed<'de>>(&mut self, seed: V) -> Result<V::Value, Error> {
+        de::SeqAccess::next_element_seed(self, seed)?.ok_or_else(|| de::Error::custom("a value is missing"))
+    }
+}
+
+macro_rules! whole_numbers {
+    ($($method:ident)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            match self.node.text().and_then(|text| text.parse().ok()) {
+                Some(number) => visitor.visit_i64(number).map_err(|_: Error| {
+                    Error(Problem::invalid(format!("{number} is out of range")).help("use a positive number, not too large"))
+                }),
+                None => self.expected("a whole number"),
+            }
+        }
+    )*};
+}
+
+impl<'de> de::Deserializer<'de> for Located<'_> {
+    type Error = Error;
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.node.value {
+            Value::List(_) => self.deserialize_seq(visitor),
+            Value::Map(_) => self.deserialize_map(visitor),
+            Value::Plain(_) | Value::Text(_) => self.deserialize_string(visitor),
+        }
+    }
+
+    fn deserialize_string<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.node.text() {
+            Some(text) => self.locate(visitor.visit_str(text)),
+            None => self.expected("text"),
+        }
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.node.as_bool().map_or_else(|| self.expected("`true` or `false`"), |boolean| visitor.visit_bool(boolean))
+    }
+
+    whole_numbers!(deserialize_i32 deserialize_i64 deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64);
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Error> {
+        if name != JSON {
+            return visitor.visit_newtype_struct(self);
+        }
+        let mut json = String::new();
+        self.node.write_json(&mut json);
+        visitor.visit_newtype_struct(json.into_deserializer())
+    }
+
+    /// One value stands for a list of one.
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let items = match &self.node.value {
+            Value::List(items) => items,
+            _ if self.node.is_null() => &[][..],
+            Value::Map(_) => return self.expected("a list"),
+            Value::Plain(_) | Value::Text(_) => std::slice::from_ref(self.node),
+        };
+        let items =
+            items.iter().enumerate().map(|(index, node)| Located { node, path: format!("{}[{index}]", self.path) });
+        self.locate(visitor.visit_seq(Children(items.map(|item| ("", item)).peekable())))
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let entries = match &self.node.value {
+            Value::Map(entries) => entries,
+            _ if self.node.is_null() => &[][..],
+            _ => return self.expected("a map of keys and values"),
+        };
+        let entries = entries
+            .iter()
+            .map(|entry| (entry.key.as_str(), Located { node: &entry.node, path: self.child_path(&entry.key) }));
+        self.locate(visitor.visit_map(Children(entries.peekable())))
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        known: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        if let Value::Map(entries) = &self.node.value
+            && let Some(entry) = entries.iter().find(|entry| !known.contains(&entry.key.as_str()))
+        {
+            let problem = Problem::invalid(format!("unknown key `{}`", self.child_path(&entry.key)));
+            return Err(Error(problem.at(entry.place.clone()).help(suggestion(&entry.key, known))));
+        }
+        self.deserialize_map(visitor)
+    }
+
+    fn deserialize_enum<V: Visitor<'de>>(self, _: &str, known: &[&str], visitor: V) -> Result<V::Value, Error> {
+        match self.node.text() {
+            Some(text) => self.locate(visitor.visit_enum(text.into_deserializer())),
+            None => self.expected(&format!("one of `{}`", known.join("`, `"))),
+        }
+    }
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 f32 f64 char str bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
+    }
+}

@@ -1,0 +1,231 @@
+//! A run as the rest of the router sees it: every default filled in, every contradiction ruled out.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::file::{Cluster, Compression, Format, OutOfRange, PartitionSpec, Reload, UnknownTopic};
+use super::limits::{Limits, ModuleLimits};
+use super::quantity::{Start, Time};
+use crate::flow::{HeaderFilter, OmitValue, OnError, Partitioner, Patterns, Topic};
+use crate::problem::Problem;
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub input: Input,
+    pub modules: Vec<ModuleSpec>,
+    pub output: Output,
+    pub routing: Routing,
+    pub on_error: OnError,
+    pub dead_letter: Option<DeadLetter>,
+    pub workers: usize,
+    pub drain_timeout: Duration,
+    pub reload: Reload,
+    pub limits: Limits,
+    pub admin: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    Stdin(Format),
+    Kafka(KafkaInput),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KafkaInput {
+    pub connection: Connection,
+    pub selection: Selection,
+    /// Where offsets are stored. Without one, nothing is joined or committed.
+    pub group: Option<String>,
+    pub start: Start,
+    pub end: Option<End>,
+    pub out_of_range: OutOfRange,
+    pub commit_interval: Duration,
+}
+
+impl KafkaInput {
+    pub fn joins_group(&self) -> bool {
+        self.group.is_some() && !matches!(self.selection, Selection::Partitions(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// The end offsets that are seen at start.
+    Current,
+    At(Time),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Selection {
+    Topics(Vec<Topic>),
+    Pattern(Patterns),
+    Partitions(Vec<PartitionSpec>),
+}
+
+impl Selection {
+    /// The topics, or the pattern.
+    pub fn names(&self) -> Vec<String> {
+        match self {
+            Self::Topics(topics) => topics.iter().map(Topic::to_string).collect(),
+            Self::Pattern(pattern) => vec![pattern.to_string()],
+            Self::Partitions(specs) => {
+                specs.iter().map(|spec| spec.topic.to_string()).collect::<BTreeSet<_>>().into_iter().collect()
+            }
+        }
+    }
+
+    pub fn includes(&self, topic: &Topic) -> bool {
+        match self {
+            Self::Topics(topics) => topics.contains(topic),
+            Self::Pattern(pattern) => !topic.as_str().starts_with("__") && pattern.matches(topic.as_str()),
+            Self::Partitions(partitions) => partitions.iter().any(|partition| partition.topic == *topic),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Connection {
+    /// Comma-separated.
+    pub brokers: String,
+    /// Later ones win. Each client takes those that it knows.
+    pub properties: Vec<Property>,
+    /// The demo's cluster, which has no admin API and makes a topic when it is first named.
+    pub embedded: bool,
+}
+
+#[derive(Clone)]
+pub struct Property {
+    pub name: String,
+    pub value: String,
+    pub place: Option<String>,
+}
+
+impl PartialEq for Property {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.value) == (&other.name, &other.value)
+    }
+}
+
+/// Without the value, which may be a secret.
+impl fmt::Debug for Property {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Output {
+    Stdout(Format),
+    Kafka { connection: Connection, compression: Compression },
+}
+
+/// Where copies may go, and in what form.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Routing {
+    pub topic: Option<Topic>,
+    pub partitioner: Partitioner,
+    pub headers: HeaderFilter,
+    pub allowed_topics: Option<Patterns>,
+    pub allow_loops: bool,
+    pub unknown_topic: UnknownTopic,
+    /// What the router reads on the cluster that it writes to.
+    pub sources: Option<Selection>,
+}
+
+impl Routing {
+    /// Refuses a destination that is not allowed, or that would feed the router its own output.
+    pub fn check(&self, topic: &Topic) -> Result<(), Problem> {
+        if self.allowed_topics.as_ref().is_some_and(|allowed| !allowed.matches(topic.as_str())) {
+            return Err(Problem::invalid(format!("the topic `{topic}` is not allowed as a destination"))
+                .help("add it to `output.kafka.allowed_topics`"));
+        }
+        self.sources.as_ref().map_or(Ok(()), |sources| self.check_loop(sources, topic))
+    }
+
+    pub fn check_loop(&self, sources: &Selection, topic: &Topic) -> Result<(), Problem> {
+        if !self.allow_loops && sources.includes(topic) {
+            return Err(Problem::invalid(format!("the router reads `{topic}`, so writing to it would make a loop"))
+                .help("write to another topic, narrow the input, or set `output.kafka.allow_loops: true`"));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeadLetter {
+    pub topic: Topic,
+    /// `Input` only if the input is Kafka.
+    pub cluster: Cluster,
+    pub omit_value: OmitValue,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum ModuleSource {
+    File(PathBuf),
+    Embedded(&'static [u8]),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ModuleSpec {
+    /// Unique in the chain.
+    pub name: Arc<str>,
+    pub source: ModuleSource,
+    /// JSON text.
+    pub config: String,
+    pub on_error: Option<OnError>,
+    pub limits: ModuleLimits,
+}
+
+impl ModuleSpec {
+    /// Its path, or else its name.
+    pub fn described(&self) -> String {
+        match &self.source {
+            ModuleSource::File(path) => path.display().to_string(),
+            ModuleSource::Embedded(_) => self.name.to_string(),
+        }
+    }
+
+    pub fn embedded(name: &str, bytes: &'static [u8], config: &str) -> Self {
+        let source = ModuleSource::Embedded(bytes);
+        Self { name: name.into(), source, config: config.to_owned(), on_error: None, limits: ModuleLimits::default() }
+    }
+}
+
+impl Job {
+    pub fn kafka_input(&self) -> Option<&KafkaInput> {
+        match &self.input {
+            Input::Kafka(input) => Some(input),
+            Input::Stdin(_) => None,
+        }
+    }
+
+    /// Checks the topics that the config itself names.
+    pub fn check_destinations(&self) -> Result<(), Problem> {
+        self.routing.topic.iter().try_for_each(|topic| self.routing.check(topic))?;
+        let Some(dead_letter) = &self.dead_letter else { return Ok(()) };
+        let sources = match dead_letter.cluster {
+            Cluster::Input => self.kafka_input().map(|input| &input.selection),
+            Cluster::Output => self.routing.sources.as_ref(),
+        };
+        sources.map_or(Ok(()), |sources| self.routing.check_loop(sources, &dead_letter.topic))
+    }
+
+    /// The sections that differ, other than `modules`. Only a restart applies them.
+    pub fn fixed_sections_changed_in(&self, new: &Self) -> Vec<&'static str> {
+        let sections = [
+            ("input", self.input != new.input),
+            ("output", (&self.output, &self.routing) != (&new.output, &new.routing)),
+            ("on_error", self.on_error != new.on_error),
+            ("dead_letter", self.dead_letter != new.dead_letter),
+            ("workers", self.workers != new.workers),
+            ("drain_timeout", self.drain_timeout != new.drain_timeout),
+            ("reload", self.reload != new.reload),
+            ("limits", self.limits != new.limits),
+            ("admin", self.admin != new.admin),
+        ];
+        sections.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
+    }
+}

@@ -1,0 +1,81 @@
+//! A topic name that Kafka would accept, and so is safe in a log line, a label or a C string.
+
+use std::borrow::Borrow;
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+const MAX_LENGTH: usize = 249;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct Topic(Arc<str>);
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0:?} is not a topic name; use 1 to 249 letters, digits, `.`, `_` or `-`")]
+pub struct InvalidTopic(String);
+
+impl Topic {
+    pub fn stdin() -> Self {
+        Self("stdin".into())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl FromStr for Topic {
+    type Err = InvalidTopic;
+
+    fn from_str(name: &str) -> Result<Self, InvalidTopic> {
+        let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
+        if matches!(name, "" | "." | "..") || name.len() > MAX_LENGTH || !name.bytes().all(legal) {
+            return Err(InvalidTopic(name.chars().take(80).collect()));
+        }
+        Ok(Self(name.into()))
+    }
+}
+
+impl TryFrom<String> for Topic {
+    type Error = InvalidTopic;
+
+    fn try_from(name: String) -> Result<Self, InvalidTopic> {
+        name.parse()
+    }
+}
+
+impl From<Topic> for String {
+    fn from(topic: Topic) -> Self {
+        topic.as_str().to_owned()
+    }
+}
+
+impl Borrow<str> for Topic {
+    fn borrow(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for Topic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_names_that_kafka_accepts_are_topics() {
+        for name in ["trades", "db.users_s1-x", &"a".repeat(249)] {
+            assert!(name.parse::<Topic>().is_ok(), "{name}");
+        }
+        for name in ["", ".", "..", "a b", "a\0b", "^a", "é", &"a".repeat(250)] {
+            assert!(name.parse::<Topic>().is_err(), "{name}");
+        }
+    }
+}

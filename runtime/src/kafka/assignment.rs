@@ -1,0 +1,186 @@
+//! The partitions that one consumer holds: how far each is read, settled and committed.
+
+use std::collections::{BTreeMap, HashMap};
+
+use anyhow::{Result, bail};
+use rdkafka::error::RDKafkaErrorCode as Code;
+
+use super::clerk::Commit;
+use super::native::{Message, Queue};
+use super::offsets::Key;
+use crate::flow::{Batch, Claim, Input, Origin};
+use crate::problem::Problem;
+
+pub struct Held {
+    pub key: Key,
+    pub partition_count: Option<u32>,
+    pub end: Option<i64>,
+    /// False once it is revoked or has reached its end.
+    pub is_reading: bool,
+    pub is_paused: bool,
+    /// The offset after the last record that was read.
+    pub next: Option<i64>,
+    pub settled: Option<i64>,
+    pub committed: Option<i64>,
+    pub _queue: Queue,
+}
+
+#[derive(Default)]
+pub struct Assignment {
+    held: HashMap<Claim, Held>,
+    claims: BTreeMap<Key, Claim>,
+    issued: u64,
+}
+
+/// What the source must do about a run of messages.
+pub enum Notice {
+    AtEnd(Claim),
+    OutOfRange(Key, i64),
+    Outage(String),
+}
+
+impl Assignment {
+    pub fn insert(&mut self, held: Held) -> Claim {
+        self.issued += 1;
+        let claim = Claim(self.issued);
+        self.claims.insert(held.key.clone(), claim);
+        self.held.insert(claim, held);
+        claim
+    }
+
+    pub fn remove(&mut self, claim: Claim) -> Option<Held> {
+        self.held.remove(&claim).inspect(|held| _ = self.claims.remove(&held.key))
+    }
+
+    pub fn claim(&self, key: &Key) -> Option<Claim> {
+        self.claims.get(key).copied()
+    }
+
+    pub fn get(&self, claim: Claim) -> Option<&Held> {
+        self.held.get(&claim)
+    }
+
+    pub fn get_mut(&mut self, claim: Claim) -> Option<&mut Held> {
+        self.held.get_mut(&claim)
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Held> {
+        self.held.values_mut()
+    }
+
+    pub fn uncommitted(&self) -> Commit {
+        let held = self.claims.values().map(|claim| (*claim, &self.held[claim]));
+        held.filter(|(_, held)| held.settled != held.committed)
+            .filter_map(|(claim, held)| Some((claim, held.key.clone(), held.settled?)))
+            .collect()
+    }
+
+    /// Turns messages of one partition into inputs.
+    pub fn read(&mut self, run: &[Message<'_>], inputs: &mut Vec<Input>, notices: &mut Vec<Notice>) -> Result<()> {
+        let key = run.first().and_then(|first| Some((first.topic()?.parse().ok()?, first.partition())));
+        let Some(mut claim) = key.and_then(|key| self.claim(&key)) else { return Ok(()) };
+        let mut rest = run;
+        while let (Some(first), Some(held)) = (rest.first(), self.held.get_mut(&claim).filter(|held| held.is_reading)) {
+            let is_record_or_end = matches!(first.error(), None | Some(Code::PartitionEOF));
+            if is_record_or_end && held.next.is_some_and(|next| first.offset() < next) {
+                // `out_of_range: skip` went back. A ledger only moves forward, so this starts a new one.
+                let restarted = self.remove(claim).map(|held| Held { next: None, settled: None, ..held });
+                claim = restarted.map_or(claim, |held| self.insert(held));
+                continue;
+            }
+            let taken = match first.error() {
+                _ if is_record_or_end && held.end.is_some_and(|end| first.offset() >= end) => {
+                    held.next = held.next.max(held.end);
+                    inputs.extend(held.next.map(|next| Input::Reached(claim, next)));
+                    0
+                }
+                None => held.take_batch(claim, rest, inputs)?,
+                Some(Code::PartitionEOF) => {
+                    held.next = Some(first.offset());
+                    inputs.push(Input::Reached(claim, first.offset()));
+                    1
+                }
+                Some(code) => {
+                    notices.push(held.explain(code, first)?);
+                    1
+                }
+            };
+            rest = &rest[taken..];
+            if held.end.is_some() && held.next >= held.end {
+                held.is_reading = false;
+                notices.push(Notice::AtEnd(claim));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Held {
+    /// Takes records from the front of `messages` until a batch is full or something else comes.
+    fn take_batch(&mut self, claim: Claim, messages: &[Message<'_>], inputs: &mut Vec<Input>) -> Result<usize> {
+        const HEADERS_GUESS: usize = 96;
+        let (topic, partition) = &self.key;
+        let mut batch = Batch::new(Origin {
+            topic: topic.clone(),
+            partition: Some(*partition),
+            partition_count: self.partition_count,
+        });
+        let size =
+            |message: &Message<'_>| message.key().map_or(0, <[u8]>::len) + message.value().map_or(0, <[u8]>::len);
+        batch.reserve(messages.len(), messages.iter().map(size).sum::<usize>() / messages.len() + HEADERS_GUESS);
+
+        let (mut result, end) = (Ok(()), self.end.unwrap_or(i64::MAX));
+        for message in messages {
+            let offset = message.offset();
+            if batch.is_full()
+                || message.error().is_some()
+                || offset >= end
+                || self.next.is_some_and(|next| offset < next)
+            {
+                break;
+            }
+            match message.headers() {
+                Ok(headers) => batch.push(offset, message.timestamp(), message.key(), message.value(), headers),
+                Err(code) => {
+                    result = Err(self.unreadable(&format!("the headers at offset {offset} are damaged: {code}")));
+                    break;
+                }
+            }
+            self.next = Some(offset.saturating_add(1));
+        }
+        let taken = batch.len() as usize;
+        if taken > 0 {
+            inputs.push(Input::Records(claim, batch));
+        }
+        result?;
+        Ok(taken)
+    }
+
+    fn explain(&self, code: Code, message: &Message<'_>) -> Result<Notice> {
+        let text = String::from_utf8_lossy(message.value().unwrap_or_default());
+        let (topic, partition) = &self.key;
+        match code {
+            Code::AutoOffsetReset | Code::LogTruncation | Code::OffsetOutOfRange => {
+                Ok(Notice::OutOfRange(self.key.clone(), self.next.unwrap_or(message.offset())))
+            }
+            // After these, librdkafka may carry on past the records that it could not read.
+            Code::BadMessage
+            | Code::BadCompression
+            | Code::InvalidMessage
+            | Code::NotImplemented
+            | Code::Underflow
+            | Code::UnsupportedFeature
+            | Code::UnsupportedCompressionType
+            | Code::MessageSizeTooLarge
+            | Code::CriticalSystemResource
+            | Code::Fatal => bail!(self.unreadable(&text)),
+            _ => Ok(Notice::Outage(format!("cannot read `{topic}` partition {partition}: {text}"))),
+        }
+    }
+
+    fn unreadable(&self, why: &str) -> Problem {
+        let (topic, partition) = &self.key;
+        Problem::failed(format!("cannot read `{topic}` partition {partition}: {why}"))
+            .help("repair the partition, or move the group's offset past the damage to give those records up")
+    }
+}

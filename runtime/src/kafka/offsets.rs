@@ -1,0 +1,117 @@
+//! Blocking questions about the partitions of the input.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use rdkafka::consumer::Consumer as _;
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::client::{self, Consumer, PATIENCE};
+use crate::config::Selection;
+use crate::flow::Topic;
+use crate::problem::Problem;
+
+pub type Key = (Topic, i32);
+/// It leaves out the partitions that have no such offset.
+pub type Offsets = BTreeMap<Key, i64>;
+
+pub fn list<'a>(partitions: impl IntoIterator<Item = (&'a Key, Offset)>) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    partitions.into_iter().try_for_each(|((topic, partition), offset)| {
+        list.add_partition(topic.as_str(), *partition).set_offset(offset)
+    })?;
+    Ok(list)
+}
+
+pub fn keys(list: &TopicPartitionList) -> Vec<Key> {
+    list.elements().iter().filter_map(|element| Some((element.topic().parse().ok()?, element.partition()))).collect()
+}
+
+fn offsets(list: &TopicPartitionList) -> KafkaResult<Offsets> {
+    let mut offsets = Offsets::new();
+    for element in list.elements() {
+        element.error()?;
+        if let (Ok(topic), Offset::Offset(offset)) = (element.topic().parse(), element.offset()) {
+            offsets.insert((topic, element.partition()), offset);
+        }
+    }
+    Ok(offsets)
+}
+
+/// `when` is `Beginning`, `End`, or a time as an `Offset`.
+pub fn at(consumer: &Consumer, keys: &[Key], when: Offset) -> KafkaResult<Offsets> {
+    if keys.is_empty() {
+        return Ok(Offsets::new());
+    }
+    offsets(&consumer.offsets_for_times(list(keys.iter().map(|key| (key, when)))?, PATIENCE)?)
+}
+
+pub fn stored(consumer: &Consumer, keys: &[Key]) -> KafkaResult<Offsets> {
+    if keys.is_empty() {
+        return Ok(Offsets::new());
+    }
+    // The first use of groups on a cluster creates their topic, which takes a while.
+    offsets(&consumer.committed_offsets(list(keys.iter().map(|key| (key, Offset::Invalid)))?, PATIENCE * 2)?)
+}
+
+pub fn explain(consumer: &Consumer, error: &KafkaError) -> String {
+    poll(consumer);
+    consumer.context().explain(error)
+}
+
+/// Serves the errors and logs of a consumer that reads nothing.
+pub fn poll(consumer: &Consumer) {
+    (0..64).for_each(|_| drop(consumer.poll(Duration::ZERO)));
+}
+
+/// How many partitions each selected topic has. An error comes with the topic that is missing, if one is.
+pub fn partition_counts(
+    consumer: &Consumer,
+    selection: &Selection,
+) -> Result<BTreeMap<Topic, u32>, (Option<Topic>, Problem)> {
+    let mut names: Vec<Option<&Topic>> = match selection {
+        Selection::Topics(topics) => topics.iter().map(Some).collect(),
+        Selection::Partitions(partitions) => partitions.iter().map(|partition| Some(&partition.topic)).collect(),
+        Selection::Pattern(_) => vec![None],
+    };
+    names.sort();
+    names.dedup();
+    let unanswered = |why: String| {
+        (None, Problem::failed(format!("Kafka does not describe the input: {why}")).help("check the cluster's health"))
+    };
+    let mut counts = BTreeMap::new();
+    for name in names {
+        let metadata = consumer
+            .fetch_metadata(name.map(Topic::as_str), PATIENCE)
+            .map_err(|error| unanswered(explain(consumer, &error)))?;
+        for found in metadata.topics() {
+            let Some(topic) = found.name().parse().ok().filter(|topic| selection.includes(topic)) else { continue };
+            match found.error().map(RDKafkaErrorCode::from) {
+                None => _ = counts.insert(topic, found.partitions().len() as u32),
+                Some(_) if name.is_none() => {}
+                Some(code) => {
+                    return Err(client::absence(&topic, code)
+                        .map_or(unanswered(code.to_string()), |problem| (Some(topic), problem)));
+                }
+            }
+        }
+    }
+    Ok(counts)
+}
+
+/// The error for an offset that the partition does not hold.
+pub fn out_of_range((topic, partition): &Key, offset: i64, low: i64, high: i64) -> Problem {
+    let message = if offset < low {
+        format!(
+            "offsets {offset} to {} of `{topic}` partition {partition} were deleted before they were routed",
+            low - 1
+        )
+    } else {
+        format!(
+            "`{topic}` partition {partition} ends at offset {high}, before offset {offset}, where reading should resume"
+        )
+    };
+    Problem::failed(message)
+        .help(format!("set `input.kafka.out_of_range: skip` to go on at its first record, offset {low}"))
+}

@@ -1,0 +1,272 @@
+//! Which partitions the input has, and where each starts and ends. All workers share it.
+//!
+//! A thread keeps it current. Patterns are matched here and not by librdkafka, whose two group
+//! protocols read them differently.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rdkafka::Offset;
+use rdkafka::consumer::Consumer as _;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+
+use super::client::{self, Consumer, Inbox};
+use super::offsets::{self, Key, Offsets};
+use super::properties;
+use crate::config::{End, KafkaInput, OutOfRange, Selection, Start, Time};
+use crate::flow::Topic;
+use crate::problem::Problem;
+
+const REFRESH: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Debug)]
+pub(super) struct Partition {
+    /// Where it begins if no offset is stored; `None` is its first record.
+    pub start: Option<i64>,
+    /// What the group had stored at start.
+    pub stored: Option<i64>,
+    /// Its place in the order of discovery, by which workers without a group divide the input.
+    pub number: usize,
+    pub high: i64,
+    pub end: Option<i64>,
+    first: i64,
+    settled: i64,
+}
+
+#[derive(Default)]
+struct State {
+    partitions: BTreeMap<Key, Partition>,
+    counts: BTreeMap<Topic, u32>,
+    knows_ends: bool,
+    trouble: Option<String>,
+}
+
+pub struct Plan {
+    pub(super) input: KafkaInput,
+    cluster_id: Option<String>,
+    state: Mutex<State>,
+    revision: AtomicU64,
+}
+
+impl Plan {
+    /// Checks the input against the cluster. It joins no group and commits nothing.
+    pub fn make(input: &KafkaInput) -> Result<Arc<Self>, Problem> {
+        let scout: Arc<Consumer> = client::create(&properties::for_consumer(input, 0), Inbox::quiet())?;
+        let cluster_id = client::reach(scout.client(), &input.connection.brokers, || offsets::poll(&scout))?;
+        let counts =
+            offsets::partition_counts(&scout, &input.selection).map_err(|(missing, problem)| match missing {
+                Some(topic) => client::suggest(scout.client(), &topic, problem, "create it, or correct the name"),
+                None => problem,
+            })?;
+        let plan =
+            Arc::new(Self { input: input.clone(), cluster_id, state: Mutex::default(), revision: AtomicU64::new(0) });
+        plan.add_partitions(&scout, counts, input.start)?;
+        plan.find_ends(&scout)?;
+
+        let weak = Arc::downgrade(&plan);
+        thread::Builder::new()
+            .name("scout".to_owned())
+            .spawn(move || Self::watch(&weak, &scout))
+            .map_err(Problem::failed)?;
+        Ok(plan)
+    }
+
+    pub fn cluster_id(&self) -> Option<&str> {
+        self.cluster_id.as_deref()
+    }
+
+    pub fn partition_counts(&self) -> BTreeMap<Topic, u32> {
+        self.state.lock().counts.clone()
+    }
+
+    /// How many offsets of a run with an end are done, and how many there are.
+    pub fn progress(&self) -> (u64, u64) {
+        let state = self.state.lock();
+        let spans =
+            state.partitions.values().filter_map(|it| Some((it.settled.min(it.end?) - it.first, it.end? - it.first)));
+        spans.fold((0, 0), |(done, total), span| (done + span.0.max(0) as u64, total + span.1.max(0) as u64))
+    }
+
+    /// Changes when partitions come or go, and when the ends become known.
+    pub(super) fn revision(&self) -> u64 {
+        self.revision.load(Ordering::Acquire)
+    }
+
+    pub(super) fn partitions(&self) -> BTreeMap<Key, Partition> {
+        self.state.lock().partitions.clone()
+    }
+
+    pub(super) fn partition(&self, key: &Key) -> Option<Partition> {
+        self.state.lock().partitions.get(key).cloned()
+    }
+
+    /// A partition that appeared after the end has nothing to read.
+    pub(super) fn end_of(&self, key: &Key) -> Option<i64> {
+        let state = self.state.lock();
+        state.knows_ends.then(|| state.partitions.get(key).and_then(|partition| partition.end).unwrap_or(0))
+    }
+
+    pub(super) fn knows_ends(&self) -> bool {
+        self.state.lock().knows_ends
+    }
+
+    pub(super) fn settle(&self, key: &Key, offset: i64) {
+        if let Some(partition) = self.state.lock().partitions.get_mut(key) {
+            partition.settled = partition.settled.max(offset);
+        }
+    }
+
+    /// Every partition has reached its end, here or in another router of the group.
+    pub(super) fn is_done(&self) -> bool {
+        let state = self.state.lock();
+        state.knows_ends
+            && state.partitions.values().all(|partition| partition.end.is_none_or(|end| partition.settled >= end))
+    }
+
+    pub(super) fn trouble(&self) -> Option<String> {
+        let state = self.state.lock();
+        match &self.input.selection {
+            Selection::Pattern(pattern) if state.counts.is_empty() => Some(format!("no topic matches `{pattern}` yet")),
+            _ => state.trouble.clone(),
+        }
+    }
+
+    fn add_partitions(&self, scout: &Consumer, counts: BTreeMap<Topic, u32>, start: Start) -> Result<(), Problem> {
+        let wanted = self.wanted(&counts)?;
+        let known: BTreeSet<Key> = self.state.lock().partitions.keys().cloned().collect();
+        let new: Vec<Key> = wanted.keys().filter(|key| !known.contains(key)).cloned().collect();
+        let ask = |when| offsets::at(scout, &new, when).map_err(|error| self.unanswered(scout, &error));
+        // In this order, so that a group which is moving cannot seem to be out of range.
+        let lows = ask(Offset::Beginning)?;
+        let stored = self.stored(scout, &new)?;
+        let highs = ask(Offset::End)?;
+        let timed = if let Start::At(time) = start { ask(Offset::Offset(time.0))? } else { Offsets::new() };
+
+        let mut state = self.state.lock();
+        for key in new {
+            let (low, high) = (lows.get(&key).copied().unwrap_or(0), highs.get(&key).copied().unwrap_or(0));
+            let start = wanted[&key].or((start != Start::Earliest).then(|| timed.get(&key).copied().unwrap_or(high)));
+            let stored = stored.get(&key).copied();
+            let mut first = stored.or(start).unwrap_or(low);
+            if !(low..=high).contains(&first) {
+                if self.input.out_of_range == OutOfRange::Stop {
+                    return Err(offsets::out_of_range(&key, first, low, high));
+                }
+                first = low;
+            }
+            let number = state.partitions.len();
+            state.partitions.insert(key, Partition { start, stored, number, high, end: None, first, settled: first });
+        }
+        if state.counts != counts {
+            state.counts = counts;
+            self.revision.fetch_add(1, Ordering::Release);
+        }
+        Ok(())
+    }
+
+    /// Each partition to read, with the offset that the config gives it.
+    fn wanted(&self, counts: &BTreeMap<Topic, u32>) -> Result<BTreeMap<Key, Option<i64>>, Problem> {
+        let Selection::Partitions(specs) = &self.input.selection else {
+            let all = counts
+                .iter()
+                .flat_map(|(topic, &count)| (0..count as i32).map(|number| ((topic.clone(), number), None)));
+            return Ok(all.collect());
+        };
+        let checked = specs.iter().map(|spec| match counts.get(&spec.topic).copied().unwrap_or(0) {
+            count if spec.partition < count as i32 => Ok(((spec.topic.clone(), spec.partition), spec.offset)),
+            count => Err(Problem::failed(format!(
+                "`{}` has {count} partitions, so it has no partition {}",
+                spec.topic, spec.partition
+            ))
+            .help("correct `input.kafka.partitions`, which counts from 0")),
+        });
+        checked.collect()
+    }
+
+    fn stored(&self, scout: &Consumer, keys: &[Key]) -> Result<Offsets, Problem> {
+        let keys = if self.input.group.is_some() { keys } else { &[] };
+        offsets::stored(scout, keys).map_err(|error| self.unanswered(scout, &error))
+    }
+
+    fn unanswered(&self, scout: &Consumer, error: &KafkaError) -> Problem {
+        let help = match error.rdkafka_error_code() {
+            Some(RDKafkaErrorCode::GroupAuthorizationFailed) => "allow this principal to read the group",
+            _ => "check that every broker is up, and can be reached at the address in its `advertised.listeners`",
+        };
+        Problem::failed(format!("cannot read the input's offsets: {}", offsets::explain(scout, error))).help(help)
+    }
+
+    /// Fixes the ends, once their time has come.
+    fn find_ends(&self, scout: &Consumer) -> Result<(), Problem> {
+        let timed = match self.input.end {
+            _ if self.knows_ends() => return Ok(()),
+            Some(End::Current) => Offsets::new(),
+            Some(End::At(time)) if time <= Time::now() => {
+                let keys = self.refresh_highs(scout)?;
+                offsets::at(scout, &keys, Offset::Offset(time.0)).map_err(|error| self.unanswered(scout, &error))?
+            }
+            _ => return Ok(()),
+        };
+        let mut state = self.state.lock();
+        for (key, partition) in &mut state.partitions {
+            partition.end = Some(timed.get(key).copied().unwrap_or(partition.high));
+        }
+        state.knows_ends = true;
+        self.revision.fetch_add(1, Ordering::Release);
+        Ok(())
+    }
+
+    /// Returns the partitions that still exist.
+    fn refresh_highs(&self, scout: &Consumer) -> Result<Vec<Key>, Problem> {
+        let keys: Vec<Key> = self.wanted(&self.partition_counts())?.into_keys().collect();
+        let highs = offsets::at(scout, &keys, Offset::End).map_err(|error| self.unanswered(scout, &error))?;
+        for (key, partition) in &mut self.state.lock().partitions {
+            partition.high = highs.get(key).copied().unwrap_or(partition.high);
+        }
+        Ok(keys)
+    }
+
+    fn refresh(&self, scout: &Consumer) -> Result<(), Problem> {
+        let counts = offsets::partition_counts(scout, &self.input.selection).map_err(|(_, problem)| problem)?;
+        // All that a partition holds which appears while the router runs is new.
+        self.add_partitions(scout, counts, Start::Earliest)?;
+        self.refresh_highs(scout).map(drop)
+    }
+
+    /// Learns how far the group's other routers have come.
+    fn follow_group(&self, scout: &Consumer) -> Result<(), Problem> {
+        if self.input.joins_group() && self.knows_ends() {
+            let keys: Vec<Key> = self.partitions().into_keys().collect();
+            let partitions = self.partitions();
+            for (key, offset) in self.stored(scout, &keys)? {
+                // The offset from before the start may be one that is out of range.
+                if partitions.get(&key).is_some_and(|partition| partition.stored != Some(offset)) {
+                    self.settle(&key, offset);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn watch(plan: &Weak<Self>, scout: &Consumer) {
+        let mut refreshed = Instant::now();
+        loop {
+            thread::sleep(Duration::from_millis(250));
+            let Some(plan) = plan.upgrade() else { return };
+            let mut result = plan.find_ends(scout).and_then(|()| plan.follow_group(scout));
+            let is_due = refreshed.elapsed() >= if plan.trouble().is_some() { REFRESH / 5 } else { REFRESH };
+            if is_due {
+                offsets::poll(scout);
+                result = result.and(plan.refresh(scout));
+                refreshed = Instant::now();
+            }
+            if is_due || result.is_err() {
+                plan.state.lock().trouble = result.err().map(|problem| problem.message);
+            }
+        }
+    }
+}

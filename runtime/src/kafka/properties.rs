@@ -1,0 +1,232 @@
+//! The settings of each librdkafka client: the router's defaults, then the user's, unless those would
+//! void a guarantee.
+
+use std::time::Duration;
+
+use rdkafka::ClientConfig;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::KafkaError;
+
+use crate::config::{Compression, Connection, KafkaInput, OutOfRange, Property};
+use crate::flow::RoundLimits;
+use crate::problem::{Problem, nearest};
+
+#[rustfmt::skip]
+const CONSUMER_ONLY: &[&str] = &[
+    "auto.commit.interval.ms", "check.crcs", "coordinator.query.interval.ms", "enable.auto.commit",
+    "enable.auto.offset.store", "enable.partition.eof", "fetch.error.backoff.ms", "fetch.max.bytes", "fetch.min.bytes",
+    "fetch.queue.backoff.ms", "fetch.wait.max.ms", "group.instance.id", "group.protocol", "group.protocol.type",
+    "group.remote.assignor", "heartbeat.interval.ms", "isolation.level", "max.partition.fetch.bytes",
+    "max.poll.interval.ms", "partition.assignment.strategy", "queued.max.messages.kbytes", "queued.min.messages",
+    "session.timeout.ms",
+];
+
+#[rustfmt::skip]
+const PRODUCER_ONLY: &[&str] = &[
+    "acks", "batch.num.messages", "batch.size", "compression.level", "compression.type", "delivery.report.only.error",
+    "enable.gapless.guarantee", "enable.idempotence", "linger.ms", "message.max.bytes", "message.timeout.ms",
+    "queue.buffering.backpressure.threshold", "queuing.strategy", "request.timeout.ms", "retries",
+    "sticky.partitioning.linger.ms",
+];
+
+const ALIASES: &[(&str, &str)] = &[
+    ("auto.commit.enable", "enable.auto.commit"),
+    ("compression.codec", "compression.type"),
+    ("delivery.timeout.ms", "message.timeout.ms"),
+    ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
+    ("message.send.max.retries", "retries"),
+    ("metadata.broker.list", "bootstrap.servers"),
+    ("queue.buffering.max.ms", "linger.ms"),
+    ("request.required.acks", "acks"),
+];
+
+/// A property, the values that it may have, and why it may have no other.
+const FIXED: &[(&str, &[&str], &str)] = &[
+    ("acks", &["all", "-1"], "a write that not every replica has could be lost"),
+    ("allow.auto.create.topics", &["false"], "a typo would make a topic; use `output.kafka.unknown_topic: create`"),
+    ("auto.offset.reset", &[], "records could be skipped unseen; use `start` and `out_of_range` under `input.kafka`"),
+    ("bootstrap.servers", &[], "the router must know which cluster it talks to; use `brokers`"),
+    ("check.crcs", &["true"], "damaged records would be passed on"),
+    ("delivery.report.only.error", &["false"], "offsets are committed by what is acknowledged"),
+    ("enable.auto.commit", &["false"], "offsets would be committed before their records are written"),
+    ("enable.auto.offset.store", &["false"], "offsets would be committed before their records are written"),
+    ("enable.gapless.guarantee", &["false"], "one rejected record would stop the router, which keeps order by itself"),
+    ("enable.idempotence", &["true"], "retries would duplicate and reorder records"),
+    ("enable.partition.eof", &["true"], "the router needs it to see where a partition ends"),
+    ("group.id", &[], "the router must know where its offsets are; use `group`"),
+    ("isolation.level", &["read_committed"], "records of aborted transactions would be routed"),
+    ("message.timeout.ms", &["0"], "a write that timed out may yet land, and would be duplicated"),
+    ("partitioner", &[], "the router chooses partitions itself; use `output.kafka.partitioner`"),
+    ("queue.buffering.max.kbytes", &[], "the router sizes this queue; use `limits.in_flight`"),
+    ("queue.buffering.max.messages", &[], "the router sizes this queue; use `limits.in_flight`"),
+    ("queuing.strategy", &["fifo"], "records would be reordered"),
+    ("retries", &["2147483647"], "a write that was given up may yet land, and would be duplicated"),
+    ("transactional.id", &[], "this router writes without transactions"),
+];
+
+fn canonical(name: &str) -> &str {
+    // librdkafka also takes its topic properties with this prefix.
+    let name = name
+        .strip_prefix("topic.")
+        .filter(|rest| !rest.starts_with("metadata.") && *rest != "blacklist")
+        .unwrap_or(name);
+    ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, canonical)| canonical)
+}
+
+/// Needs no broker. No error shows a value that could be a secret.
+pub fn check_properties(connection: &Connection) -> Result<(), Problem> {
+    connection
+        .properties
+        .iter()
+        .try_for_each(|property| check(property).map_err(|problem| problem.at(property.place.clone())))
+}
+
+fn check(Property { name, value, .. }: &Property) -> Result<(), Problem> {
+    if let Some((_, allowed, reason)) = FIXED.iter().find(|(fixed, ..)| *fixed == canonical(name))
+        && !allowed.contains(&value.to_ascii_lowercase().as_str())
+    {
+        return Err(Problem::invalid(format!("the property `{name}` is refused: {reason}")).help("remove it"));
+    }
+    match ClientConfig::new().set(name, value).create_native_config() {
+        Ok(_) => Ok(()),
+        Err(KafkaError::ClientConfig(rdkafka::types::RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
+            let near = nearest(name, CONSUMER_ONLY.iter().chain(PRODUCER_ONLY).copied())
+                .filter(|near| strsim::levenshtein(near, name) < 4);
+            let help =
+                near.map_or("see librdkafka's CONFIGURATION.md".to_owned(), |near| format!("did you mean `{near}`?"));
+            Err(Problem::invalid(format!("librdkafka has no property `{name}`")).help(help))
+        }
+        Err(KafkaError::ClientConfig(_, reason, ..)) => {
+            let reason = reason.replace(&format!("\"{value}\""), "given");
+            Err(Problem::invalid(format!("the property `{name}` is not valid: {}", reason.trim()))
+                .help("see librdkafka's CONFIGURATION.md"))
+        }
+        Err(_) => Err(Problem::invalid(format!("the property `{name}` holds a NUL")).help("remove it")),
+    }
+}
+
+fn given<'a>(connection: &'a Connection, name: &str) -> Option<&'a str> {
+    connection
+        .properties
+        .iter()
+        .rev()
+        .find(|property| canonical(&property.name) == name)
+        .map(|property| &*property.value)
+}
+
+fn config(connection: &Connection, defaults: &[(&str, &str)], skipped: &[&[&str]]) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set_log_level(if given(connection, "debug").is_some() {
+        RDKafkaLogLevel::Debug
+    } else {
+        RDKafkaLogLevel::Warning
+    });
+    let shared = [
+        ("bootstrap.servers", &*connection.brokers),
+        ("client.id", "wasm-router"),
+        ("allow.auto.create.topics", if connection.embedded { "true" } else { "false" }),
+        ("topic.metadata.refresh.interval.ms", "15000"),
+        ("reconnect.backoff.max.ms", "2000"),
+        ("socket.keepalive.enable", "true"),
+    ];
+    let own = connection.properties.iter().map(|property| (canonical(&property.name), &*property.value));
+    let own = own.filter(|(name, _)| !skipped.iter().any(|list| list.contains(name)));
+    for (name, value) in shared.into_iter().chain(defaults.iter().copied()).chain(own) {
+        config.set(name, value);
+    }
+    config
+}
+
+/// For a client that only asks about topics.
+pub fn for_questions(connection: &Connection) -> ClientConfig {
+    config(connection, &[], &[CONSUMER_ONLY, PRODUCER_ONLY])
+}
+
+/// `prefetch` is in bytes.
+pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
+    /// About what librdkafka allocates for each message, besides its bytes.
+    const MESSAGE_OVERHEAD: usize = 512;
+    let kilobytes = (prefetch / 1024).clamp(1, 2_097_151).to_string();
+    let messages = (prefetch / MESSAGE_OVERHEAD).clamp(1, 10_000_000).to_string();
+    let fetch = (prefetch / 8).clamp(1 << 20, 50 << 20).to_string();
+    let mut defaults = vec![
+        // Assigning needs a group's name, even if it is never joined.
+        ("group.id", input.group.as_deref().unwrap_or("wasm-router.unused")),
+        ("enable.auto.commit", "false"),
+        ("enable.auto.offset.store", "false"),
+        ("auto.offset.reset", if input.out_of_range == OutOfRange::Skip { "earliest" } else { "error" }),
+        ("isolation.level", "read_committed"),
+        ("enable.partition.eof", "true"),
+        ("check.crcs", "true"),
+        ("fetch.queue.backoff.ms", "10"),
+        ("fetch.wait.max.ms", "100"),
+        ("queued.max.messages.kbytes", &kilobytes),
+        ("queued.min.messages", &messages),
+        ("fetch.max.bytes", &fetch),
+        // It only bounds requests here, but librdkafka wants it no larger than `fetch.max.bytes`.
+        ("message.max.bytes", "65536"),
+    ];
+    // Under the newer protocol the broker decides these.
+    if given(&input.connection, "group.protocol").is_none_or(|protocol| !protocol.eq_ignore_ascii_case("consumer")) {
+        defaults.extend([("partition.assignment.strategy", "cooperative-sticky"), ("heartbeat.interval.ms", "1000")]);
+    }
+    config(&input.connection, &defaults, &[PRODUCER_ONLY])
+}
+
+/// The router forms the batches, so librdkafka is told to send at once whatever it is given.
+pub fn for_producer(connection: &Connection, compression: Compression) -> ClientConfig {
+    let codec = format!("{compression:?}").to_lowercase();
+    let defaults = [
+        ("enable.idempotence", "true"),
+        ("message.timeout.ms", "0"),
+        ("compression.type", &codec),
+        ("message.max.bytes", "1000000000"),
+        ("queue.buffering.max.messages", "0"),
+        ("queue.buffering.max.kbytes", "2147483647"),
+        ("linger.ms", "0"),
+        ("batch.size", "1000000000"),
+        ("batch.num.messages", "1000000"),
+    ];
+    config(connection, &defaults, &[CONSUMER_ONLY, &["linger.ms", "batch.size", "batch.num.messages"]])
+}
+
+/// The batching properties, which the router applies itself.
+pub fn batching(connection: &Connection) -> (Duration, RoundLimits) {
+    let number = |name, default| given(connection, name).and_then(|value| value.parse::<f64>().ok()).unwrap_or(default);
+    // A round must stay one batch, which librdkafka would split at `message.max.bytes`.
+    let bytes = number("batch.size", 900_000.0).min(number("message.max.bytes", 1e9) - 512.0);
+    let linger = Duration::try_from_secs_f64(number("linger.ms", 5.0) / 1000.0).unwrap_or_default();
+    (linger, RoundLimits { records: number("batch.num.messages", 10_000.0) as usize, bytes: bytes as usize })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn refusal(name: &str, value: &str) -> Option<String> {
+        check(&Property { name: name.to_owned(), value: value.to_owned(), place: None })
+            .err()
+            .map(|problem| problem.message)
+    }
+
+    #[test]
+    fn every_codec_is_built_in() {
+        let features = ClientConfig::new().create_native_config().unwrap().get("builtin.features").unwrap();
+        for codec in ["gzip", "snappy", "lz4", "zstd"] {
+            assert!(features.contains(codec), "{codec} is not among {features}");
+        }
+    }
+
+    #[test]
+    fn a_guarantee_cannot_be_voided_under_another_name() {
+        for name in ["acks", "request.required.acks", "topic.acks", "topic.request.required.acks"] {
+            assert!(refusal(name, "1").unwrap().contains("could be lost"), "{name}");
+            assert_eq!(refusal(name, "all"), None);
+        }
+    }
+
+    #[test]
+    fn a_bad_value_is_not_shown() {
+        assert!(!refusal("security.protocol", "hunter2").unwrap().contains("hunter2"));
+    }
+}

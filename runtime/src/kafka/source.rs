@@ -1,0 +1,382 @@
+//! One worker's consumer: its place in the group, its reads and its commits.
+//!
+//! Records arrive on a queue of their own. The worker can then stop reading under back-pressure,
+//! which stops the fetching too, and still serve the group's queue, so it keeps its partitions.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::task::Waker;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use rdkafka::Offset;
+use rdkafka::consumer::Consumer as _;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use tracing::{info, warn};
+
+use super::assignment::{Assignment, Held, Notice};
+use super::clerk::{Clerk, Done, Errand};
+use super::client::{self, Consumer, Inbox, Rebalance};
+use super::native::{Message, Queue};
+use super::offsets::{self, Key, Offsets};
+use super::{Plan, properties};
+use crate::config::{End, Time};
+use crate::flow::{Claim, Event, Input, Position, ResumeAt, Source, Topic};
+use crate::problem::Problem;
+use crate::telemetry::Metrics;
+
+/// What takes longer than this is reported.
+const STALL: Duration = Duration::from_secs(5);
+
+/// A rebalance that the group is waiting for this consumer to answer.
+enum Pending {
+    Assign(Vec<Key>),
+    Revoke(Rebalance, Vec<Claim>),
+}
+
+pub struct KafkaSource {
+    plan: Arc<Plan>,
+    plan_revision: Option<u64>,
+    /// This worker's index, and how many there are.
+    worker: (usize, usize),
+    subscription: Vec<Topic>,
+    assignment: Assignment,
+    pending: Option<Pending>,
+    /// `Some` until the group has first given this consumer its share.
+    joining_since: Option<Instant>,
+    is_stopped: bool,
+    next_commit: Instant,
+    group_trouble: Option<(Instant, String)>,
+    read_trouble: Option<(Instant, String)>,
+    metrics: Arc<Metrics>,
+    records: Queue,
+    events: Queue,
+    consumer: Arc<Consumer>,
+    clerk: Clerk,
+}
+
+impl KafkaSource {
+    /// `prefetch` is in bytes.
+    pub fn new(
+        plan: &Arc<Plan>,
+        worker: (usize, usize),
+        prefetch: usize,
+        metrics: &Arc<Metrics>,
+        waker: &Waker,
+    ) -> Result<Self> {
+        let mut config = properties::for_consumer(&plan.input, prefetch);
+        // Two members with one static id would fence each other.
+        if let Some(id) =
+            config.get("group.instance.id").filter(|_| worker.0 > 0).map(|id| format!("{id}-{}", worker.0))
+        {
+            config.set("group.instance.id", id);
+        }
+        let consumer = client::create(&config, Inbox::warning())?;
+        Ok(Self {
+            plan: Arc::clone(plan),
+            plan_revision: None,
+            worker,
+            subscription: Vec::new(),
+            assignment: Assignment::default(),
+            pending: None,
+            joining_since: None,
+            is_stopped: false,
+            next_commit: Instant::now(),
+            group_trouble: None,
+            read_trouble: None,
+            metrics: Arc::clone(metrics),
+            records: Queue::new(&consumer).context("the consumer has no queue")?.waking(waker),
+            events: Queue::consumer_events(&consumer).context("the consumer has no queue")?.waking(waker),
+            clerk: Clerk::start(&consumer, waker).context("cannot start a thread")?,
+            consumer,
+        })
+    }
+
+    fn follow_plan(&mut self) -> Result<()> {
+        let revision = Some(self.plan.revision());
+        if self.is_stopped || std::mem::replace(&mut self.plan_revision, revision) == revision {
+            return Ok(());
+        }
+        let counts = self.plan.partition_counts();
+        for held in self.assignment.iter_mut() {
+            (held.end, held.partition_count) = (self.plan.end_of(&held.key), counts.get(&held.key.0).copied());
+        }
+        if self.plan.input.joins_group() {
+            let topics: Vec<Topic> = counts.into_keys().collect();
+            if topics != self.subscription && !topics.is_empty() {
+                self.consumer.subscribe(&topics.iter().map(Topic::as_str).collect::<Vec<_>>())?;
+                self.joining_since = self.joining_since.or(self.subscription.is_empty().then(Instant::now));
+                self.subscription = topics;
+            }
+            return Ok(());
+        }
+        let mut new = self.plan.partitions();
+        new.retain(|key, it| it.number % self.worker.1 == self.worker.0 && self.assignment.claim(key).is_none());
+        let stored = new.iter().filter_map(|(key, partition)| Some((key.clone(), partition.stored?))).collect();
+        let partitions = self.take_on(&new.into_keys().collect::<Vec<_>>(), &stored)?;
+        Ok(self.consumer.incremental_assign(&partitions)?)
+    }
+
+    /// Returns the list to assign, with where each partition begins.
+    fn take_on(&mut self, keys: &[Key], stored: &Offsets) -> Result<rdkafka::TopicPartitionList> {
+        let counts = self.plan.partition_counts();
+        let mut starts = Vec::new();
+        for key in keys {
+            let committed = stored.get(key).copied();
+            let start = committed.or(self.plan.partition(key).and_then(|partition| partition.start));
+            starts.push((key, start.map_or(Offset::Beginning, Offset::Offset)));
+            self.assignment.insert(Held {
+                _queue: self.records.gather(&self.consumer, &key.0, key.1).context("a partition has no queue")?,
+                key: key.clone(),
+                partition_count: counts.get(&key.0).copied(),
+                end: self.plan.end_of(key),
+                is_reading: true,
+                is_paused: false,
+                next: start,
+                // So `latest` is committed at once, and means the same after a restart.
+                settled: start,
+                committed,
+            });
+        }
+        Ok(offsets::list(starts)?)
+    }
+
+    fn start_rebalance(&mut self, events: &mut Vec<Event>) {
+        let Some(rebalance) = self.consumer.context().rebalances.lock().pop_front() else { return };
+        self.pending = Some(match &rebalance {
+            Rebalance::Assign(partitions) => Pending::Assign(offsets::keys(partitions)),
+            Rebalance::Revoke(partitions) => {
+                let claims: Vec<_> =
+                    offsets::keys(partitions).iter().filter_map(|key| self.assignment.claim(key)).collect();
+                for claim in &claims {
+                    self.assignment.get_mut(*claim).into_iter().for_each(|held| held.is_reading = false);
+                }
+                events.push(Event::Revoked(claims.clone()));
+                Pending::Revoke(rebalance, claims)
+            }
+        });
+    }
+
+    fn finish_errand(&mut self, done: Done, events: &mut Vec<Event>) -> Result<()> {
+        let failure = match done {
+            Done::Commit(commit, Ok(())) => {
+                for (claim, _, offset) in &commit {
+                    self.assignment.get_mut(*claim).into_iter().for_each(|held| held.committed = Some(*offset));
+                }
+                let positions =
+                    commit.into_iter().map(|(_, (topic, partition), offset)| Position { topic, partition, offset });
+                events.push(Event::Committed(positions.collect()));
+                None
+            }
+            Done::FetchStored(Ok(stored)) => {
+                if let Some(Pending::Assign(keys)) = self.pending.take() {
+                    Rebalance::Assign(self.take_on(&keys, &stored)?).answer(&self.consumer)?;
+                    self.joining_since = None;
+                    self.announce("assigned", &keys);
+                }
+                None
+            }
+            Done::Commit(_, Err(error)) => Some(match error.rdkafka_error_code() {
+                Some(Code::UnknownMemberId) if !self.plan.input.joins_group() => {
+                    "cannot commit offsets: the group has members, and `partitions` needs one that has none".to_owned()
+                }
+                _ => format!("cannot commit offsets: {}", self.consumer.context().explain(&error)),
+            }),
+            Done::FetchStored(Err(error)) => {
+                Some(format!("cannot read the group's offsets: {}", self.consumer.context().explain(&error)))
+            }
+        };
+        self.group_trouble =
+            failure.map(|text| (self.group_trouble.take().map_or(Instant::now(), |(since, _)| since), text));
+        Ok(())
+    }
+
+    fn announce(&self, what: &str, keys: &[Key]) {
+        let mut keys = keys.to_vec();
+        keys.sort();
+        for partitions in keys.chunk_by(|a, b| a.0 == b.0) {
+            let numbers: Vec<_> = partitions.iter().map(|(_, number)| number).collect();
+            info!(worker = self.worker.0, "{what} `{}` partitions {numbers:?}", partitions[0].0);
+        }
+        self.metrics.rebalances.inc_by(u64::from(!keys.is_empty()));
+    }
+
+    fn heed(&mut self, notice: Notice) -> Result<()> {
+        match notice {
+            Notice::AtEnd(claim) => {
+                if let Some(held) = self.assignment.get_mut(claim) {
+                    held.is_paused = true;
+                    self.consumer.pause(&offsets::list([(&held.key, Offset::Invalid)])?)?;
+                }
+            }
+            Notice::Outage(text) => self.read_trouble = Some((Instant::now(), text)),
+            Notice::OutOfRange(key, offset) => {
+                let (low, high) = self
+                    .consumer
+                    .fetch_watermarks(key.0.as_str(), key.1, STALL)
+                    .with_context(|| format!("offset {offset} of `{}` partition {} is out of range", key.0, key.1))?;
+                bail!(offsets::out_of_range(&key, offset, low, high));
+            }
+        }
+        Ok(())
+    }
+
+    fn is_revoking_lost_partitions(&self) -> bool {
+        matches!(self.pending, Some(Pending::Revoke(..))) && self.consumer.assignment_lost()
+    }
+}
+
+impl Source for KafkaSource {
+    fn poll(&mut self, events: &mut Vec<Event>) -> Result<()> {
+        self.follow_plan()?;
+        // Also when it is empty, because this is what shows the group that the worker is alive.
+        for _ in 0..self.events.len().max(1) {
+            match self.consumer.poll(Duration::ZERO) {
+                Some(Ok(_)) => bail!("librdkafka delivered a record on the group's queue"),
+                Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
+                    let reason = self.consumer.client().fatal_error().map_or(error.to_string(), |(_, reason)| reason);
+                    bail!(
+                        Problem::failed(format!("the consumer cannot go on: {reason}"))
+                            .help("check the group's settings")
+                    );
+                }
+                // The inbox has logged the others, and librdkafka retries.
+                _ => {}
+            }
+        }
+        if let Some(done) = self.clerk.take() {
+            self.finish_errand(done, events)?;
+        }
+        if self.pending.is_none() {
+            self.start_rebalance(events);
+        }
+        match &self.pending {
+            Some(Pending::Revoke(_, claims)) if self.is_revoking_lost_partitions() => {
+                warn!("the group took this worker's partitions away; what they had in flight may be written twice");
+                events.push(Event::Lost(claims.clone()));
+                self.release()?;
+            }
+            Some(Pending::Assign(keys)) if self.clerk.busy_since().is_none() => {
+                self.clerk.give(Errand::FetchStored(keys.clone()))
+            }
+            _ if Instant::now() >= self.next_commit => self.commit(),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, inputs: &mut Vec<Input>) -> Result<()> {
+        const MOST: usize = 2048;
+        let awaits_ends =
+            matches!(self.plan.input.end, Some(End::At(end)) if end <= Time::now() && !self.plan.knows_ends());
+        if self.is_stopped || awaits_ends {
+            return Ok(());
+        }
+        self.follow_plan()?;
+        let mut notices = Vec::new();
+        // Until something is read or nothing is left, because only an empty queue wakes the worker when it fills.
+        while inputs.is_empty() && notices.is_empty() && self.records.len() > 0 {
+            let messages = self.records.take(MOST.min(self.records.len()));
+            for run in messages.chunk_by(Message::is_in_partition_of) {
+                self.assignment.read(run, inputs, &mut notices)?;
+            }
+        }
+        notices.into_iter().try_for_each(|notice| self.heed(notice))
+    }
+
+    fn has_ended(&self) -> bool {
+        let has_joined = self.plan_revision.is_some() && self.joining_since.is_none();
+        self.is_stopped || (self.plan.input.end.is_some() && has_joined && self.plan.is_done())
+    }
+
+    fn stop(&mut self) {
+        self.is_stopped = true;
+    }
+
+    fn can_replay(&self) -> bool {
+        true
+    }
+
+    fn advance(&mut self, claim: Claim, resume_at: ResumeAt) {
+        if let Some(held) = self.assignment.get_mut(claim).filter(|held| held.settled != Some(resume_at.offset())) {
+            held.settled = Some(resume_at.offset());
+            self.plan.settle(&held.key, resume_at.offset());
+        }
+    }
+
+    fn commit(&mut self) {
+        if self.clerk.busy_since().is_some() || self.is_revoking_lost_partitions() {
+            return;
+        }
+        self.next_commit = Instant::now() + self.plan.input.commit_interval;
+        for held in self.assignment.iter_mut() {
+            let high = self.plan.partition(&held.key).map(|partition| partition.high).max(held.next);
+            self.metrics.set_lag(&held.key.0, held.key.1, high.map(|high| (high - held.settled.unwrap_or(0)).max(0)));
+        }
+        let commit = self.assignment.uncommitted();
+        if commit.is_empty() {
+            self.group_trouble = None;
+        } else if self.plan.input.group.is_some() {
+            self.clerk.give(Errand::Commit(commit));
+        }
+    }
+
+    fn is_committed(&self, claim: Claim) -> bool {
+        let is_behind = |held: &Held| held.settled.is_some() && held.settled != held.committed;
+        self.plan.input.group.is_none() || !self.assignment.get(claim).is_some_and(is_behind)
+    }
+
+    fn is_all_committed(&self) -> bool {
+        self.plan.input.group.is_none() || self.assignment.uncommitted().is_empty()
+    }
+
+    fn release(&mut self) -> Result<()> {
+        let Some(Pending::Revoke(rebalance, claims)) =
+            self.pending.take_if(|pending| matches!(pending, Pending::Revoke(..)))
+        else {
+            return Ok(());
+        };
+        let released: Vec<Held> = claims.into_iter().filter_map(|claim| self.assignment.remove(claim)).collect();
+        rebalance.answer(&self.consumer)?;
+        for held in &released {
+            self.metrics.set_lag(&held.key.0, held.key.1, None);
+            // A pause would outlast the assignment.
+            if held.is_paused {
+                self.consumer.resume(&offsets::list([(&held.key, Offset::Invalid)])?)?;
+            }
+        }
+        self.announce("gave up", &released.into_iter().map(|held| held.key).collect::<Vec<_>>());
+        Ok(())
+    }
+
+    fn close(self: Box<Self>, deadline: Instant) {
+        let Self { pending, assignment, records, events, consumer, clerk, .. } = *self;
+        consumer.context().is_closing.store(true, Ordering::Relaxed);
+        let pending = pending.map(|pending| match pending {
+            Pending::Revoke(rebalance, _) => rebalance,
+            Pending::Assign(_) => Rebalance::Assign(rdkafka::TopicPartitionList::new()),
+        });
+        let queued = std::mem::take(&mut *consumer.context().rebalances.lock());
+        // Closing waits for these answers, whatever comes of them.
+        pending.iter().chain(&queued).for_each(|rebalance| drop(rebalance.answer(&consumer)));
+        drop((assignment, records, events, consumer));
+        clerk.dismiss(deadline);
+    }
+
+    fn trouble(&self) -> Option<String> {
+        let is_long = |since: &Instant| since.elapsed() > STALL;
+        let group = self.group_trouble.as_ref().filter(|(since, _)| is_long(since)).map(|(_, text)| text.clone());
+        let read = self.read_trouble.as_ref().filter(|(at, _)| !is_long(at)).map(|(_, text)| text.clone());
+        let coordinator =
+            self.clerk.busy_since().filter(is_long).map(|_| "the group's coordinator does not answer".to_owned());
+        let joining = self.joining_since.filter(is_long).map(|_| {
+            "waiting for the group to assign partitions; after a crash, that takes up to `session.timeout.ms`"
+                .to_owned()
+        });
+        self.plan.trouble().or(group).or(read).or(coordinator).or(joining)
+    }
+
+    fn is_starting(&self) -> bool {
+        self.joining_since.is_some()
+    }
+}

@@ -1,0 +1,182 @@
+//! Which version of the modules is running, and which one it falls back to. All workers share it.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use tracing::{error, info};
+
+use super::Chain;
+use crate::config::{ModuleSpec, Time};
+use crate::flow::Failure;
+use crate::sandbox::Module;
+use crate::telemetry::{Metrics, Text};
+
+pub struct Version {
+    /// Counts from 1, for this run only.
+    pub number: u64,
+    pub modules: Vec<Arc<Module>>,
+}
+
+impl Version {
+    pub fn describe(&self) -> String {
+        let modules: Vec<_> =
+            self.modules.iter().map(|module| format!("`{}` {}", module.spec.name, module.short_digest())).collect();
+        format!(
+            "version {} ({})",
+            self.number,
+            if modules.is_empty() { "no modules".to_owned() } else { modules.join(", ") }
+        )
+    }
+
+    /// All that makes two versions the same.
+    pub fn identity(&self) -> Vec<(ModuleSpec, String)> {
+        self.modules.iter().map(|module| (module.spec.clone(), module.digest.clone())).collect()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Applied,
+    Unchanged,
+    Refused,
+    RolledBack,
+}
+
+impl Outcome {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Applied => "applied",
+            Self::Unchanged => "unchanged",
+            Self::Refused => "refused",
+            Self::RolledBack => "rolled_back",
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Status {
+    pub current: Arc<Version>,
+    /// `Some` during probation.
+    pub fallback: Option<Arc<Version>>,
+    pub probation_left: u64,
+    /// The latest reload or rollback, with when it was and what there is to say about it.
+    pub last_change: Option<(Outcome, Time, String)>,
+    /// The version that was rolled back, until another is installed.
+    pub rolled_back: Option<Vec<(ModuleSpec, String)>>,
+}
+
+struct State {
+    status: Status,
+    has_routed: bool,
+    issued: u64,
+    /// Chains that are ready, and that each worker has yet to pick up.
+    mailboxes: Vec<Vec<(u64, Chain)>>,
+}
+
+pub struct Rollout {
+    state: Mutex<State>,
+    revision: AtomicU64,
+    probation: u64,
+    metrics: Arc<Metrics>,
+}
+
+impl Rollout {
+    /// `chains` has one for each worker.
+    pub fn new(modules: Vec<Arc<Module>>, chains: Vec<Chain>, probation: u64, metrics: &Arc<Metrics>) -> Self {
+        let current = Arc::new(Version { number: 1, modules });
+        let state = State {
+            status: Status { current, fallback: None, probation_left: 0, last_change: None, rolled_back: None },
+            has_routed: false,
+            issued: 1,
+            mailboxes: chains.into_iter().map(|chain| vec![(1, chain)]).collect(),
+        };
+        let rollout =
+            Self { state: Mutex::new(state), revision: AtomicU64::new(0), probation, metrics: Arc::clone(metrics) };
+        [Outcome::Applied, Outcome::Refused, Outcome::RolledBack]
+            .iter()
+            .for_each(|outcome| drop(metrics.reloads(outcome.name())));
+        rollout.announce(&rollout.state.lock().status);
+        rollout
+    }
+
+    pub fn status(&self) -> Status {
+        self.state.lock().status.clone()
+    }
+
+    pub fn install(&self, modules: Vec<Arc<Module>>, chains: Vec<Chain>) -> Arc<Version> {
+        let mut state = self.state.lock();
+        state.issued += 1;
+        let version = Arc::new(Version { number: state.issued, modules });
+        state.mailboxes.iter_mut().zip(chains).for_each(|(mailbox, chain)| mailbox.push((version.number, chain)));
+        // A version that has not met a record has proved nothing, so it is no better a fallback than its own.
+        let is_untried = !std::mem::take(&mut state.has_routed);
+        let status = &mut state.status;
+        let replaced = std::mem::replace(&mut status.current, Arc::clone(&version));
+        let fallback = status.fallback.take().filter(|_| is_untried).unwrap_or(replaced);
+        (status.fallback, status.probation_left) = ((self.probation > 0).then_some(fallback), self.probation);
+        status.rolled_back = None;
+        self.note(status, Outcome::Applied, &version.describe());
+        self.announce(status);
+        version
+    }
+
+    pub fn record_refusal(&self, detail: &str) {
+        self.note(&mut self.state.lock().status, Outcome::Refused, detail);
+    }
+
+    /// Changes when a worker has something to collect.
+    pub(super) fn revision(&self) -> u64 {
+        self.revision.load(Ordering::Acquire)
+    }
+
+    /// The versions to keep, current and fallback, and the worker's new chains.
+    pub(super) fn collect(&self, worker: usize) -> (u64, Option<u64>, Vec<(u64, Chain)>) {
+        let mut state = self.state.lock();
+        let chains = std::mem::take(&mut state.mailboxes[worker]);
+        (state.status.current.number, state.status.fallback.as_ref().map(|version| version.number), chains)
+    }
+
+    /// Whether probation has ended, or will have after `ahead` more records.
+    pub(super) fn has_passed(&self, version: u64, ahead: u32) -> bool {
+        let status = &self.state.lock().status;
+        status.current.number == version && status.probation_left <= ahead.into()
+    }
+
+    pub(super) fn count_routed(&self, version: u64, records: usize) {
+        let mut state = self.state.lock();
+        if state.status.current.number != version || state.status.fallback.is_none() {
+            return;
+        }
+        state.has_routed = true;
+        let status = &mut state.status;
+        status.probation_left = status.probation_left.saturating_sub(records as u64);
+        if status.probation_left == 0 {
+            status.fallback = None;
+            info!("{} has passed its probation", status.current.describe());
+            self.announce(status);
+        }
+    }
+
+    /// Does nothing if the version is no longer on probation.
+    pub(super) fn roll_back(&self, version: u64, record: &str, failure: &Failure) {
+        let status = &mut self.state.lock().status;
+        let Some(fallback) = status.fallback.take_if(|_| status.current.number == version) else { return };
+        let failed = std::mem::replace(&mut status.current, fallback);
+        let detail = format!("{} failed at {record}: {failure}", failed.describe());
+        error!("rolled back to {}, because {}", status.current.describe(), Text(&detail));
+        (status.probation_left, status.rolled_back) = (0, Some(failed.identity()));
+        self.note(status, Outcome::RolledBack, &detail);
+        self.announce(status);
+    }
+
+    fn note(&self, status: &mut Status, outcome: Outcome, detail: &str) {
+        self.metrics.reloads(outcome.name()).inc();
+        status.last_change = Some((outcome, Time::now(), detail.to_owned()));
+    }
+
+    fn announce(&self, status: &Status) {
+        self.metrics.set_modules(status.current.modules.iter().map(|module| (&*module.spec.name, &*module.digest)));
+        self.revision.fetch_add(1, Ordering::Release);
+    }
+}

@@ -1,0 +1,100 @@
+//! One batch on its way through a chain, with the trial that protects it from a version on probation.
+//!
+//! When a new version misbehaves, the old one is given the same records. If it passes them, its
+//! results are used and the new version is rolled back. If it fails too, the records are at fault.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::lineup::Lineup;
+use super::{Passage, Progress, Routed};
+use crate::config::Job;
+use crate::flow::{Failure, Held, Sender};
+
+pub struct Work {
+    pub held: Rc<Held>,
+    /// Of the chain that the results come from.
+    pub sender: Sender,
+    fallback: Option<Sender>,
+    passage: Passage,
+    /// The first record that has not come out yet.
+    next: u32,
+    trial: Option<Trial>,
+    /// Records that the fallback fails too.
+    excused: BTreeSet<u32>,
+    ready: VecDeque<Routed>,
+}
+
+struct Trial {
+    fallback: Sender,
+    passage: Passage,
+    suspects: Range<u32>,
+    failure: Failure,
+    results: Vec<Routed>,
+}
+
+pub enum Step {
+    Routed(Routed),
+    OutOfTime,
+    Outage(String),
+    Done,
+}
+
+impl Work {
+    pub fn new(held: Rc<Held>, lineup: &Lineup) -> Self {
+        let (sender, fallback) = lineup.senders();
+        let passage = Passage::new(0..held.batch.len());
+        Self { held, sender, fallback, passage, next: 0, trial: None, excused: BTreeSet::new(), ready: VecDeque::new() }
+    }
+
+    pub fn advance(&mut self, lineup: &mut Lineup, job: &Job, until: Instant) -> Step {
+        loop {
+            if let Some(routed) = self.ready.pop_front() {
+                self.next = routed.records.end;
+                return Step::Routed(routed);
+            }
+            let (passage, sender) = match &mut self.trial {
+                Some(trial) => (&mut trial.passage, &trial.fallback),
+                None => (&mut self.passage, &self.sender),
+            };
+            match (passage.advance(lineup.chain(sender), &self.held.batch, job, until), &mut self.trial) {
+                (Progress::OutOfTime, _) => return Step::OutOfTime,
+                (Progress::Outage(why), _) => return Step::Outage(why),
+                (Progress::Routed(routed), Some(trial)) => trial.results.push(routed),
+                (Progress::Suspect(..), Some(_)) => {}
+                (Progress::Done, Some(_)) => self.judge(lineup),
+                (Progress::Routed(routed), None) => {
+                    if self.fallback.is_some() {
+                        lineup.rollout.count_routed(self.sender.version(), routed.records.len());
+                    }
+                    self.ready.push_back(routed);
+                }
+                (Progress::Suspect(suspects, failure), None) => self.suspect(suspects, failure, lineup),
+                (Progress::Done, None) => return Step::Done,
+            }
+        }
+    }
+
+    fn suspect(&mut self, suspects: Range<u32>, failure: Failure, lineup: &Lineup) {
+        let Some(fallback) = self.fallback.clone() else { return };
+        let is_excused = self.excused.range(suspects.clone()).next().is_some();
+        if !is_excused && !lineup.rollout.has_passed(self.sender.version(), suspects.start - self.next) {
+            let passage = Passage::new(self.next..suspects.end);
+            self.trial = Some(Trial { fallback, passage, suspects, failure, results: Vec::new() });
+        }
+    }
+
+    fn judge(&mut self, lineup: &Lineup) {
+        let Some(Trial { fallback, suspects, failure, results, .. }) = self.trial.take() else { return };
+        self.excused.extend(results.iter().flat_map(|routed| &routed.failures).map(|failed| failed.record));
+        if self.excused.range(suspects.clone()).next().is_some() {
+            return;
+        }
+        lineup.rollout.roll_back(self.sender.version(), &self.held.batch.describe(suspects.start), &failure);
+        (self.sender, self.fallback) = (fallback, None);
+        self.ready = results.into();
+        self.passage = Passage::new(suspects.end..self.held.batch.len());
+    }
+}

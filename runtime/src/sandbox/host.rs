@@ -1,0 +1,181 @@
+//! What an instance can reach: the contract's `host` and `schemas`, and memory up to its limit.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use tracing::Level;
+use wasmtime::component::ResourceTable;
+use wasmtime::{ResourceLimiter, Result, bail};
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+use super::bindings::types::Failure;
+use super::bindings::{host, schemas};
+use super::guest_log::GuestLog;
+use super::{Module, wasi};
+use crate::config::Time;
+use crate::flow::Topic;
+use crate::telemetry::{Metrics, Series};
+
+/// What the rest of the router lends to modules.
+#[derive(Clone)]
+pub struct Services {
+    pub metrics: Arc<Metrics>,
+    /// It may wait for a broker, but only briefly.
+    pub partition_count: Arc<dyn Fn(&Topic) -> PartitionCount + Send + Sync>,
+}
+
+pub enum PartitionCount {
+    Known(u32),
+    Unknown(String),
+    Outage(String),
+}
+
+/// Why the router ended a call.
+#[derive(Debug, thiserror::Error)]
+pub enum Interruption {
+    #[error("out of time")]
+    Time,
+    #[error("out of memory")]
+    Memory,
+    #[error("{0}")]
+    Outage(String),
+}
+
+pub struct State {
+    module: Arc<Module>,
+    services: Services,
+    log: GuestLog,
+    wasi: WasiCtx,
+    table: ResourceTable,
+    memory_used: usize,
+    pub deadline: Instant,
+    /// Held back until the call returns, because a trapped call runs again.
+    pub counts: BTreeMap<Series, u64>,
+    /// `Some` until `configure` has returned.
+    pub declared: Option<BTreeSet<Topic>>,
+}
+
+impl State {
+    pub fn new(module: &Arc<Module>, services: &Services, log: &GuestLog) -> Self {
+        const MAX_RESOURCES: usize = 10_000;
+        let mut table = ResourceTable::new();
+        table.set_max_capacity(MAX_RESOURCES);
+        Self {
+            module: Arc::clone(module),
+            services: services.clone(),
+            log: log.clone(),
+            wasi: wasi::context(log),
+            table,
+            memory_used: 0,
+            deadline: Instant::now(),
+            counts: BTreeMap::new(),
+            declared: Some(BTreeSet::new()),
+        }
+    }
+
+    /// Traps rather than refuses: a guest's allocator would abort anyway, and hide the reason.
+    fn grow(&mut self, bytes: usize) -> Result<bool> {
+        self.memory_used = self.memory_used.saturating_add(bytes);
+        if self.memory_used > self.module.limits.memory.0 {
+            bail!(Interruption::Memory);
+        }
+        Ok(true)
+    }
+}
+
+impl ResourceLimiter for State {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> Result<bool> {
+        self.grow(desired.saturating_sub(current))
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> Result<bool> {
+        self.grow(desired.saturating_sub(current).saturating_mul(size_of::<usize>()))
+    }
+
+    /// Each memory reserves gigabytes of address space, however little of it is used.
+    fn memories(&self) -> usize {
+        16
+    }
+
+    fn instances(&self) -> usize {
+        1000
+    }
+}
+
+impl WasiView for State {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl host::Host for State {
+    fn log(&mut self, level: host::Level, text: String) -> Result<()> {
+        let level = match level {
+            host::Level::Debug => Level::DEBUG,
+            host::Level::Info => Level::INFO,
+            host::Level::Warn => Level::WARN,
+            host::Level::Error => Level::ERROR,
+        };
+        self.log.log(level, &text);
+        Ok(())
+    }
+
+    fn count(&mut self, name: String, labels: Vec<(String, String)>, amount: u64) -> Result<()> {
+        let series = Series::new(&self.module.spec.name, &name, &labels);
+        // One over the limit gets through, so that the limit is seen and reported.
+        if self.counts.len() <= self.services.metrics.guests.limit() || self.counts.contains_key(&series) {
+            let count = self.counts.entry(series).or_default();
+            *count = count.saturating_add(amount);
+        }
+        Ok(())
+    }
+
+    fn config(&mut self) -> Result<String> {
+        Ok(self.module.spec.config.clone())
+    }
+
+    fn now(&mut self) -> Result<i64> {
+        Ok(Time::now().0)
+    }
+
+    fn declare_topic(&mut self, topic: String) -> Result<()> {
+        let Some(declared) = &mut self.declared else { return Ok(()) };
+        declared.insert(topic.parse()?);
+        let limit = self.module.limits.topics;
+        if declared.len() > limit.get() as usize {
+            bail!("it declares more topics than `limits.topics` ({limit})");
+        }
+        Ok(())
+    }
+
+    fn partition_count(&mut self, topic: String) -> Result<Result<u32, Failure>> {
+        let answer = match topic.parse() {
+            Ok(topic) => (self.services.partition_count)(&topic),
+            Err(error) => PartitionCount::Unknown(error.to_string()),
+        };
+        match answer {
+            PartitionCount::Known(count) => Ok(Ok(count)),
+            PartitionCount::Unknown(message) => Ok(Err(Failure { message })),
+            PartitionCount::Outage(reason) => bail!(Interruption::Outage(reason)),
+        }
+    }
+}
+
+fn no_registry<T>() -> Result<Result<T, Failure>> {
+    Ok(Err(Failure { message: "no schema registry is configured".to_owned() }))
+}
+
+impl schemas::Host for State {
+    fn by_id(&mut self, _: i32) -> Result<Result<schemas::Schema, Failure>> {
+        no_registry()
+    }
+
+    fn latest(&mut self, _: String) -> Result<Result<schemas::Schema, Failure>> {
+        no_registry()
+    }
+
+    fn register(&mut self, _: String, _: String, _: String) -> Result<Result<i32, Failure>> {
+        no_registry()
+    }
+}

@@ -1,0 +1,184 @@
+//! One worker's instance of a module. After a fault it starts afresh on its next call.
+
+use std::sync::Arc;
+
+use super::bindings::{acknowledging, batching, committing, consuming, lifecycle, routing, sending};
+use super::exchange::{self, Drafts};
+use super::guest_log::GuestLog;
+use super::store::{Fault, Store};
+use super::{Module, Services};
+use crate::flow::{Acknowledgement, Cause, Failure, Hook, Position, Topic, Verdict};
+
+pub struct Instance {
+    module: Arc<Module>,
+    services: Services,
+    log: GuestLog,
+    life: Option<Life>,
+    hooks: Vec<Hook>,
+    declared: Vec<Topic>,
+    /// Kept from call to call, to pack batches in.
+    buffer: Vec<u8>,
+}
+
+struct Life {
+    store: Store,
+    guest: Guest,
+    has_been_called: bool,
+}
+
+struct Guest {
+    lifecycle: Option<lifecycle::Guest>,
+    batching: Option<batching::Guest>,
+    consuming: Option<consuming::Guest>,
+    routing: Option<routing::Guest>,
+    sending: Option<sending::Guest>,
+    acknowledging: Option<acknowledging::Guest>,
+    committing: Option<committing::Guest>,
+}
+
+impl Life {
+    fn start(module: &Arc<Module>, services: &Services, log: &GuestLog) -> Result<(Self, Vec<Topic>), Fault> {
+        let mut store = Store::new(module, services, log);
+        let guest = store.call(|store| {
+            let instance = module.linked.instantiate(&mut *store)?;
+            macro_rules! load {
+                ($($interface:ident),*) => {
+                    Guest {$($interface: module.exports.$interface.as_ref().map(|found| found.load(&mut *store, &instance)).transpose()?,)*}
+                };
+            }
+            Ok(load!(lifecycle, batching, consuming, routing, sending, acknowledging, committing))
+        })?;
+        if let Some(lifecycle) = &guest.lifecycle {
+            let configured = store.call(|store| lifecycle.call_configure(store, &module.spec.config))?;
+            configured.map_err(|failure| Fault::Crash(Failure::new(Cause::Error, &failure.message, None)))?;
+        }
+        let declared = store.state().declared.take().into_iter().flatten().collect();
+        Ok((Self { store, guest, has_been_called: false }, declared))
+    }
+
+    fn hooks(&mut self) -> Result<Vec<Hook>, Fault> {
+        let guest = &self.guest;
+        let listed =
+            guest.batching.as_ref().map(|batching| self.store.call(|store| batching.call_hooks(store))).transpose()?;
+        let exported = [
+            (Hook::OnConsume, listed.is_some() || guest.consuming.is_some()),
+            (Hook::Route, listed.is_some() || guest.routing.is_some()),
+            (Hook::OnSend, listed.is_some() || guest.sending.is_some()),
+            (Hook::OnAcknowledgement, guest.acknowledging.is_some()),
+            (Hook::OnCommit, guest.committing.is_some()),
+        ];
+        let is_listed = |hook| listed.as_ref().is_none_or(|listed| listed.contains(&exchange::hook(hook)));
+        Ok(exported.into_iter().filter(|&(hook, exported)| exported && is_listed(hook)).map(|(hook, _)| hook).collect())
+    }
+}
+
+impl Instance {
+    /// Instantiates and configures the module.
+    pub fn start(module: &Arc<Module>, services: &Services) -> Result<Self, Fault> {
+        let log = GuestLog::new(&module.spec.name, module.limits.log_rate);
+        let (mut life, declared) = Life::start(module, services, &log)?;
+        let hooks = life.hooks()?;
+        let (module, services) = (Arc::clone(module), services.clone());
+        Ok(Self { module, services, log, life: Some(life), hooks, declared, buffer: Vec::new() })
+    }
+
+    pub fn module(&self) -> &Arc<Module> {
+        &self.module
+    }
+
+    pub fn hooks(&self) -> &[Hook] {
+        &self.hooks
+    }
+
+    pub fn declared_topics(&self) -> &[Topic] {
+        &self.declared
+    }
+
+    /// No hook has run since it was configured, so no earlier record can be to blame for a fault.
+    pub fn is_fresh(&self) -> bool {
+        self.life.as_ref().is_none_or(|life| !life.has_been_called)
+    }
+
+    /// Appends a verdict for one or more of the first drafts.
+    pub fn decide(&mut self, hook: Hook, drafts: Drafts<'_>, verdicts: &mut Vec<Verdict>) -> Result<(), Fault> {
+        if self.module.exports.batching.is_none() {
+            let message = drafts.message();
+            let outcome = self.call(|guest, store| match (hook, guest) {
+                (Hook::OnConsume, Guest { consuming: Some(guest), .. }) => guest.call_on_consume(store, &message),
+                (Hook::Route, Guest { routing: Some(guest), .. }) => guest.call_route(store, &message),
+                (Hook::OnSend, Guest { sending: Some(guest), .. }) => guest.call_on_send(store, &message),
+                _ => wasmtime::bail!("it does not export `{hook}`"),
+            })?;
+            verdicts.push(exchange::verdict(outcome));
+            return Ok(());
+        }
+
+        let batch = drafts.pack(std::mem::take(&mut self.buffer));
+        let decisions = self.call(|guest, store| {
+            let Some(batching) = &guest.batching else { wasmtime::bail!("it does not export `batching`") };
+            let decisions = batching.call_process(store, exchange::hook(hook), &batch)?;
+            let (choices, outcomes, count) = (&decisions.choices, decisions.outcomes.len(), batch.count as usize);
+            wasmtime::ensure!(choices.len() == count, "it made {} choices for {count} records", choices.len());
+            wasmtime::ensure!(choices.iter().all(|&choice| (choice as usize) < outcomes), "a choice has no outcome");
+            Ok(decisions)
+        });
+        self.buffer = batch.data;
+        let decisions = decisions?;
+        let outcomes: Vec<_> = decisions.outcomes.into_iter().map(exchange::verdict).collect();
+        verdicts.extend(decisions.choices.iter().map(|&choice| outcomes[choice as usize].clone()));
+        Ok(())
+    }
+
+    /// The most items that one call of a hook takes.
+    pub fn most_per_call(&self, hook: Hook) -> usize {
+        if self.module.exports.batching.is_some() || !Hook::DECIDING.contains(&hook) { 1024 } else { 1 }
+    }
+
+    pub fn acknowledge(&mut self, acknowledgements: &[Acknowledgement]) -> Result<(), Fault> {
+        let acknowledgements: Vec<_> = acknowledgements.iter().map(exchange::acknowledgement).collect();
+        self.call(|guest, store| {
+            guest.acknowledging.as_ref().map_or(Ok(()), |guest| guest.call_on_acknowledgement(store, &acknowledgements))
+        })
+    }
+
+    pub fn commit(&mut self, offsets: &[Position]) -> Result<(), Fault> {
+        let offsets: Vec<_> = offsets.iter().map(exchange::position).collect();
+        self.call(|guest, store| {
+            guest.committing.as_ref().map_or(Ok(()), |guest| guest.call_on_commit(store, &offsets))
+        })
+    }
+
+    pub fn close(&mut self) -> Result<(), Fault> {
+        match self.life.take() {
+            Some(Life { mut store, guest: Guest { lifecycle: Some(lifecycle), .. }, .. }) => {
+                store.call(|store| lifecycle.call_close(store))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn call<T>(
+        &mut self,
+        call: impl FnOnce(&Guest, &mut wasmtime::Store<super::host::State>) -> wasmtime::Result<T>,
+    ) -> Result<T, Fault> {
+        let mut life = match self.life.take() {
+            Some(life) => life,
+            None => self.restart()?,
+        };
+        life.has_been_called = true;
+        let value = life.store.call(|store| call(&life.guest, store))?;
+        self.life = Some(life);
+        Ok(value)
+    }
+
+    /// It started once with this config, so a failure now is an outage and not the next record's fault.
+    fn restart(&self) -> Result<Life, Fault> {
+        let life = Life::start(&self.module, &self.services, &self.log);
+        life.and_then(|(mut life, _)| life.hooks().map(|_| life)).map_err(|fault| match fault {
+            Fault::Crash(failure) => {
+                Fault::Outage(format!("the module `{}` does not start again: {failure}", self.module.spec.name))
+            }
+            outage => outage,
+        })
+    }
+}

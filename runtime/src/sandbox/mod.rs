@@ -1,0 +1,21 @@
+//! Runs modules, each inside its limits and with nothing that it was not given.
+
+mod bindings;
+mod cache;
+mod engine;
+mod exchange;
+mod guest_log;
+mod host;
+mod instance;
+mod linker;
+mod module;
+mod store;
+mod wasi;
+mod wrap;
+
+pub use engine::Sandbox;
+pub use exchange::Drafts;
+pub use host::{PartitionCount, Services};
+pub use instance::Instance;
+pub use module::{Module, ModuleFile};
+pub use store::Fault;

@@ -1,0 +1,97 @@
+//! Logs on stderr, as text or as JSON.
+
+use std::fmt::{self, Write as _};
+use std::io::{self, IsTerminal, Write};
+use std::sync::OnceLock;
+
+use tracing_subscriber::EnvFilter;
+use tracing_subscriber::filter::LevelFilter;
+
+use super::progress;
+use crate::problem::Problem;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+static FORMAT: OnceLock<LogFormat> = OnceLock::new();
+
+pub fn init_logging(format: LogFormat) {
+    if FORMAT.set(format).is_err() {
+        return;
+    }
+    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| Stderr).log_internal_errors(false);
+    match format {
+        LogFormat::Json => logs.json().flatten_event(true).with_current_span(false).with_span_list(false).init(),
+        LogFormat::Text => {
+            let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
+            logs.with_target(false).with_ansi(colour).init();
+        }
+    }
+}
+
+/// Shows the error that ends the run, whatever `RUST_LOG` says.
+pub fn report(problem: &Problem) {
+    let text = if FORMAT.get() == Some(&LogFormat::Json) {
+        let line = serde_json::json!({
+            "timestamp": jiff::Timestamp::now().to_string(),
+            "level": "ERROR",
+            "message": problem.message,
+            "place": problem.place,
+            "help": problem.help,
+        });
+        format!("{line}\n")
+    } else {
+        let place = problem.place.as_ref().map(|place| format!("{}: ", Text(place)));
+        let help = problem.help.as_ref().map(|help| format!("  help: {}\n", Text(help)));
+        format!("error: {}{}\n{}", place.unwrap_or_default(), Text(&problem.message), help.unwrap_or_default())
+    };
+    // With stderr gone there is nobody left to tell.
+    let _ = Stderr.write_all(text.as_bytes());
+}
+
+/// Writes around the progress bar, if there is one.
+struct Stderr;
+
+impl Write for Stderr {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        progress::suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+/// Text from a record or a module, which must not start a line or steer the terminal.
+pub struct Text<'a>(pub &'a str);
+
+impl fmt::Display for Text<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const MAX_BYTES: usize = 8192;
+        let shown = &self.0[..self.0.floor_char_boundary(MAX_BYTES)];
+        for character in shown.chars() {
+            let moves_text = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+            if character.is_control() || moves_text {
+                write!(f, "{}", character.escape_default())?;
+            } else {
+                f.write_char(character)?;
+            }
+        }
+        if shown.len() < self.0.len() { f.write_char('…') } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn foreign_text_cannot_forge_a_line_or_a_colour() {
+        assert_eq!(Text("é\nERROR \x1b[31mx\u{202e}").to_string(), r"é\nERROR \u{1b}[31mx\u{202e}");
+    }
+}

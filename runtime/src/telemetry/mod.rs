@@ -1,0 +1,15 @@
+//! What the router tells the outside: logs, metrics and its state of health.
+
+mod guest_counters;
+mod health;
+mod log;
+mod metrics;
+mod progress;
+mod throttle;
+
+pub use guest_counters::{GuestCounters, Series};
+pub use health::Health;
+pub use log::{LogFormat, Text, init_logging, report};
+pub use metrics::Metrics;
+pub use progress::ProgressBar;
+pub use throttle::Throttle;
