@@ -1,1 +1,47 @@
+//! What the black-box suites and the benchmark share: a real broker, the router as a process, and
+//! readers and writers that use none of the router's code. A helper that cannot do its job panics.
 
+mod audit;
+mod broker;
+mod client;
+mod feeder;
+mod record;
+mod router;
+mod wait;
+
+use std::path::{Path, PathBuf};
+
+pub use audit::Audit;
+pub use broker::Broker;
+pub use client::Writer;
+pub use feeder::{Feeder, numbered};
+pub use record::Record;
+pub use router::{Finished, Router, Running};
+pub use wait::{eventually, until};
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are inside the workspace")
+}
+
+/// The path of an example module, or of one from `tests/guests`.
+pub fn module(name: &str) -> String {
+    built(root().join(format!("target/modules/{name}.wasm"))).display().to_string()
+}
+
+/// The same module with another digest.
+pub fn variant(mut module: Vec<u8>, number: u64) -> Vec<u8> {
+    const CUSTOM_SECTION_NAMED_N: [u8; 4] = [0, 10, 1, b'n'];
+    module.extend(CUSTOM_SECTION_NAMED_N.into_iter().chain(number.to_le_bytes()));
+    module
+}
+
+fn built(path: PathBuf) -> PathBuf {
+    assert!(path.exists(), "{} is not built; run scripts/test", path.display());
+    path
+}
+
+/// `signal` is a name such as `TERM`.
+fn signal(process: u32, signal: &str) -> bool {
+    let status = std::process::Command::new("sh").args(["-c", &format!("kill -{signal} {process}")]).status();
+    status.is_ok_and(|status| status.success())
+}

@@ -1,0 +1,3 @@
+# Nothing yet.
+#| error: the config `router.yaml` is empty
+#|   help: give it `input`, `modules` and `output`

@@ -1,0 +1,3 @@
+modules:
+  use: filter.wasm
+#| error: router.yaml:2: `modules` must be a list, not a map

@@ -1,0 +1,3 @@
+reload:
+  watch: sometimes
+#| error: router.yaml:2: `reload.watch` must be `true` or `false`

@@ -1,0 +1,93 @@
+//! A real Apache Kafka on free loopback ports, run by `scripts/kafka`.
+
+use std::io::{BufRead, BufReader};
+use std::net::TcpListener;
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
+
+use rdkafka::admin::AdminClient;
+use rdkafka::client::DefaultClientContext;
+use tempfile::TempDir;
+
+use crate::{client, root, signal};
+
+/// So that tests need not wait for compaction and deletion.
+const SETTINGS: [&str; 3] =
+    ["log.cleaner.backoff.ms=100", "log.segment.delete.delay.ms=100", "log.cleaner.dedupe.buffer.size=4194304"];
+
+pub struct Broker {
+    pub address: String,
+    pub(crate) admin: AdminClient<DefaultClientContext>,
+    /// It stops the broker when its stdin closes, and so also when this process dies.
+    script: Child,
+    process: u32,
+    data: Option<TempDir>,
+}
+
+impl Broker {
+    /// The one that tests share. Each uses topics and groups of its own.
+    pub fn shared() -> &'static Self {
+        static SHARED: LazyLock<Broker> = LazyLock::new(|| Broker::launch(None));
+        &SHARED
+    }
+
+    /// One that a test may freeze, or whose files it may read.
+    pub fn start() -> Self {
+        Self::launch(Some(TempDir::new().expect("a folder for the broker")))
+    }
+
+    fn launch(data: Option<TempDir>) -> Self {
+        // Another test can take a port between its choice here and the broker's start.
+        const ATTEMPTS: usize = 3;
+        let started = (0..ATTEMPTS).find_map(|_| try_start(data.as_ref().map(TempDir::path)));
+        let (script, address, process) = started.expect("Kafka does not start; its errors are above");
+        let admin = client::config(&address).create().expect("an admin client");
+        Self { address, admin, script, process, data }
+    }
+
+    /// It keeps its connections open and answers nothing.
+    pub fn freeze(&self) {
+        assert!(signal(self.process, "STOP"));
+    }
+
+    pub fn thaw(&self) {
+        assert!(signal(self.process, "CONT"));
+    }
+
+    /// The file that holds the start of a partition.
+    pub fn segment(&self, topic: &str, partition: i32) -> std::path::PathBuf {
+        let data = self.data.as_ref().expect("a broker of the test's own");
+        data.path().join(format!("logs/{topic}-{partition}/{:020}.log", 0))
+    }
+}
+
+fn try_start(data: Option<&Path>) -> Option<(Child, String, u32)> {
+    let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").expect("a free port"));
+    let [port, controller_port] =
+        listeners.map(|listener| listener.local_addr().expect("its address").port().to_string());
+    let mut script = Command::new(root().join("scripts/kafka"))
+        .args(["--until-eof", "--port", &port, "--controller-port", &controller_port])
+        .args(SETTINGS.iter().flat_map(|setting| ["--set", setting]))
+        .args(data.iter().flat_map(|data| [Path::new("--data"), data]))
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .spawn()
+        .expect("scripts/kafka runs");
+    let mut line = String::new();
+    BufReader::new(script.stdout.as_mut().expect("its stdout")).read_line(&mut line).expect("its first line");
+    match line.trim().strip_suffix(')').and_then(|line| line.rsplit_once(' ')?.1.parse().ok()) {
+        Some(process) => Some((script, format!("127.0.0.1:{port}"), process)),
+        None => {
+            script.wait().expect("its status");
+            None
+        }
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        // Waiting closes its stdin first.
+        let _ = self.script.wait();
+    }
+}

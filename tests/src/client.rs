@@ -1,0 +1,251 @@
+//! Topics, records and offsets, through the plain rdkafka crate.
+
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::{Duration, Instant};
+
+use futures_executor::block_on;
+use rdkafka::admin::{AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+
+use crate::{Broker, Record, eventually, until};
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+pub(crate) fn config(address: &str) -> ClientConfig {
+    let mut config = ClientConfig::new();
+    config.set("bootstrap.servers", address).set("allow.auto.create.topics", "false");
+    config
+}
+
+impl Broker {
+    /// A name that no other test has.
+    pub fn name(&self, stem: &str) -> String {
+        static NAMED: AtomicU32 = AtomicU32::new(0);
+        format!("{stem}-{}", NAMED.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// Creates a topic with a name of its own.
+    pub fn topic(&self, stem: &str, partitions: i32) -> String {
+        self.topic_with(stem, partitions, &[])
+    }
+
+    pub fn topic_with(&self, stem: &str, partitions: i32, settings: &[(&str, &str)]) -> String {
+        let name = self.name(stem);
+        self.create(&name, partitions, settings);
+        name
+    }
+
+    pub fn create(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
+        let topic =
+            NewTopic { config: settings.to_vec(), ..NewTopic::new(name, partitions, TopicReplication::Fixed(1)) };
+        block_on(self.admin.create_topics([&topic], &AdminOptions::new()))
+            .expect("an answer")
+            .remove(0)
+            .expect("a new topic");
+        self.await_partitions(name, partitions);
+    }
+
+    pub fn add_partitions(&self, topic: &str, total: i32) {
+        let added =
+            block_on(self.admin.create_partitions([&NewPartitions::new(topic, total as usize)], &AdminOptions::new()));
+        added.expect("an answer").remove(0).expect("more partitions");
+        self.await_partitions(topic, total);
+    }
+
+    fn await_partitions(&self, topic: &str, count: i32) {
+        until("the partitions", || self.partition_count(topic) == count);
+        self.ends(topic);
+    }
+
+    pub fn delete(&self, topic: &str) {
+        block_on(self.admin.delete_topics(&[topic], &AdminOptions::new()))
+            .expect("an answer")
+            .remove(0)
+            .expect("a deletion");
+        until("the topic to go", || self.partition_count(topic) == 0);
+    }
+
+    /// Replaces all of a topic's settings with this one.
+    pub fn reconfigure(&self, topic: &str, name: &str, value: &str) {
+        let (resource, options) = (ResourceSpecifier::Topic(topic), AdminOptions::new());
+        block_on(self.admin.alter_configs([&AlterConfig::new(resource).set(name, value)], &options))
+            .expect("an answer")
+            .remove(0)
+            .expect("a change");
+        until("the new setting", || {
+            let described = block_on(self.admin.describe_configs([&resource], &options)).expect("an answer").remove(0);
+            described.expect("the settings").get(name).and_then(|entry| entry.value.as_deref()) == Some(value)
+        });
+    }
+
+    pub fn delete_records_before(&self, topic: &str, offset: i64) {
+        block_on(self.admin.delete_records(&list(topic, 1, Offset::Offset(offset)), &AdminOptions::new()))
+            .expect("a deletion");
+    }
+
+    /// 0 if the topic does not exist.
+    pub fn partition_count(&self, topic: &str) -> i32 {
+        self.admin.inner().fetch_metadata(Some(topic), TIMEOUT).expect("metadata").topics()[0].partitions().len() as i32
+    }
+
+    /// The end offset of each partition.
+    pub fn ends(&self, topic: &str) -> Vec<i64> {
+        let end = |partition| {
+            eventually("an end offset", || self.admin.inner().fetch_watermarks(topic, partition, TIMEOUT).ok()).1
+        };
+        (0..self.partition_count(topic)).map(end).collect()
+    }
+
+    /// How many offsets a topic has taken.
+    pub fn total(&self, topic: &str) -> i64 {
+        self.ends(topic).iter().sum()
+    }
+
+    pub fn consumer(&self, group: &str) -> BaseConsumer {
+        let mut config = config(&self.address);
+        config.set("group.id", group).set("enable.auto.commit", "false").set("enable.partition.eof", "true");
+        config.set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "10").set("check.crcs", "true");
+        config.create().expect("a consumer")
+    }
+
+    /// What a group has stored for each partition.
+    pub fn committed(&self, group: &str, topic: &str) -> Vec<Option<i64>> {
+        let (consumer, partitions) = (self.consumer(group), list(topic, self.partition_count(topic), Offset::Invalid));
+        let stored = eventually("the group's offsets", || consumer.committed_offsets(partitions.clone(), TIMEOUT).ok());
+        stored.elements().iter().map(|element| element.offset().to_raw().filter(|&offset| offset >= 0)).collect()
+    }
+
+    pub fn commit(&self, group: &str, topic: &str, offset: i64) {
+        let consumer = self.consumer(group);
+        eventually("a commit", || consumer.commit(&list(topic, 1, Offset::Offset(offset)), CommitMode::Sync).ok());
+    }
+
+    pub fn lag(&self, group: &str, topic: &str) -> i64 {
+        self.total(topic) - self.committed(group, topic).iter().flatten().sum::<i64>()
+    }
+
+    pub fn groups(&self) -> Vec<String> {
+        let groups = eventually("the groups", || self.admin.inner().fetch_group_list(None, TIMEOUT).ok());
+        groups.groups().iter().map(|group| group.name().to_owned()).collect()
+    }
+
+    pub fn write(&self, topic: &str, records: impl IntoIterator<Item = Record>) {
+        let writer = Writer::new(&self.address, &[]);
+        records.into_iter().for_each(|record| writer.send(topic, &record));
+        writer.flush();
+    }
+
+    /// By partition, and then in order.
+    pub fn read(&self, topic: &str) -> Vec<Record> {
+        let mut records = Vec::new();
+        self.visit(topic, |record| records.push(record));
+        records.sort_by_key(|record| record.partition);
+        records
+    }
+
+    pub fn read_texts(&self, topic: &str) -> Vec<String> {
+        self.read(topic).iter().map(|record| record.text().to_owned()).collect()
+    }
+
+    /// Waits until the topic has taken `count` records, and reads it.
+    #[track_caller]
+    pub fn await_records(&self, topic: &str, count: i64) -> Vec<Record> {
+        until(&format!("{count} records in {topic}"), || self.total(topic) >= count);
+        self.read(topic)
+    }
+
+    pub fn visit(&self, topic: &str, mut visit: impl FnMut(Record)) {
+        let (consumer, mut unfinished) = (self.consumer("reader"), self.partition_count(topic));
+        consumer.assign(&list(topic, unfinished, Offset::Beginning)).expect("an assignment");
+        let mut finished = vec![false; unfinished as usize];
+        let mut last_heard = Instant::now();
+        while unfinished > 0 {
+            match consumer.poll(Duration::from_millis(100)) {
+                None => assert!(last_heard.elapsed() < TIMEOUT, "{topic} has stopped coming"),
+                Some(Err(KafkaError::PartitionEOF(partition))) => {
+                    unfinished -= i32::from(!std::mem::replace(&mut finished[partition as usize], true));
+                }
+                Some(message) => {
+                    visit(Record::read(&message.expect("a record")));
+                    last_heard = Instant::now();
+                }
+            }
+        }
+    }
+}
+
+fn list(topic: &str, partitions: i32, offset: Offset) -> TopicPartitionList {
+    let mut list = TopicPartitionList::new();
+    (0..partitions).for_each(|partition| list.add_partition_offset(topic, partition, offset).expect("an offset"));
+    list
+}
+
+#[derive(Default)]
+struct Failures(Mutex<Vec<String>>);
+
+impl ClientContext for Failures {}
+
+impl ProducerContext for Failures {
+    type DeliveryOpaque = ();
+
+    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
+        if let Err((error, _)) = result {
+            self.0.lock().expect("the failures").push(error.to_string());
+        }
+    }
+}
+
+pub struct Writer(BaseProducer<Failures>);
+
+impl Writer {
+    pub fn new(address: &str, settings: &[(&str, &str)]) -> Self {
+        let mut config = config(address);
+        config.set("enable.idempotence", "true").set("compression.type", "lz4").set("message.max.bytes", "100000000");
+        config.extend(settings.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
+        Self(config.create_with_context(Failures::default()).expect("a producer"))
+    }
+
+    pub fn send(&self, topic: &str, record: &Record) {
+        let headers = record
+            .headers
+            .iter()
+            .fold(OwnedHeaders::new(), |all, (key, value)| all.insert(Header { key, value: value.as_ref() }));
+        let unsent = BaseRecord::to(topic)
+            .partition(record.partition)
+            .timestamp(record.timestamp.unwrap_or(-1))
+            .headers(headers);
+        let mut unsent = BaseRecord { key: record.key.as_ref(), payload: record.value.as_ref(), ..unsent };
+        while let Err((error, returned)) = self.0.send(unsent) {
+            assert_eq!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::QueueFull));
+            self.0.poll(Duration::from_millis(5));
+            unsent = returned;
+        }
+    }
+
+    /// Serves delivery reports, which a writer that goes on for long must do.
+    pub fn poll(&self) {
+        self.0.poll(Duration::ZERO);
+    }
+
+    pub fn flush(&self) {
+        self.0.flush(TIMEOUT).expect("every record is answered");
+        assert_eq!(self.0.context().0.lock().expect("the failures").first(), None);
+    }
+
+    /// Needs a `transactional.id`.
+    pub fn write_transactions(&self, topic: &str, transactions: &[(Record, bool)]) {
+        self.0.init_transactions(TIMEOUT).expect("a transactional producer");
+        for (record, commits) in transactions {
+            self.0.begin_transaction().expect("a transaction");
+            self.send(topic, record);
+            self.flush();
+            if *commits { self.0.commit_transaction(TIMEOUT) } else { self.0.abort_transaction(TIMEOUT) }
+                .expect("its end");
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! Numbered records, and a thread that keeps writing them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crate::{Broker, Record, Writer};
+
+/// Record `number` of a stream that deals its records out over `partitions`. All of it follows from the number.
+pub fn numbered(number: u64, partitions: i32) -> Record {
+    let padding = "x".repeat((number * 7 % 90) as usize);
+    Record::new(format!(r#"{{"number":{number},"marketid":"nyse","padding":"{padding}"}}"#))
+        .partition((number % partitions as u64) as i32)
+        .at(1_700_000_000_000 + number as i64)
+        .key(format!("key-{number}"))
+        .header("number", number.to_string())
+        .header("binary", (number * 0x9e37_79b9).to_le_bytes())
+}
+
+pub struct Feeder {
+    stop: Arc<AtomicBool>,
+    thread: Option<JoinHandle<u64>>,
+}
+
+impl Feeder {
+    pub fn start(broker: &Broker, topic: &str, per_second: u64) -> Self {
+        let (writer, partitions) = (Writer::new(&broker.address, &[]), broker.partition_count(topic));
+        let stop = Arc::new(AtomicBool::new(false));
+        let (stopped, topic) = (Arc::clone(&stop), topic.to_owned());
+        let thread = thread::spawn(move || {
+            let (started, mut written) = (Instant::now(), 0);
+            while !stopped.load(Ordering::Relaxed) {
+                while written < started.elapsed().as_millis() as u64 * per_second / 1000 {
+                    writer.send(&topic, &numbered(written, partitions));
+                    writer.poll();
+                    written += 1;
+                }
+                thread::sleep(Duration::from_millis(2));
+            }
+            writer.flush();
+            written
+        });
+        Self { stop, thread: Some(thread) }
+    }
+
+    /// Returns how many records it wrote.
+    pub fn finish(mut self) -> u64 {
+        self.stop.store(true, Ordering::Relaxed);
+        self.thread.take().expect("its thread").join().expect("every record is written")
+    }
+}
+
+impl Drop for Feeder {
+    fn drop(&mut self) {
+        self.stop.store(true, Ordering::Relaxed);
+    }
+}

@@ -1,0 +1,160 @@
+//! Nothing is lost, reordered or needlessly duplicated, at volume and through crashes and rebalances.
+
+use wasm_router_tests::{Audit, Broker, Feeder, Router, Running, numbered, until};
+
+fn topics(kafka: &Broker, partitions: i32) -> (String, String) {
+    (kafka.topic("source", partitions), kafka.topic("copy", partitions))
+}
+
+fn await_more(running: &Running, records: f64) {
+    let goal = running.metric("router_records_written_total") + records;
+    until("more records to be written", || running.metric("router_records_written_total") >= goal);
+}
+
+fn partitions_of(running: &Running) -> usize {
+    running.get("/metrics").1.lines().filter(|line| line.starts_with("router_lag{")).count()
+}
+
+#[test]
+fn a_million_records_arrive_complete_in_order_and_byte_for_byte() {
+    const COUNT: u64 = 1_000_000;
+    let kafka = Broker::shared();
+    let (source, copy) = topics(kafka, 12);
+    kafka.write(&source, (0..COUNT).map(|number| numbered(number, 12)));
+
+    Router::between(kafka, &source, &copy).with("--module @filter").run_to_end().counts([COUNT, COUNT, 0, 0]);
+
+    assert_eq!(Audit::of(kafka, &copy, COUNT), Audit::CLEAN);
+    assert_eq!(kafka.lag(&source, &source), 0);
+}
+
+#[test]
+fn ten_kills_with_records_uncommitted_lose_nothing_and_keep_first_appearances_in_order() {
+    let kafka = Broker::shared();
+    let (source, copy) = topics(kafka, 6);
+    let router = Router::between(kafka, &source, &copy)
+        .with("--module @filter -X session.timeout.ms=2000 -X heartbeat.interval.ms=200")
+        .config("input: {kafka: {commit_interval: 300ms}}");
+    let feeder = Feeder::start(kafka, &source, 5000);
+
+    let mut kills = 0;
+    while kills < 10 {
+        let (committed, running) = (kafka.committed(&source, &source), router.serve());
+        // Every other run is made to commit first, so that restarts begin at many different offsets.
+        until("a commit", || kills % 2 == 0 || kafka.committed(&source, &source) != committed);
+        await_more(&running, 500.0);
+        let own = running.metric("router_records_written_total") as i64;
+        running.signal("KILL");
+        assert_eq!(running.wait().status, None);
+        // This run wrote from where the last one committed, so it is ahead of its own commits by the rest.
+        let advance =
+            kafka.committed(&source, &source).iter().flatten().sum::<i64>() - committed.iter().flatten().sum::<i64>();
+        kills += i32::from(own > advance);
+    }
+    let count = feeder.finish();
+    router.run_to_end();
+
+    let audit = Audit::of(kafka, &copy, count);
+    assert!(audit.duplicated >= 10, "each kill should have left records to repeat: {audit:?}");
+    assert_eq!(Audit { duplicated: 0, ..audit }, Audit::CLEAN);
+    assert_eq!(kafka.lag(&source, &source), 0);
+}
+
+#[test]
+fn stopping_under_load_duplicates_nothing() {
+    let kafka = Broker::shared();
+    let (source, copy) = topics(kafka, 6);
+    let router = Router::between(kafka, &source, &copy).with("--module @filter");
+    let feeder = Feeder::start(kafka, &source, 20_000);
+
+    for signal in ["TERM", "INT", "TERM", "INT"] {
+        let running = router.serve();
+        await_more(&running, 5000.0);
+        running.signal(signal);
+        running.wait().succeeds();
+    }
+    let count = feeder.finish();
+    router.run_to_end();
+
+    assert_eq!(Audit::of(kafka, &copy, count), Audit::CLEAN);
+}
+
+fn second_router_joins_and_leaves(properties: &str) {
+    let kafka = Broker::shared();
+    let (source, copy) = topics(kafka, 6);
+    // The linger keeps records in flight whenever a partition is taken away.
+    let router = Router::between(kafka, &source, &copy).with("--module @filter -X linger.ms=200").with(properties);
+    let feeder = Feeder::start(kafka, &source, 10_000);
+    let first = router.serve();
+    until("the first router to have every partition", || partitions_of(&first) == 6);
+
+    for _ in 0..2 {
+        let second = router.serve();
+        until("the partitions to be shared", || (partitions_of(&first), partitions_of(&second)) == (3, 3));
+        await_more(&second, 2000.0);
+        second.stop().logs(&format!("assigned `{source}` partitions"));
+        until("the partitions to come back", || partitions_of(&first) == 6);
+        await_more(&first, 2000.0);
+    }
+    let count = feeder.finish();
+    until("the lag to reach 0", || kafka.lag(&source, &source) == 0);
+    first.stop().logs(&format!("gave up `{source}` partitions"));
+
+    assert_eq!(Audit::of(kafka, &copy, count), Audit::CLEAN);
+}
+
+#[test]
+fn a_second_router_that_joins_and_leaves_under_load_duplicates_nothing() {
+    second_router_joins_and_leaves("");
+}
+
+#[test]
+fn nor_does_it_when_every_rebalance_revokes_every_partition() {
+    second_router_joins_and_leaves("-X partition.assignment.strategy=range");
+}
+
+#[test]
+fn nor_under_the_newer_group_protocol() {
+    second_router_joins_and_leaves("-X group.protocol=consumer");
+}
+
+#[test]
+fn workers_share_the_partitions_with_a_group_and_without() {
+    const COUNT: u64 = 100_000;
+    let kafka = Broker::shared();
+    let (source, copy) = topics(kafka, 7);
+    kafka.write(&source, (0..COUNT).map(|number| numbered(number, 7)));
+
+    let running = Router::between(kafka, &source, &copy).with("--module @filter --workers 3").serve();
+    until("every worker to have partitions", || {
+        (0..3).all(|worker| {
+            running.log().lines().any(|line| line.contains("assigned") && line.ends_with(&format!("worker={worker}")))
+        })
+    });
+    until("the lag to reach 0", || kafka.lag(&source, &source) == 0);
+    running.stop().counts([COUNT, COUNT, 0, 0]);
+    assert_eq!(Audit::of(kafka, &copy, COUNT), Audit::CLEAN);
+
+    let replay = kafka.topic("replay", 7);
+    Router::new(&format!(
+        "run --brokers {} --from {source} --to {replay} --workers 3 --start 2020-01-01T00:00:00Z",
+        kafka.address
+    ))
+    .run_to_end();
+    assert_eq!(Audit::of(kafka, &replay, COUNT), Audit::CLEAN);
+}
+
+#[test]
+fn two_routers_that_stop_at_the_end_share_the_work_and_both_exit() {
+    const COUNT: u64 = 100_000;
+    let kafka = Broker::shared();
+    let (source, copy) = topics(kafka, 4);
+    kafka.write(&source, (0..COUNT).map(|number| numbered(number, 4)));
+    let router = Router::between(kafka, &source, &copy).with("--stop-at-end");
+
+    for running in [router.spawn(), router.spawn()] {
+        running.wait().succeeds();
+    }
+
+    assert_eq!((Audit::of(kafka, &copy, COUNT), kafka.lag(&source, &source)), (Audit::CLEAN, 0));
+}

@@ -1,0 +1,19 @@
+//! Black-box tests of the router. They are one program, so that they can share one broker.
+
+mod admin;
+mod bad_modules;
+mod config;
+mod delivery;
+mod demo;
+mod destinations;
+mod diff;
+mod hooks;
+mod input;
+mod install;
+mod outages;
+mod probation;
+mod rejections;
+mod reload;
+mod startup;
+mod stdio;
+mod whole_records;

@@ -1,0 +1,129 @@
+//! A bad version never takes over.
+
+use std::fs;
+
+use wasm_router_tests::{Audit, Broker, Feeder, Router, Running, module, until};
+
+use crate::reload::{await_version, stamp};
+
+fn chain(name: &str, config: &str) -> String {
+    format!("modules: [{{use: '{}', config: {{{config}}}}}]\n", module(name))
+}
+
+fn await_outcome(running: &Running, outcome: &str, count: f64) {
+    until(outcome, || running.metric(&format!(r#"router_reloads_total{{result="{outcome}"}}"#)) == count);
+    assert_eq!(running.status()["last_reload"]["result"], outcome);
+}
+
+#[test]
+fn a_truncated_file_a_failing_configure_and_a_trapping_version_leave_the_old_one_running() {
+    let kafka = Broker::shared();
+    let (source, copy, dead) = (kafka.topic("source", 4), kafka.topic("copy", 4), kafka.topic("dead", 1));
+    let good = fs::read(module("stamp_a")).unwrap();
+    let router = Router::between(kafka, &source, &copy)
+        .with(&format!("--dead-letter {dead} --workers 2"))
+        .file("live.wasm", &good)
+        .config("modules: [{use: live.wasm}]");
+    let (running, feeder) = (router.serve(), Feeder::start(kafka, &source, 5000));
+    let save = |name, content: &[u8]| {
+        fs::write(router.path("saving"), content).unwrap();
+        fs::rename(router.path("saving"), router.path(name)).unwrap();
+    };
+
+    save("live.wasm", &good[..good.len() / 2]);
+    await_outcome(&running, "refused", 1.0);
+    save("router.yaml", chain("unruly", "in_configure: fail").as_bytes());
+    await_outcome(&running, "refused", 2.0);
+    save("router.yaml", chain("tracer", "name: A, declare: no-such-topic").as_bytes());
+    await_outcome(&running, "refused", 3.0);
+    for (count, action) in (1..).zip(["panic", "spin", "bad-topic"]) {
+        save("router.yaml", chain("unruly", &format!("always: {action}")).as_bytes());
+        await_outcome(&running, "rolled_back", f64::from(count));
+        assert_eq!(running.status()["version"], 1);
+    }
+
+    let (status, reply) = running.request("POST", "/reload");
+    assert!(status == 422 && reply.contains("not tried again until it changes"), "{reply}");
+    let count = feeder.finish();
+    until("the lag to reach 0", || kafka.lag(&source, &source) == 0);
+    running.stop().logs("rolled back to version 1").logs("panicked on purpose").counts([count, count, 0, 0]);
+    let audit = Audit::of_some(
+        kafka,
+        &copy,
+        count,
+        |_| true,
+        |record| {
+            assert_eq!(record.text_of("version"), "a");
+            record.without_headers("version")
+        },
+    );
+    assert_eq!((audit, kafka.total(&dead)), (Audit::CLEAN, 0));
+}
+
+/// A router on stdin that has just gone from `old` to `new`.
+fn upgraded(old: &str, new: &str, probation: u32) -> (Router, Running) {
+    let config = |chain| format!("{chain}reload: {{probation: {probation}}}");
+    let router =
+        Router::new("run --input-format records --output-format records --dead-letter dead").config(&config(old));
+    let running = router.serve();
+    fs::write(router.path("router.yaml"), config(new)).unwrap();
+    await_version(&running, 2);
+    (router, running)
+}
+
+/// Sends a record for each action, and returns the topic that each lands in.
+fn landings(running: &mut Running, actions: &[&str]) -> Vec<String> {
+    let before = running.stdout().lines().count();
+    running.send(
+        &actions
+            .iter()
+            .map(|action| format!("{{\"value\":\"v\",\"headers\":[\"do\",\"{action}\"]}}\n"))
+            .collect::<String>(),
+    );
+    until("the records", || running.stdout().matches('\n').count() == before + actions.len());
+    let topic = |line| serde_json::from_str::<serde_json::Value>(line).unwrap()["topic"].as_str().unwrap().to_owned();
+    running.stdout().lines().skip(before).map(topic).collect()
+}
+
+#[test]
+fn a_stricter_version_can_ship() {
+    let (_router, mut running) = upgraded(&chain("stamp_a", ""), &chain("unruly", ""), 1000);
+    assert_eq!(landings(&mut running, &["fail", "dead-letter", "nothing"]), ["dead", "dead", "stdin"]);
+    assert_eq!(
+        (&running.status()["version"], &running.status()["probation"]["records_left"]),
+        (&2.into(), &997.into())
+    );
+}
+
+#[test]
+fn a_record_that_the_old_version_fails_too_does_not_roll_back() {
+    let (_router, mut running) = upgraded(&chain("unruly", ""), &chain("unruly", "in_close: nothing"), 1000);
+    assert_eq!(landings(&mut running, &["nothing", "nothing", "trap", "nothing"]), ["stdin", "stdin", "dead", "stdin"]);
+    assert_eq!(running.status()["version"], 2);
+}
+
+#[test]
+fn probation_covers_exactly_its_records() {
+    for (probation, landing, version) in [(0, "dead", 2), (7, "dead", 2), (8, "stdin", 1)] {
+        let (_router, mut running) = upgraded(&chain("stamp_a", ""), &chain("unruly", ""), probation);
+        let actions = ["", "", "", "", "", "", "", "trap", ""];
+        assert_eq!(landings(&mut running, &actions)[7], landing, "with a probation of {probation}");
+        assert_eq!(running.status()["version"], version);
+    }
+}
+
+#[test]
+fn two_bad_versions_in_a_row_fall_back_to_the_last_that_ran() {
+    let router = Router::new("run --output-format records").config(&chain("stamp_a", ""));
+    let mut running = router.serve();
+    for (version, action) in [(2, "trap"), (3, "panic")] {
+        fs::write(router.path("router.yaml"), chain("unruly", &format!("always: {action}"))).unwrap();
+        await_version(&running, version);
+    }
+
+    assert_eq!(stamp(&mut running), "a");
+
+    fs::write(router.path("router.yaml"), chain("stamp_b", "")).unwrap();
+    await_version(&running, 4);
+    assert_eq!(stamp(&mut running), "b");
+}
