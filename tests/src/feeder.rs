@@ -25,7 +25,7 @@ pub struct Feeder {
 
 impl Feeder {
     pub fn start(broker: &Broker, topic: &str, per_second: u64) -> Self {
-        let (writer, partitions) = (Writer::new(&broker.address, &[]), broker.partition_count(topic));
+        let (writer, partitions) = (Writer::new(&broker.address, &[("linger.ms", "0")]), broker.partition_count(topic));
         let stop = Arc::new(AtomicBool::new(false));
         let (stopped, topic) = (Arc::clone(&stop), topic.to_owned());
         let thread = thread::spawn(move || {

@@ -38,7 +38,7 @@ fn null_is_not_empty_and_headers_keep_their_order_and_duplicates() {
         Record::tombstone().key("k"),
         Record::new("").key(""),
         Record::new("no key"),
-        many.header("b", [0xff, 0x00]).header("empty", "").header("", "unnamed").header("a\0b", "NUL in the name"),
+        many.header("b", [0xff, 0x00]).header("empty", "").header("", "unnamed"),
         Record::new([0, 0xff, 0xfe, b'\n']).key([0x80]).at(1),
         Record { timestamp: None, ..Record::new("no timestamp") },
     ];

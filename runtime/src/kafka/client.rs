@@ -178,7 +178,7 @@ pub fn reach(client: &Client<Inbox>, brokers: &str, poll: impl Fn()) -> Result<O
         if let Some(id) = client.fetch_cluster_id(wait) {
             return Ok(Some(id));
         }
-        let Err(error) = client.fetch_metadata(None, wait) else { return Ok(None) };
+        let Err(error) = client.fetch_metadata(None, wait) else { return Ok(client.fetch_cluster_id(wait)) };
         poll();
         let is_refused = matches!(client.context().last_error(), Some((RDKafkaErrorCode::Authentication, _)));
         wait = (wait * 2).min(deadline.saturating_duration_since(Instant::now()) / 2);

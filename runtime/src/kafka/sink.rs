@@ -185,6 +185,17 @@ impl KafkaSink {
         Ok(())
     }
 
+    /// librdkafka holds a deleted topic's round without a word, so the directory is asked.
+    fn why_stalled(&self, topic: &Topic) -> String {
+        let entry = self.directory.entry(topic);
+        if entry.as_ref().is_none_or(|entry| entry.checked.elapsed() > STALL) {
+            self.directory.ask(topic, None);
+        }
+        let absence = entry.and_then(|entry| entry.absence).map(|problem| problem.message);
+        let error = || self.producer.context().last_error().map(|(_, why)| why);
+        absence.or_else(error).unwrap_or_else(|| "the broker does not acknowledge them".to_owned())
+    }
+
     fn finish_round(&mut self, index: usize, outcomes: &mut Vec<Outcome>) -> Result<()> {
         let route = &mut self.routes[index];
         let (topic, partition) = (route.topic.clone(), route.partition);
@@ -333,7 +344,7 @@ impl Sink for KafkaSink {
                     client::absence(&route.topic, code).map_or(code.to_string(), |problem| problem.message)
                 }
                 None if route.lane.out() > 0 && now.duration_since(route.round_left) > STALL => {
-                    self.producer.context().last_error().map_or("the broker does not answer".to_owned(), |(_, why)| why)
+                    self.why_stalled(&route.topic)
                 }
                 None => return None,
             };

@@ -159,11 +159,11 @@ impl Rollout {
     }
 
     /// Does nothing if the version is no longer on probation.
-    pub(super) fn roll_back(&self, version: u64, record: &str, failure: &Failure) {
+    pub(super) fn roll_back(&self, version: u64, place: &str, failure: &Failure) {
         let status = &mut self.state.lock().status;
         let Some(fallback) = status.fallback.take_if(|_| status.current.number == version) else { return };
         let failed = std::mem::replace(&mut status.current, fallback);
-        let detail = format!("{} failed at {record}: {failure}", failed.describe());
+        let detail = format!("{} failed {place}: {failure}", failed.describe());
         error!("rolled back to {}, because {}", status.current.describe(), Text(&detail));
         (status.probation_left, status.rolled_back) = (0, Some(failed.identity()));
         self.note(status, Outcome::RolledBack, &detail);

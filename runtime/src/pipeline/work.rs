@@ -80,7 +80,8 @@ impl Work {
     fn suspect(&mut self, suspects: Range<u32>, failure: Failure, lineup: &Lineup) {
         let Some(fallback) = self.fallback.clone() else { return };
         let is_excused = self.excused.range(suspects.clone()).next().is_some();
-        if !is_excused && !lineup.rollout.has_passed(self.sender.version(), suspects.start - self.next) {
+        // Suspects that reach past the end of probation come again one by one.
+        if !is_excused && !lineup.rollout.has_passed(self.sender.version(), suspects.end - 1 - self.next) {
             let passage = Passage::new(self.next..suspects.end);
             self.trial = Some(Trial { fallback, passage, suspects, failure, results: Vec::new() });
         }
@@ -92,7 +93,12 @@ impl Work {
         if self.excused.range(suspects.clone()).next().is_some() {
             return;
         }
-        lineup.rollout.roll_back(self.sender.version(), &self.held.batch.describe(suspects.start), &failure);
+        let place = format!(
+            "{} {}",
+            if suspects.len() > 1 { "in the batch that starts at" } else { "at" },
+            self.held.batch.describe(suspects.start)
+        );
+        lineup.rollout.roll_back(self.sender.version(), &place, &failure);
         (self.sender, self.fallback) = (fallback, None);
         self.ready = results.into();
         self.passage = Passage::new(suspects.end..self.held.batch.len());

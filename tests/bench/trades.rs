@@ -1,0 +1,37 @@
+//! The workload: JSON trades of about 250 bytes, of which half are on the NYSE.
+
+use wasm_router_tests::Record;
+
+pub const PARTITIONS: i32 = 12;
+
+/// SplitMix64, so that every run has the same varied content.
+fn random(seed: u64) -> u64 {
+    let mixed = seed.wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let mixed = (mixed ^ (mixed >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let mixed = (mixed ^ (mixed >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    mixed ^ (mixed >> 31)
+}
+
+pub fn is_nyse(number: u64) -> bool {
+    random(number * 8).is_multiple_of(2)
+}
+
+pub fn trade(number: u64) -> Record {
+    let [a, b, c, d, e] = [1, 2, 3, 4, 5].map(|draw| random(number * 8 + draw));
+    let pick = |choices: &[&'static str], draw: u64| choices[(draw % choices.len() as u64) as usize];
+    let symbol: String =
+        (0..4).map(|letter| char::from(b'A' + ((random(a % 500) >> (letter * 8)) % 26) as u8)).collect();
+    let market = if is_nyse(number) { "nyse" } else { pick(&["nasdaq", "lse", "xetra"], b) };
+    let (side, kind) = (pick(&["buy", "sell"], b >> 8), pick(&["limit", "market", "stop-limit", "iceberg"], b >> 16));
+    let (price, cents, quantity, account) = (c % 2000, (c >> 16) % 100, (c >> 24) % 10_000, (c >> 40) % 100_000);
+    let time = 1_700_000_000_000 + number as i64;
+    let value = format!(
+        r#"{{"trade_id":"{d:016x}{e:016x}","symbol":"{symbol}","side":"{side}","price":{price}.{cents:02},"quantity":{quantity},"marketid":"{market}","account":"institutional-account-{account:05}","order_type":"{kind}","executed_at":{time},"settlement":"regular-way-t1"}}"#
+    );
+    Record::new(value)
+        .partition((number % PARTITIONS as u64) as i32)
+        .at(time)
+        .key(symbol)
+        .header("trace-id", format!("{:016x}", d ^ e))
+        .header("source", pick(&["gateway-east", "gateway-west"], b >> 24))
+}
