@@ -2,8 +2,9 @@
 
 use wasm_router_tests::{Router, eventually, until};
 
-pub fn assert_routes_the_samples(router: &Router) {
-    let table = router.run().succeeds().counts([7, 6, 1, 1]).stdout;
+#[test]
+fn it_shows_where_each_trade_landed() {
+    let table = Router::new("demo").run().succeeds().counts([7, 6, 1, 1]).stdout;
     for (key, landing) in
         [("AAPL", "trades-nyse/0"), ("MSFT", "trades-nasdaq/1"), ("BP", "(discarded)"), ("IBM", "trades-dlq/")]
     {
@@ -12,11 +13,6 @@ pub fn assert_routes_the_samples(router: &Router) {
             "{key} should land in {landing}:{table}"
         );
     }
-}
-
-#[test]
-fn it_shows_where_each_trade_landed() {
-    assert_routes_the_samples(&Router::new("demo"));
 }
 
 #[test]

@@ -9,7 +9,6 @@ mod destinations;
 mod diff;
 mod hooks;
 mod input;
-mod install;
 mod outages;
 mod probation;
 mod rejections;

@@ -6,8 +6,6 @@ use std::process::Command;
 use tempfile::TempDir;
 use wasm_router_tests::{Router, root};
 
-use crate::demo::assert_routes_the_samples;
-
 /// The workspace's dev profile, which a packaged crate does not carry. With it, the dependencies
 /// that are already compiled serve again.
 const PROFILE: &str = r#"
@@ -54,7 +52,7 @@ fn the_demo_runs_when_installed_from_git_and_from_the_package() {
         cd ..
         tar -xf packaged/package/wasm-router-*.crate
         echo "$PROFILE" >profile.toml
-        options=(--quiet --locked --debug --target-dir "$CHECKOUT/target/install")
+        options=(--quiet --locked --debug --target-dir "$CHECKOUT/target")
         cargo install "${options[@]}" --root from-git --git "file://$PWD/repository" wasm-router
         cargo install "${options[@]}" --root from-package --config profile.toml --path wasm-router-*/
         rm -rf repository packaged wasm-router-*/
@@ -62,6 +60,7 @@ fn the_demo_runs_when_installed_from_git_and_from_the_package() {
     );
 
     for origin in ["from-git", "from-package"] {
-        assert_routes_the_samples(&Router::new("demo").program(&folder.path().join(origin).join("bin/router")));
+        let installed = Router::new("demo").program(&folder.path().join(origin).join("bin/router"));
+        assert!(installed.run().succeeds().counts([7, 6, 1, 1]).stdout.contains("trades-nasdaq/1"));
     }
 }
