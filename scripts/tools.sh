@@ -76,17 +76,78 @@ need_shellcheck() {
   from_conda shellcheck shellcheck
 }
 
-# Runs cargo for WebAssembly, with a toolchain that can. The subshell keeps that one off the caller's PATH.
-guest_cargo() (
-  if [[ ! -d $(rustc --print sysroot)/lib/rustlib/$GUEST_TARGET ]]; then
-    if has micromamba; then
-      from_conda rust-wasm rust=1.96.0 "rust-std-$GUEST_TARGET=1.96.0"
-    elif has rustup; then
-      rustup target add "$GUEST_TARGET"
-    else
-      fail "Rust has no $GUEST_TARGET target" "install Rust with rustup"
+# componentize-py, the Python linters, and Zig, which brings a C compiler and a libc for WebAssembly.
+need_python_tools() {
+  local requirements=$ROOT/scripts/requirements.txt
+  local folder
+  folder=$TOOLS/python-$(cksum <"$requirements" | cut -d ' ' -f 1)
+  if [[ ! -e $folder/.complete ]]; then
+    if ! python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 10))' 2>/dev/null; then
+      has micromamba || fail "Python 3.10 or later, with venv, is not installed" "install it with your package manager"
+      from_conda cpython 'python>=3.10'
     fi
+    say "fetching the Python tools"
+    python3 -m venv --clear "$folder"
+    "$folder/bin/pip" install --quiet --requirement "$requirements" >&2
+    ln -s "$("$folder/bin/python" -c 'import ziglang; print(ziglang.__path__[0])')/zig" "$folder/bin/zig"
+    touch "$folder/.complete"
   fi
+  PATH=$folder/bin:$PATH
+}
+
+# jco and the JavaScript linters.
+need_js_tools() {
+  local version folder
+  version=$(node --version 2>/dev/null | sed 's/v\([0-9]*\).*/\1/') || true
+  if ((${version:-0} < 20)); then
+    has micromamba || fail "Node.js 20 or later is not installed" "install it with your package manager"
+    from_conda node 'nodejs>=20'
+  fi
+  folder=$TOOLS/js-$(cksum <"$ROOT/scripts/package.json" | cut -d ' ' -f 1)
+  if [[ ! -e $folder/.complete ]]; then
+    say "fetching the JavaScript tools"
+    mkdir -p "$folder"
+    cp "$ROOT/scripts/package.json" "$folder"
+    npm install --prefix "$folder" --no-audit --no-fund --loglevel error >&2
+    touch "$folder/.complete"
+  fi
+  PATH=$folder/node_modules/.bin:$PATH
+}
+
+need_go() {
+  local minor
+  minor=$(go env GOVERSION 2>/dev/null | sed 's/go1\.\([0-9]*\).*/\1/') || true
+  if ((${minor:-0} < 24)); then
+    has micromamba || fail "Go 1.24 or later is not installed" "install it from https://go.dev/dl"
+    from_conda go 'go-nocgo>=1.24'
+  fi
+}
+
+# It may put another toolchain first on the PATH, so call it in a subshell.
+need_wasm_rust() {
+  if [[ -d $(rustc --print sysroot)/lib/rustlib/$GUEST_TARGET ]]; then
+    return
+  elif has micromamba; then
+    from_conda rust-wasm rust=1.96.0 "rust-std-$GUEST_TARGET=1.96.0"
+  elif has rustup; then
+    rustup target add "$GUEST_TARGET" >&2
+  else
+    fail "Rust has no $GUEST_TARGET target" "install Rust with rustup"
+  fi
+}
+
+# Sets GUEST_PATH to one on which `router build` finds the tools of every language.
+need_every_language() {
+  need_python_tools
+  need_js_tools
+  need_go
+  GUEST_PATH=$(need_wasm_rust && echo "$PATH")
+  export GUEST_PATH
+}
+
+# Runs cargo for WebAssembly.
+guest_cargo() (
+  need_wasm_rust
   local command=$1
   shift
   cd "$ROOT" || exit

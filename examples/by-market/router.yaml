@@ -4,7 +4,7 @@ input:
     topics: [trades]
     group: trades-by-market
 modules:
-  - use: ${MODULE:-../../target/modules/by_market.wasm}
+  - use: module.wasm
     config:
       topics:
         nyse: trades-nyse

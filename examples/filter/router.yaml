@@ -3,7 +3,7 @@ input:
     brokers: ${KAFKA_BROKERS:-localhost:9092}
     topics: [trades]
 modules:
-  - use: ../../target/modules/filter.wasm
+  - use: module.wasm
 output:
   kafka:
     topic: trades-nyse

@@ -31,6 +31,7 @@ pub mod host;
 mod module;
 mod record;
 mod scan;
+pub mod schemas;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod verdict;

@@ -7,6 +7,7 @@ mod flow;
 mod kafka;
 mod pipeline;
 mod problem;
+mod project;
 mod sandbox;
 mod stdio;
 mod telemetry;

@@ -13,6 +13,9 @@ const WINDOW: [f64; 2] = [0.3, 0.9];
 /// `USER_HZ`, which is 100 on every Linux.
 const TICK_NANOSECONDS: f64 = 1e7;
 
+/// A name, and the command that routes to a given topic.
+type Contestant<'a> = (&'a str, &'a dyn Fn(&str) -> Router);
+
 struct Figures {
     cpu_per_record: f64,
     per_second: f64,
@@ -28,7 +31,7 @@ pub fn run(records: u64, rounds: u32) {
 
     let brokers = &kafka.address;
     let itself = env::current_exe().expect("this program's path");
-    let contestants: [(&str, &dyn Fn(&str) -> Router); 2] = [
+    let contestants: [Contestant<'_>; 2] = [
         ("bare librdkafka loop", &|to| {
             Router::new(&format!("bare-loop {brokers} {source} {to} --records {records}")).program(&itself)
         }),

@@ -2,6 +2,7 @@
 
 mod bare_loop;
 mod contest;
+mod languages;
 mod reloading;
 mod trades;
 
@@ -27,6 +28,8 @@ enum Part {
     Throughput,
     /// How long a reload takes, how long it holds records up, and what it does to memory
     Reload,
+    /// Size, start-up time, speed and memory of each language, over a million records
+    Languages,
     #[command(hide = true)]
     BareLoop { brokers: String, from: String, to: String },
 }
@@ -37,9 +40,11 @@ fn main() {
         Some(Part::BareLoop { brokers, from, to }) => bare_loop::run(&brokers, &from, &to, records),
         Some(Part::Throughput) => contest::run(records, rounds),
         Some(Part::Reload) => reloading::run(),
+        Some(Part::Languages) => languages::run(),
         None => {
             contest::run(records, rounds);
             reloading::run();
+            languages::run();
         }
     }
 }

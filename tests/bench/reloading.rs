@@ -18,6 +18,7 @@ const AFTERMATH: Duration = Duration::from_millis(200);
 struct Output {
     consumer: BaseConsumer,
     last_arrival: Instant,
+    last_gap: Duration,
 }
 
 impl Output {
@@ -27,7 +28,8 @@ impl Output {
         loop {
             let message = self.consumer.poll(Duration::from_secs(30)).expect("the flow goes on");
             let Ok(message) = message else { continue };
-            longest = longest.max(std::mem::replace(&mut self.last_arrival, Instant::now()).elapsed());
+            self.last_gap = std::mem::replace(&mut self.last_arrival, Instant::now()).elapsed();
+            longest = longest.max(self.last_gap);
             let version = message.headers().and_then(|headers| headers.iter().last()?.value).expect("a version");
             if is_enough(version) {
                 return longest.as_secs_f64() * 1000.0;
@@ -53,12 +55,14 @@ pub fn run() {
 
     let mut partition = TopicPartitionList::new();
     partition.add_partition_offset(&copy, 0, Offset::Beginning).expect("an offset");
-    let mut output = Output { consumer: kafka.consumer("watcher"), last_arrival: Instant::now() };
+    let mut output =
+        Output { consumer: kafka.consumer("watcher"), last_arrival: Instant::now(), last_gap: Duration::ZERO };
     output.consumer.assign(&partition).expect("an assignment");
     // The broker's compiler needs this long to warm up.
     output.watch_for(Duration::from_secs(20));
 
     let (mut delays, mut gaps, mut quiet_gaps, mut memory) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+    let mut pauses = Vec::new();
     for reload in 1..=RELOADS {
         let (name, bytes) = &versions[reload % 2];
         let saved = Instant::now();
@@ -66,6 +70,7 @@ pub fn run() {
         fs::write(router.path("live.wasm"), variant(bytes.clone(), reload as u64)).expect("a saved module");
         let before = output.watch(|version| version == name.as_bytes());
         delays.push(saved.elapsed().as_secs_f64() * 1000.0);
+        pauses.push(output.last_gap.as_secs_f64() * 1000.0);
         gaps.push(before.max(output.watch_for(AFTERMATH)));
         quiet_gaps.push(output.watch_for(saved.elapsed()));
         memory.push(running.mebibytes("VmRSS").expect("its memory"));
@@ -80,7 +85,8 @@ pub fn run() {
     println!("| Milliseconds | Median | Worst |\n|---|---|---|");
     for (name, values) in [
         ("from saving the file to its first record", delays),
-        ("longest gap in the output around a reload", gaps),
+        ("from the old version's last record to the new one's first", pauses),
+        ("longest gap in the output around a reload, compiling included", gaps),
         ("the same, for as long, with no reload", quiet_gaps),
     ] {
         println!(

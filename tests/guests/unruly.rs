@@ -4,7 +4,7 @@
 
 use std::hint::black_box;
 
-use wasm_router_sdk::{Acknowledgement, Config, Edits, Module, Record, Result, Verdict, bail, host, info};
+use wasm_router_sdk::{Acknowledgement, Config, Edits, Module, Record, Result, Verdict, bail, host, info, schemas};
 
 #[derive(Default, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -65,6 +65,14 @@ impl Unruly {
                 return Ok(Edits::new().add_header("call", self.calls.to_string()).into());
             }
             "inflate" => return Ok(Edits::new().value(vec![b'x'; 20_000]).into()),
+            "schemas" => {
+                let (old, new) = (schemas::by_id(7)?, schemas::latest("trades-value")?);
+                let ids =
+                    ["other", "other", "old"].map(|text| schemas::register("keys", "AVRO", text).unwrap().to_string());
+                let seen =
+                    format!("{} {}, {} {}, {}", old.format, old.text, new.id, new.references[0].0, ids.join(" "));
+                return Ok(Edits::new().value(seen).into());
+            }
             "shout" => {
                 print(1, "on stdout\n");
                 (0..1000).for_each(|line| info!("line {line}\nERROR forged \x1b[31m"));

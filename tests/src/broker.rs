@@ -28,19 +28,23 @@ pub struct Broker {
 impl Broker {
     /// The one that tests share. Each uses topics and groups of its own.
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Broker> = LazyLock::new(|| Broker::launch(None));
+        static SHARED: LazyLock<Broker> = LazyLock::new(|| Broker::launch(None, &[]));
         &SHARED
     }
 
     /// One that a test may freeze, or whose files it may read.
     pub fn start() -> Self {
-        Self::launch(Some(TempDir::new().expect("a folder for the broker")))
+        Self::start_with(&[])
     }
 
-    fn launch(data: Option<TempDir>) -> Self {
+    pub fn start_with(settings: &[&str]) -> Self {
+        Self::launch(Some(TempDir::new().expect("a folder for the broker")), settings)
+    }
+
+    fn launch(data: Option<TempDir>, settings: &[&str]) -> Self {
         // Another test can take a port between its choice here and the broker's start.
         const ATTEMPTS: usize = 3;
-        let started = (0..ATTEMPTS).find_map(|_| try_start(data.as_ref().map(TempDir::path)));
+        let started = (0..ATTEMPTS).find_map(|_| try_start(data.as_ref().map(TempDir::path), settings));
         let (script, address, process) = started.expect("Kafka does not start; its errors are above");
         let admin = client::config(&address).create().expect("an admin client");
         Self { address, admin, script, process, data }
@@ -55,6 +59,22 @@ impl Broker {
         assert!(signal(self.process, "CONT"));
     }
 
+    /// Lets clients read a topic and no more. It needs a broker with an authorizer.
+    pub fn make_read_only(&self, topic: &str) {
+        let libraries = format!("{}/*", std::env::var("KAFKA_LIBS").expect("scripts/test sets KAFKA_LIBS"));
+        let mut acls = Command::new("java");
+        acls.args([
+            "-cp",
+            &libraries,
+            "org.apache.kafka.tools.AclCommand",
+            "--bootstrap-server",
+            &self.address,
+            "--add",
+        ]);
+        acls.args(["--allow-principal", "User:*", "--operation", "Read", "--topic", topic]);
+        assert!(acls.output().expect("Kafka's tool runs").status.success());
+    }
+
     /// The file that holds the start of a partition.
     pub fn segment(&self, topic: &str, partition: i32) -> std::path::PathBuf {
         let data = self.data.as_ref().expect("a broker of the test's own");
@@ -62,13 +82,13 @@ impl Broker {
     }
 }
 
-fn try_start(data: Option<&Path>) -> Option<(Child, String, u32)> {
+fn try_start(data: Option<&Path>, settings: &[&str]) -> Option<(Child, String, u32)> {
     let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").expect("a free port"));
     let [port, controller_port] =
         listeners.map(|listener| listener.local_addr().expect("its address").port().to_string());
     let mut script = Command::new(root().join("scripts/kafka"))
         .args(["--until-eof", "--port", &port, "--controller-port", &controller_port])
-        .args(SETTINGS.iter().flat_map(|setting| ["--set", setting]))
+        .args(SETTINGS.iter().chain(settings).flat_map(|setting| ["--set", setting]))
         .args(data.iter().flat_map(|data| [Path::new("--data"), data]))
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())

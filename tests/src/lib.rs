@@ -5,6 +5,7 @@ mod audit;
 mod broker;
 mod client;
 mod feeder;
+mod project;
 mod record;
 mod router;
 mod wait;
@@ -15,6 +16,7 @@ pub use audit::Audit;
 pub use broker::Broker;
 pub use client::Writer;
 pub use feeder::{Feeder, numbered};
+pub use project::{LANGUAGES, Project};
 pub use record::Record;
 pub use router::{Finished, Router, Running};
 pub use wait::{eventually, until};
@@ -41,7 +43,7 @@ fn built(path: PathBuf) -> PathBuf {
 }
 
 /// `signal` is a name such as `TERM`.
-fn signal(process: u32, signal: &str) -> bool {
+pub fn signal(process: u32, signal: &str) -> bool {
     let status = std::process::Command::new("sh").args(["-c", &format!("kill -{signal} {process}")]).status();
     status.is_ok_and(|status| status.success())
 }

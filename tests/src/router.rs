@@ -153,8 +153,12 @@ impl Running {
         })
     }
 
+    pub fn stdin(&mut self) -> &mut ChildStdin {
+        self.stdin.as_mut().expect("its stdin")
+    }
+
     pub fn send(&mut self, text: &str) {
-        self.stdin.as_mut().expect("its stdin").write_all(text.as_bytes()).expect("it reads");
+        self.stdin().write_all(text.as_bytes()).expect("it reads");
     }
 
     pub fn id(&self) -> u32 {
@@ -206,6 +210,12 @@ impl Running {
     pub fn wait(mut self) -> Finished {
         let status = eventually("the router to exit", || self.child.try_wait().expect("its status"));
         Finished { status: status.code(), stdout: self.stdout(), log: self.log() }
+    }
+
+    /// For a build, whose time is its tools' business.
+    pub fn wait_as_long_as_it_takes(mut self) -> Finished {
+        self.child.wait().expect("its status");
+        self.wait()
     }
 
     /// Sends SIGTERM, and expects a clean exit.

@@ -72,13 +72,9 @@ fn the_example_config_runs_as_it_is() {
     let kafka = Broker::shared();
     ["trades", "trades-nyse", "trades-nasdaq", "trades-dlq"].iter().for_each(|topic| kafka.create(topic, 1, &[]));
     kafka.write("trades", [r#"{"marketid":"nasdaq"}"#, "broken"].map(Record::new));
-    let config = fs::read_to_string(root().join("examples/by-market/router.yaml")).unwrap();
+    let config = root().join("examples/by-market/router.yaml");
 
-    Router::new("run")
-        .config(&config)
-        .env("KAFKA_BROKERS", &kafka.address)
-        .env("MODULE", &module("by_market"))
-        .run_to_end();
+    Router::new("run").arg(config.to_str().unwrap()).env("KAFKA_BROKERS", &kafka.address).run_to_end();
 
     assert_eq!(["trades-nyse", "trades-nasdaq", "trades-dlq"].map(|topic| kafka.total(topic)), [0, 1, 1]);
 }

@@ -38,3 +38,19 @@ fn it_can_stay_up_and_route_what_it_is_sent() {
     until("the trade to be routed", || look.run_to_end().lines().contains(&trade));
     demo.stop().counts([1, 1, 0, 0]);
 }
+
+#[test]
+fn a_rebuilt_module_is_shown_the_trades_again() {
+    let router = Router::new("demo --module m.wasm --keep-running");
+    let install = |name| std::fs::copy(wasm_router_tests::module(name), router.path("m.wasm")).unwrap();
+    install("filter");
+    let demo = router.spawn();
+    until("the first table", || demo.stdout().contains("The broker is at"));
+
+    install("stamp_a");
+    until("the second table", || demo.stdout().matches("LANDED IN").count() == 2);
+
+    let stdout = demo.stop().stdout;
+    let (first, second) = stdout.rsplit_once("LANDED IN").unwrap();
+    assert_eq!((first.matches("(discarded)").count(), second.matches("trades-nyse/").count()), (3, 7), "{stdout}");
+}

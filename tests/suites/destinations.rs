@@ -139,3 +139,43 @@ fn a_loop_is_refused_under_any_address_of_the_cluster_unless_it_is_allowed() {
     looping.config("output: {kafka: {allow_loops: true}}").run_to_end();
     assert_eq!(kafka.read_texts(&source), ["once", "once"]);
 }
+
+#[test]
+fn a_topic_that_may_be_read_but_not_written_fails_its_record_or_the_start() {
+    let authorizer = "authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer";
+    let kafka = Broker::start_with(&[authorizer, "allow.everyone.if.no.acl.found=true"]);
+    let [source, copy, locked, dead] = ["source", "copy", "locked", "dead"].map(|stem| kafka.topic(stem, 1));
+    kafka.make_read_only(&locked);
+    kafka.write(&source, [forward(&locked), forward("__consumer_offsets").key("k"), Record::new("kept")]);
+
+    Router::between(&kafka, &source, &locked)
+        .run()
+        .fails(1, &format!("the cluster's ACLs refuse the topic `{locked}`"));
+    Router::between(&kafka, &source, &copy)
+        .with(&format!("--module @obedient --dead-letter {dead}"))
+        .run_to_end()
+        .counts([3, 1, 0, 2]);
+
+    assert_eq!(causes(&kafka, &dead), ["unknown_topic", "topic_not_allowed"]);
+}
+
+#[test]
+fn a_destination_that_comes_back_smaller_stops_the_router_with_nothing_lost() {
+    let kafka = Broker::shared();
+    let (source, copy) = (kafka.topic("source", 1), kafka.topic("shrinking", 4));
+    let keyed = |range: std::ops::Range<u32>| range.map(|number| Record::new("v").key(number.to_string()));
+    let router = Router::between(kafka, &source, &copy).with("--partitioner murmur2");
+    let running = router.serve();
+    kafka.write(&source, keyed(0..100));
+    until("the lag to reach 0", || kafka.lag(&source, &source) == 0);
+
+    kafka.delete(&copy);
+    kafka.write(&source, keyed(100..200));
+    until("the records to be read", || running.metric("router_records_read_total") == 200.0);
+    kafka.create(&copy, 2, &[]);
+
+    running.wait().fails(1, &format!("`{copy}` now has 2 partitions"));
+    router.run_to_end();
+    let copied = kafka.read(&copy);
+    assert!(keyed(100..200).all(|record| copied.iter().any(|copy| copy.key == record.key)));
+}

@@ -179,3 +179,60 @@ fn a_damaged_batch_stops_the_router_before_it() {
         ("good".to_owned(), vec![Some(1)])
     );
 }
+
+#[test]
+fn a_look_with_a_live_jobs_config_leaves_its_group_alone() {
+    let kafka = Broker::shared();
+    let (source, copy) = (kafka.topic("live", 1), kafka.topic("copy", 1));
+    kafka.write(&source, [Record::new("v")]);
+    let job = look(kafka)
+        .with(&format!("--from {source} --to {copy}"))
+        .config(&format!("input: {{kafka: {{group: {source}}}}}"));
+
+    assert_eq!(job.with("--output-format lines").run_to_end().stdout, "v\n");
+
+    job.run_to_end().counts([1, 1, 0, 0]);
+    job.with("--start 2020-01-01T00:00:00Z").run_to_end().logs("stored offsets, which win over the start time");
+}
+
+#[test]
+fn a_source_that_is_deleted_and_made_again_loses_nothing() {
+    let kafka = Broker::shared();
+    let (source, copy) = (kafka.topic("remade", 1), kafka.topic("copy", 1));
+    let numbers = |range: std::ops::Range<u32>| range.map(|number| number.to_string());
+    kafka.write(&source, numbers(0..50).map(Record::new));
+    let router = Router::between(kafka, &source, &copy);
+    let running = router.serve();
+    until("the lag to reach 0", || kafka.lag(&source, &source) == 0);
+
+    // Frozen, it cannot notice the moment at which the topic is missing or short.
+    running.signal("STOP");
+    kafka.delete(&source);
+    kafka.create(&source, 1, &[]);
+    kafka.write(&source, numbers(100..180).map(Record::new));
+    running.signal("CONT");
+
+    running.wait().fails(1, "was deleted and made again");
+    router.run_to_end();
+    let copied = kafka.read_texts(&copy);
+    assert!(numbers(100..180).all(|number| copied.contains(&number)), "{copied:?}");
+}
+
+#[test]
+fn latest_does_not_apply_to_a_topic_that_comes_back() {
+    let kafka = Broker::shared();
+    let (source, copy) = (kafka.topic("returning", 1), kafka.topic("copy", 1));
+    let other = format!("{source}.stays");
+    kafka.create(&other, 1, &[]);
+    kafka.write(&source, vec![Record::new("old"); 5]);
+    let config = format!("input: {{kafka: {{topic_pattern: '{source}(.stays)?', group: {source}, start: latest}}}}");
+    let running = look(kafka).with(&format!("--to {copy}")).config(&config).serve();
+    until("the start to be committed", || kafka.committed(&source, &source) == [Some(5)]);
+
+    kafka.delete(&source);
+    running.await_log(&format!("gave up `{source}`"));
+    kafka.create(&source, 1, &[]);
+    kafka.write(&source, vec![Record::new("new"); 8]);
+
+    assert_eq!(kafka.await_records(&copy, 8).len(), 8);
+}

@@ -1,6 +1,7 @@
 //! Black-box tests of the router. They are one program, so that they can share one broker.
 
 mod admin;
+mod authoring;
 mod bad_modules;
 mod config;
 mod delivery;

@@ -127,3 +127,18 @@ fn two_bad_versions_in_a_row_fall_back_to_the_last_that_ran() {
     await_version(&running, 4);
     assert_eq!(stamp(&mut running), "b");
 }
+
+#[test]
+fn a_version_that_is_fallen_back_to_is_still_on_its_own_probation() {
+    let (router, mut running) = upgraded(&chain("stamp_a", ""), &chain("unruly", ""), 1000);
+    assert_eq!(landings(&mut running, &["nothing"]), ["stdin"]);
+    fs::write(router.path("router.yaml"), chain("unruly", "always: trap") + "reload: {probation: 1000}").unwrap();
+    await_version(&running, 3);
+
+    running.send("{\"value\":\"v\"}\n");
+    await_version(&running, 2);
+    until("the record", || running.stdout().lines().count() == 2);
+
+    assert_eq!(landings(&mut running, &["trap"]), ["stdin"]);
+    assert_eq!(running.status()["version"], 1);
+}

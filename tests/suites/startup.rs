@@ -57,6 +57,7 @@ fn each_mistake_is_refused_with_nothing_committed() {
     refuses(&good.with("--module @filter --limit module_size=1KiB"), 2, "over `limits.module_size` (1KiB)");
     refuses(&good.with("--module @by_market --set topic.lse=x"), 2, "refuses its config: topic: unknown field `topic`");
     refuses(&good.clone().config("\nwokers: 2"), 2, "router.yaml:2: unknown key `wokers`");
+    refuses(&good.with("-X max.in.flight=10"), 2, "librdkafka refuses its properties");
     refuses(&good.with("-X acks=1"), 2, "the property `acks` is refused");
 
     assert_eq!((kafka.committed(&source, &source), kafka.total(&copy)), (vec![None; 3], 0));
@@ -95,6 +96,17 @@ fn a_module_of_another_major_version_is_refused_with_the_remedy() {
         bytes[at + 1] = b'2';
     }
     refuses(&Router::new("run --module two.wasm").file("two.wasm", bytes), 2, "is for another version of the contract");
+}
+
+#[test]
+fn a_module_without_its_wit_is_refused_with_the_remedy() {
+    let mut bytes = fs::read(module("filter")).unwrap();
+    while let Some(at) = bytes.windows(14).position(|window| window == b"component-type") {
+        bytes[at] = b'x';
+    }
+    let log =
+        refuses(&Router::new("run --module bare.wasm").file("bare.wasm", bytes), 2, "has hooks, but no embedded WIT");
+    assert!(log.contains("`router build`"), "{log}");
 }
 
 #[test]

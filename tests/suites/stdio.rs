@@ -116,3 +116,22 @@ fn the_compile_cache_is_used_and_a_damaged_entry_is_rebuilt() {
     run().logs("is damaged; compiling again");
     assert!(!run().log.contains("damaged"));
 }
+
+#[test]
+fn a_signal_leaves_every_line_either_written_or_unread() {
+    let text: String = (0..400_000).map(|number| format!("{number}\n")).collect();
+    let router = Router::new("run").file("numbers", &text);
+    let mut numbers = fs::File::open(router.path("numbers")).unwrap();
+    // Nobody reads its stdout yet, so it is held up with its buffers full.
+    let mut child = router.with("--limit in_flight=256KiB").command();
+    let mut child =
+        child.stdin(numbers.try_clone().unwrap()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    let mut stdout = BufReader::new(child.stdout.take().unwrap());
+    stdout.fill_buf().unwrap();
+
+    assert!(wasm_router_tests::signal(child.id(), "TERM"));
+
+    let (written, unread) = (std::io::read_to_string(stdout).unwrap(), std::io::read_to_string(&mut numbers).unwrap());
+    assert!(child.wait().unwrap().success() && !unread.is_empty());
+    assert!(written + &unread == text);
+}

@@ -44,11 +44,11 @@ pub struct Clusters {
 impl Clusters {
     /// Waits for no broker.
     pub fn open(job: &Job) -> Result<Self, Problem> {
-        let input = job.kafka_input().map(|input| &input.connection);
-        let output = if let Output::Kafka { connection, .. } = &job.output { Some(connection) } else { None };
-        input.into_iter().chain(output).try_for_each(kafka::check_properties)?;
+        let [input, output] = job.connections();
+        input.into_iter().chain(output).flat_map(kafka::refused_properties).next().map_or(Ok(()), Err)?;
+        output.and_then(kafka::refused_by_producer).map_or(Ok(()), Err)?;
         let is_on_input = job.dead_letter.as_ref().is_some_and(|dead_letter| dead_letter.cluster == Cluster::Input);
-        let is_apart = |input: &&Connection| is_on_input && output.is_none_or(|output| output.brokers != input.brokers);
+        let is_apart = |input: &&Connection| is_on_input && output != Some(*input);
         Ok(Self {
             plan: None,
             output: output.map(Directory::open).transpose()?,
@@ -63,7 +63,7 @@ impl Clusters {
         if output_id.is_some() && output_id.as_deref() == self.plan.as_ref().and_then(|plan| plan.cluster_id()) {
             job.routing.sources = job.kafka_input().map(|input| input.selection.clone());
         }
-        job.check_destinations()
+        job.refused_destinations().into_iter().next().map_or(Ok(()), |(_, problem)| Err(problem))
     }
 
     /// Checks every topic that is known to be written to.
@@ -158,7 +158,7 @@ impl Clusters {
             Some(output) => partition_count(output, topic),
             None => PartitionCount::Unknown("the output is stdout, which has no partitions".to_owned()),
         };
-        Services { metrics: Arc::clone(metrics), partition_count: Arc::new(partition_count) }
+        Services::new(metrics, partition_count)
     }
 
     pub fn source(&self, job: &Job, worker: usize, metrics: &Arc<Metrics>, waker: &Waker) -> Result<Box<dyn Source>> {

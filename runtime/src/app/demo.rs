@@ -1,14 +1,17 @@
 //! `router demo`: the main job on an embedded broker, with a table of where each record landed.
 
-use std::io::{self, Write};
+use std::sync::atomic::Ordering;
+use std::thread;
+use std::time::Duration;
 
 use super::Ending;
 use super::control::Control;
 use super::run::Running;
 use crate::config::{End, Input, Invocation, Job, ModuleFlag, ModuleSpec, Output, Start, Time};
 use crate::kafka::{EmbeddedCluster, Sample};
+use crate::pipeline::Shared;
 use crate::problem::Problem;
-use crate::telemetry::Text;
+use crate::telemetry::{Text, print};
 
 const MODULE: &[u8] = include_bytes!("../../assets/by_market.wasm");
 const MODULE_CONFIG: &str = r#"{"topics":{"nyse":"trades-nyse","nasdaq":"trades-nasdaq"}}"#;
@@ -36,13 +39,13 @@ pub fn demo(modules: Vec<ModuleFlag>, keep_running: bool) -> Result<Ending, Prob
     let cluster =
         EmbeddedCluster::start(&[SOURCE, DESTINATION, "trades-nasdaq", DEAD_LETTERS], PARTITIONS).map_err(explain)?;
     let mut job = job(&cluster.address(), modules)?;
-    cluster.write(&trades()).map_err(explain)?;
+    cluster.write(&trades(1)).map_err(explain)?;
 
     if Running::start(job.clone(), None, &control)?.wait() == Ending::Failure {
         return Ok(Ending::Failure);
     }
     control.detach();
-    print(&table(&cluster.read_all().map_err(explain)?));
+    print(&table(&cluster.read_all().map_err(explain)?, 1));
     if !keep_running {
         print("\nNext: `router demo --module YOURS.wasm`, or add `--keep-running` to send records of your own.\n");
         return Ok(Ending::Success);
@@ -54,17 +57,38 @@ pub fn demo(modules: Vec<ModuleFlag>, keep_running: bool) -> Result<Ending, Prob
     let running = Running::start(job, None, &control)?;
     let address = cluster.address();
     print(&format!(
-        "\nThe broker is at {address}, and the router is still routing `{SOURCE}`. Ctrl-C stops both. Try:\n\n  \
+        "\nThe broker is at {address}, and the router is still routing `{SOURCE}`. Ctrl-C stops both.\n\
+         A module that is built again takes over, and is shown the trades. Or try:\n\n  \
          echo '{{\"marketid\":\"nyse\"}}' | kcat -P -b {address} -t {SOURCE}\n  \
          kcat -C -b {address} -t {DESTINATION} -e\n  \
          router run --module YOURS.wasm --brokers {address} --from {SOURCE} --on-error discard\n"
     ));
+    follow_rebuilds(&running, &cluster).map_err(explain)?;
     Ok(running.wait())
 }
 
-/// `println!` would panic when the reader has gone.
-pub fn print(text: &str) {
-    let _ = io::stdout().write_all(text.as_bytes());
+/// Sends the trades again whenever a new version takes over, until the router stops.
+fn follow_rebuilds(running: &Running, cluster: &EmbeddedCluster) -> anyhow::Result<()> {
+    let Shared { rollout, metrics, should_stop, .. } = running.shared();
+    let goes_on = || {
+        thread::sleep(Duration::from_millis(20));
+        !should_stop.load(Ordering::Relaxed)
+    };
+    let mut shown = 1;
+    while goes_on() {
+        let version = rollout.status().current.number;
+        if version > shown {
+            shown = version;
+            let read = metrics.records_read.get() + TRADES.len() as u64;
+            cluster.write(&trades(version))?;
+            while goes_on() && metrics.records_read.get() < read {}
+            // The gauge is renewed less often than the counter.
+            thread::sleep(Duration::from_millis(200));
+            while goes_on() && metrics.bytes_in_flight.get() > 0 {}
+            print(&table(&cluster.read_all()?, version));
+        }
+    }
+    Ok(())
 }
 
 fn job(address: &str, modules: Vec<ModuleFlag>) -> Result<Job, Problem> {
@@ -79,19 +103,20 @@ fn job(address: &str, modules: Vec<ModuleFlag>) -> Result<Job, Problem> {
     if let (Input::Kafka(input), Output::Kafka { connection, .. }) = (&mut job.input, &mut job.output) {
         // The embedded broker takes seconds to form a group.
         input.group = None;
-        connection.embedded = true;
+        (input.connection.embedded, connection.embedded) = (true, true);
     }
     Ok(job)
 }
 
-fn trades() -> Vec<Sample> {
+/// Each `round` has ids of its own.
+fn trades(round: u64) -> Vec<Sample> {
     let samples = (1..).zip(TRADES).map(|(id, (partition, key, value))| Sample {
         topic: SOURCE.to_owned(),
         partition,
         timestamp: Some(Time::now().0 - 60_000 + id),
         key: Some(key.to_owned()),
         value: value.map(str::to_owned),
-        headers: vec![(ID_HEADER.to_owned(), id.to_string())],
+        headers: vec![(ID_HEADER.to_owned(), format!("{round}.{id}"))],
     });
     samples.collect()
 }
@@ -100,8 +125,11 @@ fn header<'a>(sample: &'a Sample, name: &str) -> Option<&'a str> {
     sample.headers.iter().find(|(known, _)| known == name).map(|(_, value)| value.as_str())
 }
 
-fn table(samples: &[Sample]) -> String {
+fn table(samples: &[Sample], round: u64) -> String {
     let (mut sources, copies): (Vec<_>, Vec<_>) = samples.iter().partition(|sample| sample.topic == SOURCE);
+    let earlier: Vec<_> = sources
+        .extract_if(.., |source| !header(source, ID_HEADER).is_some_and(|id| id.starts_with(&format!("{round}."))))
+        .collect();
     sources.sort_by_key(|source| source.timestamp);
     // A module may have removed the header, or changed the timestamp, but rarely both.
     let is_copy_of = |copy: &Sample, source: &Sample| match header(copy, ID_HEADER) {
@@ -132,7 +160,7 @@ fn table(samples: &[Sample]) -> String {
         ]);
         rows.extend(landings.map(|landing| [String::new(), String::new(), String::new(), landing]));
     }
-    let untraced = copies.iter().filter(|copy| !sources.iter().any(|source| is_copy_of(copy, source)));
+    let untraced = copies.iter().filter(|copy| !sources.iter().chain(&earlier).any(|source| is_copy_of(copy, source)));
     rows.extend(untraced.map(|copy| ["(untraced)".to_owned(), String::new(), String::new(), landing(copy, None)]));
 
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);

@@ -8,14 +8,13 @@ use tracing::warn;
 
 use super::Ending;
 use super::clusters::Clusters;
-use super::demo::print;
 use super::disagreement::{Disagreements, Fate};
 use super::loader::Loader;
 use crate::config::{Invocation, Job};
 use crate::flow::{Batch, Input, Ledger, Source};
 use crate::pipeline::{Chain, Passage, Progress, Routed, current_thread_waker};
 use crate::problem::Problem;
-use crate::telemetry::{Metrics, ProgressBar, Text, Throttle};
+use crate::telemetry::{Metrics, ProgressBar, Text, Throttle, print};
 
 pub fn diff(invocation: &Invocation, samples: usize) -> Result<Ending, Problem> {
     let mut job = invocation.resolve()?;

@@ -23,12 +23,30 @@ impl Loader {
         Ok(Self { sandbox, services, limits: job.limits.clone(), on_error: job.on_error, workers: job.workers })
     }
 
+    pub fn has_limits(&self, limits: &Limits) -> bool {
+        self.limits == *limits
+    }
+
+    /// For a job with the same limits, which can then use the modules that this one compiled.
+    pub fn for_another(self, job: &Job, services: Services) -> Self {
+        Self { services, on_error: job.on_error, workers: job.workers, ..self }
+    }
+
     pub fn read(&self, specs: &[ModuleSpec]) -> Result<Vec<ModuleFile>, Problem> {
-        specs.iter().map(|spec| ModuleFile::read(spec, &self.limits)).collect()
+        specs
+            .iter()
+            .map(|spec| {
+                ModuleFile::read(spec, &self.limits).map_err(|problem| problem.at(spec.provenance.place.clone()))
+            })
+            .collect()
     }
 
     pub fn compile(&self, files: Vec<ModuleFile>, running: &[Arc<Module>]) -> Result<Vec<Arc<Module>>, Problem> {
-        files.into_iter().map(|file| Module::load(&self.sandbox, file, running)).collect()
+        let load = |file: ModuleFile| {
+            let place = file.spec.provenance.place.clone();
+            Module::load(&self.sandbox, file, running).map_err(|problem| problem.at(place))
+        };
+        files.into_iter().map(load).collect()
     }
 
     pub fn start(&self, modules: &[Arc<Module>]) -> Result<Vec<Chain>, StartError> {

@@ -6,19 +6,29 @@ mod control;
 mod demo;
 mod diff;
 mod disagreement;
+mod inspect;
+mod lint;
 mod loader;
 mod reload;
 mod run;
+mod scaffold;
 mod status;
+mod test;
 mod watch;
 
 pub use demo::demo;
 pub use diff::diff;
+pub use inspect::inspect;
+pub use lint::lint;
 pub use run::run;
+pub use scaffold::{build, new};
+pub use test::test;
 
-/// How a command ended that has already said all there is to say.
+/// The exit status of a command that has already said all there is to say.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Ending {
-    Success,
-    Failure,
+    Success = 0,
+    Failure = 1,
+    /// Bad arguments, config or module.
+    Invalid = 2,
 }

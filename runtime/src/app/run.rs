@@ -75,6 +75,10 @@ impl Running {
         Ok(Self { shared, plan: clusters.plan, results })
     }
 
+    pub fn shared(&self) -> &Shared {
+        &self.shared
+    }
+
     /// Reports how the run ended, with its counts last.
     pub fn wait(self) -> Ending {
         let is_bounded = self.shared.job.kafka_input().is_some_and(|input| input.end.is_some());

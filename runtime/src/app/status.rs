@@ -23,9 +23,9 @@ pub fn status(Shared { job, rollout, metrics, health, .. }: &Shared, reload: &Re
         "dead_letter": job.dead_letter.as_ref().map(|dead_letter| &dead_letter.topic),
         "version": status.current.number,
         "modules": modules(&status.current),
-        "probation": status.fallback.map(|fallback| json!({
+        "probation": status.fallbacks.last().map(|(fallback, _)| json!({
             "records_left": status.probation_left,
-            "fallback": {"version": fallback.number, "modules": modules(&fallback)},
+            "fallback": {"version": fallback.number, "modules": modules(fallback)},
         })),
         "last_reload": status.last_change.map(|(outcome, at, detail)| json!({
             "result": outcome.name(),

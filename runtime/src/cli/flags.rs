@@ -7,23 +7,6 @@ use clap::{ArgMatches, Args};
 use crate::config::{End, Format, Invocation, ModuleFlag, Time};
 use crate::problem::Problem;
 
-pub const RUN_EXAMPLES: &str = "\
-Examples:
-  Try a module on a file:
-    router run --module filter.wasm < trades.jsonl
-  Route one topic to another:
-    router run --module filter.wasm --brokers localhost:9092 --from trades --to trades-nyse
-  Look at an hour of a topic, without moving any group:
-    router run --brokers localhost:9092 --from trades --output-format records \\
-      --start 2026-01-31T09:00:00Z --end 2026-01-31T10:00:00Z
-  Run a config:
-    router run router.yaml --env-file .env";
-
-pub const DIFF_EXAMPLES: &str = "\
-Examples:
-  router diff old.wasm new.wasm < trades.jsonl
-  router diff old.wasm new.wasm --brokers localhost:9092 --from trades --start 2026-01-31T09:00:00Z";
-
 /// The value may be a secret, so clap must not be the one to refuse it: it would print it.
 fn pair(flag: &str, text: &str) -> Result<(String, String), Problem> {
     match text.split_once('=') {
@@ -179,11 +162,27 @@ impl RunFlags {
 
 #[derive(Args)]
 pub struct DemoFlags {
-    /// Leave the broker and the router up, and print the broker's address
+    /// Leave the broker and the router up, and print the broker's address; the default for --module at a terminal
     #[arg(long)]
     pub keep_running: bool,
     #[command(flatten)]
     pub modules: ModuleFlags,
+}
+
+#[derive(Args)]
+pub struct InspectFlags {
+    /// A .wasm file
+    module: String,
+    /// Configure it, if it needs that to list its hooks
+    #[arg(long, value_name = "KEY=VALUE")]
+    set: Vec<String>,
+}
+
+impl InspectFlags {
+    pub fn invocation(&self) -> Result<Invocation, Problem> {
+        let module = ModuleFlag { source: self.module.clone(), settings: pairs("--set", &self.set)? };
+        Ok(Invocation { modules: vec![module], ..Invocation::default() })
+    }
 }
 
 #[derive(Args)]

@@ -5,6 +5,7 @@ use std::iter::Peekable;
 
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 
+use super::findings::Findings;
 use super::node::{Node, Value};
 use crate::problem::{Problem, nearest};
 
@@ -12,17 +13,49 @@ use crate::problem::{Problem, nearest};
 const JSON: &str = "Json";
 
 pub fn from_node<T: DeserializeOwned>(node: &Node) -> Result<T, Problem> {
-    let root = Located { node, path: String::new() };
-    T::deserialize(root).map_err(|Error(problem)| problem)
+    T::deserialize(Located { node, path: String::new(), keys: Vec::new() }).map_err(|error| error.0.problem)
+}
+
+/// Sets each part that is wrong aside, and reads the rest.
+pub fn from_node_leniently<T: DeserializeOwned + Default>(root: &mut Node, findings: &Findings) -> T {
+    /// Each costs a pass over the whole tree.
+    const MOST_PROBLEMS: usize = 100;
+    while findings.count() < MOST_PROBLEMS {
+        let Fault { problem, keys, meant } =
+            match T::deserialize(Located { node: root, path: String::new(), keys: Vec::new() }) {
+                Ok(value) => return value,
+                Err(error) => *error.0,
+            };
+        let Some(node) = root.get_mut(&keys).filter(|node| !node.is_spoilt()) else { break };
+        findings.set_aside(node, &keys, problem);
+        meant.into_iter().for_each(|meant| findings.excuse([&keys[..keys.len() - 1], &[meant.to_owned()]].concat()));
+    }
+    findings.excuse(Vec::new());
+    T::default()
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error(transparent)]
-pub struct Error(Problem);
+#[error("{}", .0.problem)]
+pub struct Error(Box<Fault>);
+
+#[derive(Debug)]
+struct Fault {
+    problem: Problem,
+    /// The path of the part at fault.
+    keys: Vec<String>,
+    /// The key that an unknown one was probably meant to be.
+    meant: Option<&'static str>,
+}
+
+impl From<Problem> for Error {
+    fn from(problem: Problem) -> Self {
+        Self(Box::new(Fault { problem, keys: Vec::new(), meant: None }))
+    }
+}
 
 impl de::Error for Error {
     fn custom<T: fmt::Display>(message: T) -> Self {
-        Self(Problem::invalid(message))
+        Problem::invalid(message).into()
     }
 
     fn missing_field(field: &'static str) -> Self {
@@ -30,7 +63,7 @@ impl de::Error for Error {
     }
 
     fn unknown_variant(word: &str, known: &'static [&'static str]) -> Self {
-        Self(Problem::invalid(format!("`{word}` is not one of the choices")).help(suggestion(word, known)))
+        Problem::invalid(format!("`{word}` is not one of the choices")).help(suggestion(word, known)).into()
     }
 }
 
@@ -44,21 +77,33 @@ fn suggestion(word: &str, known: &[&'static str]) -> String {
 #[derive(Clone)]
 struct Located<'a> {
     node: &'a Node,
+    /// As it is shown, and as it is looked up.
     path: String,
+    keys: Vec<String>,
 }
 
-impl Located<'_> {
+impl<'a> Located<'a> {
     /// The innermost value that an error passes through gives it its place.
     fn locate<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
-        result.map_err(|Error(mut problem)| {
-            if problem.place.is_none() {
+        result.map_err(|Error(mut fault)| {
+            if fault.problem.place.is_none() {
                 if !self.path.is_empty() {
-                    problem.message = format!("`{}`: {}", self.path, problem.message);
+                    fault.problem.message = format!("`{}`: {}", self.path, fault.problem.message);
                 }
-                problem.place = Some(self.node.place.clone());
+                fault.problem.place = Some(self.node.place.clone());
+                fault.keys.clone_from(&self.keys);
             }
-            Error(problem)
+            Error(fault)
         })
+    }
+
+    fn child(&self, key: &str, node: &'a Node) -> Self {
+        let path = match self.node.value {
+            Value::List(_) => format!("{}[{key}]", self.path),
+            _ if self.path.is_empty() => key.to_owned(),
+            _ => format!("{}.{key}", self.path),
+        };
+        Self { node, path, keys: [&self.keys[..], &[key.to_owned()]].concat() }
     }
 
     /// It never shows the value, which may be a secret.
@@ -67,14 +112,11 @@ impl Located<'_> {
             _ if self.node.is_null() => ", but it is empty",
             Value::List(_) => ", not a list",
             Value::Map(_) => ", not a map",
-            Value::Plain(_) | Value::Text(_) => "",
+            _ => "",
         };
-        let subject = if self.path.is_empty() { "the config".to_owned() } else { format!("`{}`", self.path) };
-        Err(Error(Problem::invalid(format!("{subject} must be {what}{found}")).at(self.node.place.clone())))
-    }
-
-    fn child_path(&self, key: &str) -> String {
-        if self.path.is_empty() { key.to_owned() } else { format!("{}.{key}", self.path) }
+        let subject = if self.path.is_empty() { "this".to_owned() } else { format!("`{}`", self.path) };
+        let problem = Problem::invalid(format!("{subject} must be {what}{found}")).at(self.node.place.clone());
+        Err(Error(Box::new(Fault { problem, keys: self.keys.clone(), meant: None })))
     }
 }
 
@@ -107,7 +149,7 @@ macro_rules! whole_numbers {
         fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
             match self.node.text().and_then(|text| text.parse().ok()) {
                 Some(number) => visitor.visit_i64(number).map_err(|_: Error| {
-                    Error(Problem::invalid(format!("{number} is out of range")).help("use a positive number, not too large"))
+                    Error::from(Problem::invalid(format!("{number} is out of range")).help("use a positive number, not too large"))
                 }),
                 None => self.expected("a whole number"),
             }
@@ -122,7 +164,7 @@ impl<'de> de::Deserializer<'de> for Located<'_> {
         match self.node.value {
             Value::List(_) => self.deserialize_seq(visitor),
             Value::Map(_) => self.deserialize_map(visitor),
-            Value::Plain(_) | Value::Text(_) => self.deserialize_string(visitor),
+            _ => self.deserialize_string(visitor),
         }
     }
 
@@ -154,26 +196,22 @@ impl<'de> de::Deserializer<'de> for Located<'_> {
 
     /// One value stands for a list of one.
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let items = match &self.node.value {
-            Value::List(items) => items,
-            _ if self.node.is_null() => &[][..],
-            Value::Map(_) => return self.expected("a list"),
-            Value::Plain(_) | Value::Text(_) => std::slice::from_ref(self.node),
-        };
-        let items =
-            items.iter().enumerate().map(|(index, node)| Located { node, path: format!("{}[{index}]", self.path) });
+        if let Value::Map(_) = self.node.value {
+            return self.expected("a list");
+        }
+        let items = self.node.items().map(|(index, node)| self.child(&index.to_string(), node));
+        let items = items.chain(self.node.text().map(|_| self.clone()));
         self.locate(visitor.visit_seq(Children(items.map(|item| ("", item)).peekable())))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
         let entries = match &self.node.value {
             Value::Map(entries) => entries,
-            _ if self.node.is_null() => &[][..],
+            _ if self.node.is_null() || self.node.is_spoilt() => &[][..],
             _ => return self.expected("a map of keys and values"),
         };
-        let entries = entries
-            .iter()
-            .map(|entry| (entry.key.as_str(), Located { node: &entry.node, path: self.child_path(&entry.key) }));
+        let entries = entries.iter().filter(|entry| !entry.node.is_spoilt());
+        let entries = entries.map(|entry| (entry.key.as_str(), self.child(&entry.key, &entry.node)));
         self.locate(visitor.visit_map(Children(entries.peekable())))
     }
 
@@ -184,10 +222,14 @@ impl<'de> de::Deserializer<'de> for Located<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         if let Value::Map(entries) = &self.node.value
-            && let Some(entry) = entries.iter().find(|entry| !known.contains(&entry.key.as_str()))
+            && let Some(entry) =
+                entries.iter().find(|entry| !known.contains(&entry.key.as_str()) && !entry.node.is_spoilt())
         {
-            let problem = Problem::invalid(format!("unknown key `{}`", self.child_path(&entry.key)));
-            return Err(Error(problem.at(entry.place.clone()).help(suggestion(&entry.key, known))));
+            let Located { path, keys, .. } = self.child(&entry.key, &entry.node);
+            let problem = Problem::invalid(format!("unknown key `{path}`"))
+                .at(entry.place.clone())
+                .help(suggestion(&entry.key, known));
+            return Err(Error(Box::new(Fault { problem, keys, meant: nearest(&entry.key, known.iter().copied()) })));
         }
         self.deserialize_map(visitor)
     }

@@ -3,13 +3,16 @@
 //! The file is parsed here because dotenv libraries expand `$` inside values, which
 //! mangles passwords, and quote the offending line in their errors, which leaks them.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use super::findings::Findings;
 use super::node::{Node, Value};
 use crate::problem::Problem;
 
 #[derive(Default)]
 pub struct Environment {
+    /// A test's own, which win over all others.
+    fixed: BTreeMap<String, String>,
     from_file: HashMap<String, String>,
 }
 
@@ -28,28 +31,36 @@ impl Environment {
             }
             rest = rest.split_once('\n').map_or("", |(_, next)| next.trim_start());
         }
-        Ok(Self { from_file })
+        Ok(Self { from_file, ..Self::default() })
     }
 
     /// The process's own variables win, so that one value can be tried without editing the file.
     fn get(&self, name: &str) -> Result<Option<String>, Problem> {
-        match std::env::var_os(name).map(|value| value.into_string()) {
+        match self.fixed.get(name).cloned().map(Ok).or_else(|| std::env::var_os(name).map(|value| value.into_string()))
+        {
             Some(Ok(value)) => Ok(Some(value)),
             Some(Err(_)) => Err(Problem::invalid(format!("the variable `{name}` is not UTF-8"))),
             None => Ok(self.from_file.get(name).cloned()),
         }
     }
 
-    pub fn expand(&self, node: &mut Node) -> Result<(), Problem> {
+    pub fn with_variables(self, fixed: &BTreeMap<String, String>) -> Self {
+        Self { fixed: fixed.clone(), ..self }
+    }
+
+    pub fn expand(&self, node: &mut Node, path: &[String], findings: &Findings) {
+        let expand = |key: String, child| self.expand(child, &[path, &[key]].concat(), findings);
         match &mut node.value {
-            Value::Plain(text) | Value::Text(text) if text.contains("${") => {
-                node.value = Value::Text(self.expand_text(text).map_err(|problem| problem.at(node.place.clone()))?);
+            Value::Plain(text) | Value::Text(text) if text.contains("${") => match self.expand_text(text) {
+                Ok(text) => node.value = Value::Text(text),
+                Err(problem) => findings.set_aside(node, path, problem.at(node.place.clone())),
+            },
+            Value::List(items) => {
+                items.iter_mut().enumerate().for_each(|(index, item)| expand(index.to_string(), item))
             }
-            Value::Plain(_) | Value::Text(_) => {}
-            Value::List(items) => items.iter_mut().try_for_each(|item| self.expand(item))?,
-            Value::Map(entries) => entries.iter_mut().try_for_each(|entry| self.expand(&mut entry.node))?,
+            Value::Map(entries) => entries.iter_mut().for_each(|entry| expand(entry.key.clone(), &mut entry.node)),
+            _ => {}
         }
-        Ok(())
     }
 
     fn expand_text(&self, mut text: &str) -> Result<String, Problem> {
@@ -151,7 +162,7 @@ mod tests {
 
         #[test]
         fn a_value_is_never_expanded_twice(secret in "[${}:a-]{0,12}") {
-            let environment = Environment { from_file: [("T_SECRET".to_owned(), secret.clone())].into() };
+            let environment = Environment { from_file: [("T_SECRET".to_owned(), secret.clone())].into(), ..Environment::default() };
             prop_assert_eq!(environment.expand_text("<${T_SECRET}>").unwrap(), format!("<{secret}>"));
         }
 

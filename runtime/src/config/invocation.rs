@@ -2,11 +2,13 @@
 //!
 //! Flags are written into the file's tree before it is checked, so both get the same rules and errors.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::deserialize::from_node;
+use super::deserialize::{from_node, from_node_leniently};
 use super::environment::Environment;
 use super::file::{File, Format};
+use super::findings::Findings;
 use super::job::{End, Job};
 use super::node::{Node, Value};
 use super::resolve::Resolver;
@@ -26,6 +28,15 @@ pub struct Invocation {
     /// Flags that stand for one key: the flag, the key's dotted path, and the value.
     pub settings: Vec<(&'static str, String, String)>,
     pub properties: Vec<(String, String)>,
+    pub rehearsal: Option<Rehearsal>,
+}
+
+/// What a case of `router test` changes in its config.
+#[derive(Clone, Debug)]
+pub struct Rehearsal {
+    /// With the folder that their paths start from.
+    pub(super) modules: Option<(Node, PathBuf)>,
+    pub(super) variables: BTreeMap<String, String>,
 }
 
 /// A `--module`, with the `--set`s that follow it.
@@ -45,15 +56,29 @@ impl Invocation {
         self.config.iter().chain(&self.env_file).map(PathBuf::as_path)
     }
 
+    /// Fails with the first problem.
     pub fn resolve(&self) -> Result<Job, Problem> {
-        let mut root = self.read_file()?;
-        self.apply_flags(&mut root);
-        let file: File = from_node(&root)?;
-        let folder = self.config.as_deref().filter(|_| self.modules.is_empty()).and_then(Path::parent);
-        Resolver { invocation: self, root: &root, module_folder: folder.unwrap_or(Path::new("")) }.resolve(file)
+        let (job, problems) = self.examine()?;
+        problems.into_iter().next().map_or(Ok(job), Err)
     }
 
-    fn read_file(&self) -> Result<Node, Problem> {
+    /// Finds every problem that it can, and the job as far as it could be read.
+    pub fn examine(&self) -> Result<(Job, Vec<Problem>), Problem> {
+        let findings = Findings::default();
+        let mut root = self.read_file(&findings)?;
+        self.apply_flags(&mut root);
+        let mut module_folder = self.config.as_deref().filter(|_| self.modules.is_empty()).and_then(Path::parent);
+        if let Some((modules, folder)) = self.rehearsal.as_ref().and_then(|rehearsal| rehearsal.modules.as_ref()) {
+            set(&mut root, "modules", modules.clone());
+            module_folder = Some(folder);
+        }
+        let file: File = from_node_leniently(&mut root, &findings);
+        let module_folder = module_folder.unwrap_or(Path::new(""));
+        let job = Resolver { invocation: self, root: &root, module_folder, findings: &findings }.resolve(file);
+        Ok((job, findings.into_problems()))
+    }
+
+    fn read_file(&self, findings: &Findings) -> Result<Node, Problem> {
         // The file cannot raise the limits under which it is read.
         let mut flags = Node::empty_map("the flags");
         self.apply_settings(&mut flags);
@@ -65,7 +90,14 @@ impl Invocation {
             }
             None => Environment::default(),
         };
-        let Some(path) = &self.config else { return Ok(Node::empty_map("the flags")) };
+        let Some(path) = &self.config else {
+            let mut root = Node::empty_map("the flags");
+            // So that a test of a bare module sees its failures, and goes on after them.
+            for (key, value) in [("dead_letter.topic", "dead-letters"), ("output.stdout.format", "records")] {
+                self.rehearsal.iter().for_each(|_| set(&mut root, key, text(value, "the test")));
+            }
+            return Ok(root);
+        };
         let mut root = yaml::parse(&text_file::read(path, "the config", &limits)?, &path.to_string_lossy(), &limits)?;
         if matches!(&root.value, Value::Map(entries) if entries.is_empty()) {
             return Err(Problem::invalid(format!("the config `{}` is empty", path.display()))
@@ -79,7 +111,13 @@ impl Invocation {
         }
         // What a flag replaces may name a variable that is not set.
         self.replaced_keys(&root).iter().for_each(|key| root.remove(&key.split('.').collect::<Vec<_>>()));
-        environment.expand(&mut root)?;
+        match &self.rehearsal {
+            Some(rehearsal) => {
+                disconnect(&mut root);
+                environment.with_variables(&rehearsal.variables).expand(&mut root, &[], findings);
+            }
+            None => environment.expand(&mut root, &[], findings),
+        }
         Ok(root)
     }
 
@@ -88,7 +126,7 @@ impl Invocation {
         if !self.from.is_empty() {
             keys.extend(["input.stdin", "input.kafka.topics", "input.kafka.topic_pattern", "input.kafka.partitions"]);
         }
-        if !self.modules.is_empty() {
+        if !self.modules.is_empty() || self.rehearsal.as_ref().is_some_and(|rehearsal| rehearsal.modules.is_some()) {
             keys.push("modules");
         }
         if self.brokers.is_some() {
@@ -140,6 +178,19 @@ impl ModuleFlag {
             module.set(&path, yaml::scalar(value, "--set"));
         }
         module
+    }
+}
+
+/// Takes out what only a real run needs, so that a test needs none of its variables.
+fn disconnect(root: &mut Node) {
+    root.remove(&["admin"]);
+    for side in ["input", "output"] {
+        root.remove(&[side, "kafka", "properties"]);
+        for path in [[side, "kafka", "brokers"], [side, "kafka", "group"]] {
+            if let Some(place) = root.get(&path).map(|node| node.place.clone()) {
+                root.set(&path, text(side, &place));
+            }
+        }
     }
 }
 

@@ -66,14 +66,22 @@ pub enum Selection {
 }
 
 impl Selection {
+    /// The topics that it names, which a pattern does not.
+    pub fn topics(&self) -> Vec<Topic> {
+        match self {
+            Self::Topics(topics) => topics.clone(),
+            Self::Pattern(_) => Vec::new(),
+            Self::Partitions(specs) => {
+                specs.iter().map(|spec| spec.topic.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+            }
+        }
+    }
+
     /// The topics, or the pattern.
     pub fn names(&self) -> Vec<String> {
         match self {
-            Self::Topics(topics) => topics.iter().map(Topic::to_string).collect(),
             Self::Pattern(pattern) => vec![pattern.to_string()],
-            Self::Partitions(specs) => {
-                specs.iter().map(|spec| spec.topic.to_string()).collect::<BTreeSet<_>>().into_iter().collect()
-            }
+            named => named.topics().into_iter().map(String::from).collect(),
         }
     }
 
@@ -126,6 +134,8 @@ pub enum Output {
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Routing {
     pub topic: Option<Topic>,
+    /// A copy without a topic fails.
+    pub needs_topic: bool,
     pub partitioner: Partitioner,
     pub headers: HeaderFilter,
     pub allowed_topics: Option<Patterns>,
@@ -138,6 +148,9 @@ pub struct Routing {
 impl Routing {
     /// Refuses a destination that is not allowed, or that would feed the router its own output.
     pub fn check(&self, topic: &Topic) -> Result<(), Problem> {
+        if ["__consumer_offsets", "__transaction_state", "__share_group_state"].contains(&topic.as_str()) {
+            return Err(Problem::invalid(format!("the topic `{topic}` is Kafka's own")).help("write to another"));
+        }
         if self.allowed_topics.as_ref().is_some_and(|allowed| !allowed.matches(topic.as_str())) {
             return Err(Problem::invalid(format!("the topic `{topic}` is not allowed as a destination"))
                 .help("add it to `output.kafka.allowed_topics`"));
@@ -177,6 +190,21 @@ pub struct ModuleSpec {
     pub config: String,
     pub on_error: Option<OnError>,
     pub limits: ModuleLimits,
+    pub provenance: Provenance,
+}
+
+/// Where a module is listed. Moving it to another line does not make it another module.
+#[derive(Clone, Debug)]
+pub struct Provenance {
+    pub place: Option<String>,
+    /// None of its `config` had to be set aside.
+    pub is_whole: bool,
+}
+
+impl PartialEq for Provenance {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl ModuleSpec {
@@ -190,7 +218,14 @@ impl ModuleSpec {
 
     pub fn embedded(name: &str, bytes: &'static [u8], config: &str) -> Self {
         let source = ModuleSource::Embedded(bytes);
-        Self { name: name.into(), source, config: config.to_owned(), on_error: None, limits: ModuleLimits::default() }
+        Self {
+            name: name.into(),
+            source,
+            config: config.to_owned(),
+            on_error: None,
+            limits: ModuleLimits::default(),
+            provenance: Provenance { place: None, is_whole: true },
+        }
     }
 }
 
@@ -202,15 +237,26 @@ impl Job {
         }
     }
 
-    /// Checks the topics that the config itself names.
-    pub fn check_destinations(&self) -> Result<(), Problem> {
-        self.routing.topic.iter().try_for_each(|topic| self.routing.check(topic))?;
-        let Some(dead_letter) = &self.dead_letter else { return Ok(()) };
-        let sources = match dead_letter.cluster {
-            Cluster::Input => self.kafka_input().map(|input| &input.selection),
-            Cluster::Output => self.routing.sources.as_ref(),
-        };
-        sources.map_or(Ok(()), |sources| self.routing.check_loop(sources, &dead_letter.topic))
+    /// What is wrong with the topics that the config itself names, each with its key.
+    pub fn refused_destinations(&self) -> Vec<(&'static str, Problem)> {
+        let output = self.routing.topic.as_ref().and_then(|topic| self.routing.check(topic).err());
+        let dead_letter = self.dead_letter.as_ref().and_then(|dead_letter| {
+            let sources = match dead_letter.cluster {
+                Cluster::Input => self.kafka_input().map(|input| &input.selection),
+                Cluster::Output => self.routing.sources.as_ref(),
+            };
+            self.routing.check_loop(sources?, &dead_letter.topic).err()
+        });
+        [("output.kafka.topic", output), ("dead_letter.topic", dead_letter)]
+            .into_iter()
+            .filter_map(|(key, problem)| Some((key, problem?)))
+            .collect()
+    }
+
+    /// The connections of its two ends.
+    pub fn connections(&self) -> [Option<&Connection>; 2] {
+        let output = if let Output::Kafka { connection, .. } = &self.output { Some(connection) } else { None };
+        [self.kafka_input().map(|input| &input.connection), output]
     }
 
     /// The sections that differ, other than `modules`. Only a restart applies them.

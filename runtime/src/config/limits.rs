@@ -3,13 +3,14 @@
 use std::num::{NonZeroU8, NonZeroU32};
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::quantity::{Period, Size};
 
 const MIB: usize = 1 << 20;
 
-#[derive(Clone, Debug, PartialEq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Limits {
     pub in_flight: Size,
@@ -48,7 +49,7 @@ impl Default for Limits {
 }
 
 /// What one module sets for itself.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 pub struct ModuleLimits {
     time: Option<Period>,
     memory: Option<Size>,

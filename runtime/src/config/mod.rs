@@ -1,17 +1,22 @@
 //! Turns a config file, the environment and the flags into one checked `Job`.
 
+mod cases;
 mod deserialize;
+mod ends;
 mod environment;
 mod file;
+mod findings;
 mod invocation;
 mod job;
 mod limits;
 mod node;
 mod quantity;
 mod resolve;
+mod schema;
 mod text_file;
 mod yaml;
 
+pub use cases::{Case, Content, Expectation, Sketch, read_cases};
 pub use file::{Cluster, Compression, Format, OutOfRange, UnknownTopic};
 pub use invocation::{Invocation, ModuleFlag};
 pub use job::{
@@ -19,3 +24,4 @@ pub use job::{
 };
 pub use limits::Limits;
 pub use quantity::{Start, Time};
+pub use schema::json_schema;

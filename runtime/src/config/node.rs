@@ -17,6 +17,8 @@ pub enum Value {
     Text(String),
     List(Vec<Node>),
     Map(Vec<Entry>),
+    /// It has been reported as wrong, and now counts as absent.
+    Spoilt,
 }
 
 #[derive(Clone, Debug)]
@@ -63,6 +65,25 @@ impl Node {
         }
     }
 
+    pub fn get_mut(&mut self, path: &[String]) -> Option<&mut Self> {
+        let Some((first, rest)) = path.split_first() else { return Some(self) };
+        match &mut self.value {
+            Value::Map(entries) => entries.iter_mut().find(|entry| entry.key == *first)?.node.get_mut(rest),
+            Value::List(items) => items.get_mut(first.parse::<usize>().ok()?)?.get_mut(rest),
+            _ => None,
+        }
+    }
+
+    pub fn is_spoilt(&self) -> bool {
+        matches!(self.value, Value::Spoilt)
+    }
+
+    /// The items of a list, with their indexes.
+    pub fn items(&self) -> impl Iterator<Item = (usize, &Self)> {
+        let items = if let Value::List(items) = &self.value { &items[..] } else { &[] };
+        items.iter().enumerate().filter(|(_, item)| !item.is_spoilt())
+    }
+
     /// Where the deepest part of `path` that exists was written.
     pub fn place_of(&self, path: &[&str]) -> Option<String> {
         (1..=path.len()).rev().find_map(|length| self.get(&path[..length])).map(|node| node.place.clone())
@@ -100,6 +121,7 @@ impl Node {
         let is_number = |text: &str| text.parse::<serde_json::Number>().is_ok();
         // Writing to a `String` cannot fail.
         let _ = match (&self.value, self.as_bool()) {
+            (Value::Spoilt, _) => write!(json, "null"),
             _ if self.is_null() => write!(json, "null"),
             (Value::Plain(_), Some(boolean)) => write!(json, "{boolean}"),
             (Value::Plain(text), _) if is_number(text) => write!(json, "{text}"),

@@ -1,13 +1,14 @@
 //! Turns a source record into its dead letter.
 
 use bytes::Bytes;
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Batch, Changes, Edit, Failure};
 
 const PREFIX: &str = "router.";
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum OmitValue {
     #[default]

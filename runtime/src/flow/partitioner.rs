@@ -3,11 +3,12 @@
 //! librdkafka's partitioners are not used: they run after the router must know
 //! the answer, and treat an empty key as null.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Origin, Placement, View};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Partitioner {
     #[default]

@@ -3,13 +3,15 @@
 use std::fmt;
 
 use regex::{Regex, RegexSet};
+use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Changes, Edit, View};
 
 /// Matches a name if any of its patterns does.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(try_from = "Vec<String>")]
+#[schemars(with = "Vec<String>")]
 pub struct Patterns {
     written: Vec<String>,
     anchored: RegexSet,
@@ -52,7 +54,7 @@ impl PartialEq for Patterns {
 }
 
 /// Which headers an outgoing copy keeps.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct HeaderFilter {
     include: Option<Patterns>,

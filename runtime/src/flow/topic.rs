@@ -5,12 +5,14 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 const MAX_LENGTH: usize = 249;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema)]
 #[serde(try_from = "String", into = "String")]
+#[schemars(with = "String")]
 pub struct Topic(Arc<str>);
 
 #[derive(Debug, thiserror::Error)]
@@ -20,6 +22,11 @@ pub struct InvalidTopic(String);
 impl Topic {
     pub fn stdin() -> Self {
         Self("stdin".into())
+    }
+
+    /// For a test's record that names none.
+    pub fn test() -> Self {
+        Self("test".into())
     }
 
     pub fn as_str(&self) -> &str {

@@ -6,18 +6,20 @@ use anyhow::{Result, bail};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::clerk::Commit;
-use super::native::{Message, Queue};
-use super::offsets::Key;
-use crate::flow::{Batch, Claim, Input, Origin};
+use super::native::{Message, Queue, TopicId};
+use super::offsets::{Key, TopicIds};
+use crate::flow::{Batch, Claim, Input, Origin, Topic};
 use crate::problem::Problem;
 
 pub struct Held {
     pub key: Key,
+    pub topic_id: Option<TopicId>,
     pub partition_count: Option<u32>,
     pub end: Option<i64>,
     /// False once it is revoked or has reached its end.
     pub is_reading: bool,
     pub is_paused: bool,
+    pub is_disowned: bool,
     /// The offset after the last record that was read.
     pub next: Option<i64>,
     pub settled: Option<i64>,
@@ -70,9 +72,18 @@ impl Assignment {
 
     pub fn uncommitted(&self) -> Commit {
         let held = self.claims.values().map(|claim| (*claim, &self.held[claim]));
-        held.filter(|(_, held)| held.settled != held.committed)
+        held.filter(|(_, held)| held.is_behind())
             .filter_map(|(claim, held)| Some((claim, held.key.clone(), held.settled?)))
             .collect()
+    }
+
+    pub fn topic_ids(&self, commit: &Commit) -> TopicIds {
+        commit.iter().filter_map(|(claim, (topic, _), _)| Some((topic.clone(), self.get(*claim)?.topic_id?))).collect()
+    }
+
+    /// Nothing more of this topic will be committed.
+    pub fn disown(&mut self, topic: &Topic) {
+        self.held.values_mut().filter(|held| held.key.0 == *topic).for_each(|held| held.is_disowned = true);
     }
 
     /// Turns messages of one partition into inputs.
@@ -84,7 +95,8 @@ impl Assignment {
             let is_record_or_end = matches!(first.error(), None | Some(Code::PartitionEOF));
             if is_record_or_end && held.next.is_some_and(|next| first.offset() < next) {
                 // `out_of_range: skip` went back. A ledger only moves forward, so this starts a new one.
-                let restarted = self.remove(claim).map(|held| Held { next: None, settled: None, ..held });
+                let restarted =
+                    self.remove(claim).map(|held| Held { topic_id: None, next: None, settled: None, ..held });
                 claim = restarted.map_or(claim, |held| self.insert(held));
                 continue;
             }
@@ -116,6 +128,10 @@ impl Assignment {
 }
 
 impl Held {
+    pub fn is_behind(&self) -> bool {
+        !self.is_disowned && self.settled.is_some() && self.settled != self.committed
+    }
+
     /// Takes records from the front of `messages` until a batch is full or something else comes.
     fn take_batch(&mut self, claim: Claim, messages: &[Message<'_>], inputs: &mut Vec<Input>) -> Result<usize> {
         const HEADERS_GUESS: usize = 96;

@@ -13,19 +13,26 @@ use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::KafkaResult;
 
 use super::client::Consumer;
-use super::offsets::{self, Key, Offsets};
-use crate::flow::Claim;
+use super::offsets::{self, Key, Offsets, TopicIds};
+use crate::flow::{Claim, Topic};
 
 pub type Commit = Vec<(Claim, Key, i64)>;
 
 pub enum Errand {
-    Commit(Commit),
+    /// `ids` are those of the topics as they were read. Without `stores`, they are only checked.
+    Commit {
+        commit: Commit,
+        ids: TopicIds,
+        stores: bool,
+    },
     FetchStored(Vec<Key>),
 }
 
 pub enum Done {
     Commit(Commit, KafkaResult<()>),
-    FetchStored(KafkaResult<Offsets>),
+    /// Nothing was committed, because this topic is no longer the one that was read.
+    Replaced(Topic),
+    FetchStored(KafkaResult<Offsets>, TopicIds),
 }
 
 pub struct Clerk {
@@ -75,14 +82,19 @@ fn run(consumer: &Consumer, errand: Errand) -> Done {
     // So that the retry which follows a failure does not spin.
     let pause = |_: &_| thread::sleep(Duration::from_millis(50));
     match errand {
-        Errand::Commit(commit) => {
+        Errand::Commit { commit, ids, stores } => {
+            // librdkafka reads on in a new topic at the old one's offset. That must never be committed.
+            let current = offsets::topic_ids(consumer, ids.keys());
+            if let Some((topic, _)) = current.into_iter().find(|(topic, id)| ids.get(topic) != Some(id)) {
+                return Done::Replaced(topic);
+            }
             let list = offsets::list(commit.iter().map(|(_, key, offset)| (key, Offset::Offset(*offset))));
-            let result = list.and_then(|list| {
-                consumer.commit(&list, CommitMode::Sync)?;
-                Ok(())
-            });
+            let result = if stores { list.and_then(|list| consumer.commit(&list, CommitMode::Sync)) } else { Ok(()) };
             Done::Commit(commit, result.inspect_err(pause))
         }
-        Errand::FetchStored(keys) => Done::FetchStored(offsets::stored(consumer, &keys).inspect_err(pause)),
+        Errand::FetchStored(keys) => {
+            let ids = offsets::topic_ids(consumer, keys.iter().map(|(topic, _)| topic));
+            Done::FetchStored(offsets::stored(consumer, &keys).inspect_err(pause), ids)
+        }
     }
 }

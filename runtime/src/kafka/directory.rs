@@ -2,7 +2,7 @@
 //!
 //! All workers share it, so that a topic which one of them wrote to is an outage for all when it goes.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Waker;
@@ -42,7 +42,7 @@ pub struct Entry {
 pub(super) struct State {
     pub entries: HashMap<Topic, Entry>,
     /// With the partition count to create the topic with, if it is missing; -1 is the broker's default.
-    pub questions: BTreeMap<Topic, Option<i32>>,
+    pub questions: VecDeque<(Topic, Option<i32>)>,
     pub outage: Option<String>,
     expected: HashSet<Topic>,
     wakers: Vec<Waker>,
@@ -112,8 +112,10 @@ impl Directory {
     /// Has the topic checked soon, and made with `create` partitions if it is missing.
     pub fn ask(&self, topic: &Topic, create: Option<i32>) {
         let mut state = self.state.lock();
-        let question = state.questions.entry(topic.clone()).or_default();
-        *question = question.or(create);
+        match state.questions.iter_mut().find(|(asked, _)| asked == topic) {
+            Some((_, earlier)) => *earlier = earlier.or(create),
+            None => state.questions.push_back((topic.clone(), create)),
+        }
         self.changed.notify_all();
     }
 

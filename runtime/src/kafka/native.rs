@@ -3,13 +3,16 @@
 //! Every handle here keeps its client alive, because librdkafka must be destroyed last.
 #![allow(unsafe_code)]
 
+use std::collections::BTreeMap;
 use std::ffi::{CStr, CString, c_void};
 use std::ptr::{self, NonNull};
 use std::slice;
 use std::sync::Arc;
 use std::task::Waker;
+use std::time::Duration;
 
 use rdkafka::TopicPartitionList;
+use rdkafka::client::Client;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::Producer as _;
@@ -17,7 +20,7 @@ use rdkafka_sys as sys;
 use sys::rd_kafka_resp_err_t::{RD_KAFKA_RESP_ERR__NOENT, RD_KAFKA_RESP_ERR_NO_ERROR};
 use sys::rd_kafka_vtype_t as Kind;
 
-use super::client::{Consumer, Producer};
+use super::client::{Consumer, Inbox, Producer};
 use crate::flow::{Header, Topic, View};
 
 fn c_name(topic: &Topic) -> CString {
@@ -284,4 +287,62 @@ pub fn resume(producer: &Producer, partitions: &mut TopicPartitionList) {
         sys::rd_kafka_resume_partitions(producer.client().native_ptr(), partitions.ptr());
         sys::rd_kafka_flush(producer.client().native_ptr(), 0);
     }
+}
+
+/// It tells a topic from an earlier one of the same name.
+pub type TopicId = (i64, i64);
+
+/// Each part is `None` where the cluster does not say.
+pub struct Description {
+    pub id: Option<TopicId>,
+    pub may_write: Option<bool>,
+}
+
+/// Leaves out the topics about which no answer comes in time.
+pub fn describe(client: &Client<Inbox>, topics: &[&Topic], timeout: Duration) -> BTreeMap<Topic, Description> {
+    use sys::rd_kafka_AclOperation_t::{RD_KAFKA_ACL_OPERATION_ALL as ALL, RD_KAFKA_ACL_OPERATION_WRITE as WRITE};
+    let names: Vec<_> = topics.iter().map(|topic| c_name(topic)).collect();
+    let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+    let mut described = BTreeMap::new();
+    // SAFETY: the client is alive, the names are copied, and all that is read belongs to the event. A
+    // request always ends in one event, at the latest when it times out. Each handle is freed once.
+    unsafe {
+        let client = client.native_ptr();
+        let collection = sys::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
+        let options =
+            sys::rd_kafka_AdminOptions_new(client, sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+        sys::rd_kafka_AdminOptions_set_request_timeout(options, timeout.as_millis() as i32, [0; 128].as_mut_ptr(), 128);
+        sys::rd_kafka_error_destroy(sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1));
+        let queue = sys::rd_kafka_queue_new(client);
+        sys::rd_kafka_DescribeTopics(client, collection, options, queue);
+        let event = sys::rd_kafka_queue_poll(queue, -1);
+        if !event.is_null() && sys::rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR_NO_ERROR {
+            let mut count = 0;
+            let all = sys::rd_kafka_DescribeTopics_result_topics(
+                sys::rd_kafka_event_DescribeTopics_result(event),
+                &raw mut count,
+            );
+            for one in (0..count)
+                .map(|index| *all.add(index))
+                .filter(|&one| sys::rd_kafka_TopicDescription_error(one).is_null())
+            {
+                let name = CStr::from_ptr(sys::rd_kafka_TopicDescription_name(one)).to_string_lossy();
+                let id = sys::rd_kafka_TopicDescription_topic_id(one);
+                let id = (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
+                let mut allowed = 0;
+                let operations = sys::rd_kafka_TopicDescription_authorized_operations(one, &raw mut allowed);
+                // As integers, because a newer broker may name an operation that the enum lacks.
+                let may_write = (0..allowed)
+                    .any(|index| [WRITE as u32, ALL as u32].contains(&*operations.cast::<u32>().add(index)));
+                let description =
+                    Description { id: (id != (0, 0)).then_some(id), may_write: (allowed > 0).then_some(may_write) };
+                described.extend(name.parse().ok().map(|topic| (topic, description)));
+            }
+        }
+        sys::rd_kafka_event_destroy(event);
+        sys::rd_kafka_queue_destroy(queue);
+        sys::rd_kafka_AdminOptions_destroy(options);
+        sys::rd_kafka_TopicCollection_destroy(collection);
+    }
+    described
 }

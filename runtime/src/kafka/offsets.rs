@@ -1,6 +1,6 @@
 //! Blocking questions about the partitions of the input.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rdkafka::consumer::Consumer as _;
@@ -8,6 +8,7 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 
 use super::client::{self, Consumer, PATIENCE};
+use super::native::{self, TopicId};
 use crate::config::Selection;
 use crate::flow::Topic;
 use crate::problem::Problem;
@@ -53,6 +54,18 @@ pub fn stored(consumer: &Consumer, keys: &[Key]) -> KafkaResult<Offsets> {
     }
     // The first use of groups on a cluster creates their topic, which takes a while.
     offsets(&consumer.committed_offsets(list(keys.iter().map(|key| (key, Offset::Invalid)))?, PATIENCE * 2)?)
+}
+
+pub type TopicIds = BTreeMap<Topic, TopicId>;
+
+/// It leaves out the topics whose id the cluster does not give.
+pub fn topic_ids<'a>(consumer: &Consumer, topics: impl IntoIterator<Item = &'a Topic>) -> TopicIds {
+    let topics: Vec<_> = topics.into_iter().collect::<BTreeSet<_>>().into_iter().collect();
+    if topics.is_empty() {
+        return TopicIds::new();
+    }
+    let described = native::describe(consumer.client(), &topics, Duration::from_secs(2));
+    described.into_iter().filter_map(|(topic, description)| Some((topic, description.id?))).collect()
 }
 
 pub fn explain(consumer: &Consumer, error: &KafkaError) -> String {

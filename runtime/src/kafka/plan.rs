@@ -13,9 +13,10 @@ use parking_lot::Mutex;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use tracing::warn;
 
 use super::client::{self, Consumer, Inbox};
-use super::offsets::{self, Key, Offsets};
+use super::offsets::{self, Key, Offsets, TopicIds};
 use super::properties;
 use crate::config::{End, KafkaInput, OutOfRange, Selection, Start, Time};
 use crate::flow::Topic;
@@ -40,7 +41,10 @@ pub(super) struct Partition {
 #[derive(Default)]
 struct State {
     partitions: BTreeMap<Key, Partition>,
+    /// It outlasts a partition, so that one which comes back goes to the same worker.
+    numbers: BTreeMap<Key, usize>,
     counts: BTreeMap<Topic, u32>,
+    ids: TopicIds,
     knows_ends: bool,
     trouble: Option<String>,
 }
@@ -66,6 +70,10 @@ impl Plan {
             Arc::new(Self { input: input.clone(), cluster_id, state: Mutex::default(), revision: AtomicU64::new(0) });
         plan.add_partitions(&scout, counts, input.start)?;
         plan.find_ends(&scout)?;
+        if matches!(input.start, Start::At(_)) && plan.partitions().values().any(|partition| partition.stored.is_some())
+        {
+            warn!("the group has stored offsets, which win over the start time; to replay, leave the group out");
+        }
 
         let weak = Arc::downgrade(&plan);
         thread::Builder::new()
@@ -110,6 +118,10 @@ impl Plan {
         state.knows_ends.then(|| state.partitions.get(key).and_then(|partition| partition.end).unwrap_or(0))
     }
 
+    pub(super) fn topic_ids(&self) -> TopicIds {
+        self.state.lock().ids.clone()
+    }
+
     pub(super) fn knows_ends(&self) -> bool {
         self.state.lock().knows_ends
     }
@@ -137,7 +149,7 @@ impl Plan {
 
     fn add_partitions(&self, scout: &Consumer, counts: BTreeMap<Topic, u32>, start: Start) -> Result<(), Problem> {
         let wanted = self.wanted(&counts)?;
-        let known: BTreeSet<Key> = self.state.lock().partitions.keys().cloned().collect();
+        let known = self.forget_replaced(&counts, offsets::topic_ids(scout, counts.keys()));
         let new: Vec<Key> = wanted.keys().filter(|key| !known.contains(key)).cloned().collect();
         let ask = |when| offsets::at(scout, &new, when).map_err(|error| self.unanswered(scout, &error));
         // In this order, so that a group which is moving cannot seem to be out of range.
@@ -158,7 +170,8 @@ impl Plan {
                 }
                 first = low;
             }
-            let number = state.partitions.len();
+            let next = state.numbers.len();
+            let number = *state.numbers.entry(key.clone()).or_insert(next);
             state.partitions.insert(key, Partition { start, stored, number, high, end: None, first, settled: first });
         }
         if state.counts != counts {
@@ -166,6 +179,21 @@ impl Plan {
             self.revision.fetch_add(1, Ordering::Release);
         }
         Ok(())
+    }
+
+    /// Where a deleted topic started says nothing about a new one of its name. Returns the partitions that remain.
+    fn forget_replaced(&self, counts: &BTreeMap<Topic, u32>, new_ids: TopicIds) -> BTreeSet<Key> {
+        let State { partitions, ids, .. } = &mut *self.state.lock();
+        let is_replaced = |topic| matches!((ids.get(topic), new_ids.get(topic)), (Some(old), Some(new)) if old != new);
+        let gone: BTreeSet<_> = partitions
+            .keys()
+            .map(|(topic, _)| topic)
+            .filter(|topic| !counts.contains_key(*topic) || is_replaced(*topic))
+            .cloned()
+            .collect();
+        partitions.retain(|(topic, _), _| !gone.contains(topic));
+        ids.extend(new_ids);
+        partitions.keys().cloned().collect()
     }
 
     /// Each partition to read, with the offset that the config gives it.

@@ -7,6 +7,7 @@ use rdkafka::ClientConfig;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::KafkaError;
 
+use super::client::{self, Inbox, Producer};
 use crate::config::{Compression, Connection, KafkaInput, OutOfRange, Property};
 use crate::flow::RoundLimits;
 use crate::problem::{Problem, nearest};
@@ -74,11 +75,16 @@ fn canonical(name: &str) -> &str {
 }
 
 /// Needs no broker. No error shows a value that could be a secret.
-pub fn check_properties(connection: &Connection) -> Result<(), Problem> {
-    connection
-        .properties
-        .iter()
-        .try_for_each(|property| check(property).map_err(|problem| problem.at(property.place.clone())))
+pub fn refused_properties(connection: &Connection) -> impl Iterator<Item = Problem> {
+    connection.properties.iter().filter_map(|property| Some(check(property).err()?.at(property.place.clone())))
+}
+
+/// Some properties are wrong only together, which only making a client shows. This one connects to nothing.
+pub fn refused_by_producer(connection: &Connection) -> Option<Problem> {
+    let last = connection.properties.last().filter(|_| refused_properties(connection).next().is_none())?;
+    let mut config = for_producer(connection, Compression::default());
+    let made = client::create::<Producer>(config.remove("bootstrap.servers"), Inbox::quiet());
+    made.err().map(|problem| problem.at(last.place.clone()))
 }
 
 fn check(Property { name, value, .. }: &Property) -> Result<(), Problem> {
@@ -148,7 +154,8 @@ pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
     const MESSAGE_OVERHEAD: usize = 512;
     let kilobytes = (prefetch / 1024).clamp(1, 2_097_151).to_string();
     let messages = (prefetch / MESSAGE_OVERHEAD).clamp(1, 10_000_000).to_string();
-    let fetch = (prefetch / 8).clamp(1 << 20, 50 << 20).to_string();
+    // It counts compressed bytes, and librdkafka expands a whole answer at once.
+    let fetch = (prefetch / 16).clamp(64 << 10, 50 << 20).to_string();
     let mut defaults = vec![
         // Assigning needs a group's name, even if it is never joined.
         ("group.id", input.group.as_deref().unwrap_or("wasm-router.unused")),

@@ -187,13 +187,34 @@ impl KafkaSink {
 
     /// librdkafka holds a deleted topic's round without a word, so the directory is asked.
     fn why_stalled(&self, topic: &Topic) -> String {
-        let entry = self.directory.entry(topic);
-        if entry.as_ref().is_none_or(|entry| entry.checked.elapsed() > STALL) {
-            self.directory.ask(topic, None);
-        }
-        let absence = entry.and_then(|entry| entry.absence).map(|problem| problem.message);
+        let absence = self.directory.entry(topic).and_then(|entry| entry.absence).map(|problem| problem.message);
         let error = || self.producer.context().last_error().map(|(_, why)| why);
         absence.or_else(error).unwrap_or_else(|| "the broker does not acknowledge them".to_owned())
+    }
+
+    /// Copies that were placed before a topic was made again, smaller, would wait for ever.
+    fn check_stalled_partitions(&self, now: Instant) -> Result<()> {
+        let is_stalled =
+            |route: &&Route| route.postponed.is_some() || (route.lane.out() > 0 && now - route.round_left > STALL);
+        for Route { topic, partition, .. } in self.busy.iter().map(|&index| &self.routes[index]).filter(is_stalled) {
+            let entry = self.directory.entry(topic);
+            if entry.as_ref().is_none_or(|entry| entry.checked.elapsed() > STALL) {
+                self.directory.ask(topic, None);
+            }
+            if let Some(count) = entry
+                .and_then(|entry| entry.facts)
+                .map(|facts| facts.partitions)
+                .filter(|&count| count <= *partition as u32)
+            {
+                bail!(
+                    Problem::failed(format!(
+                        "`{topic}` now has {count} partitions, and copies are waiting for its partition {partition}"
+                    ))
+                    .help("add partitions to it, or start the router again to place them anew")
+                );
+            }
+        }
+        Ok(())
     }
 
     fn finish_round(&mut self, index: usize, outcomes: &mut Vec<Outcome>) -> Result<()> {
@@ -276,6 +297,7 @@ impl Sink for KafkaSink {
     }
 
     fn flush(&mut self, now: Instant, hurry: bool) -> Result<Option<Instant>> {
+        self.check_stalled_partitions(now)?;
         let (mut rounds, next_due) = self.due_rounds(now, hurry);
         rounds.sort_by_key(|&(_, length)| length == 1);
         let (large, single) = rounds.split_at(rounds.partition_point(|&(_, length)| length > 1));

@@ -18,7 +18,7 @@ use super::assignment::{Assignment, Held, Notice};
 use super::clerk::{Clerk, Done, Errand};
 use super::client::{self, Consumer, Inbox, Rebalance};
 use super::native::{Message, Queue};
-use super::offsets::{self, Key, Offsets};
+use super::offsets::{self, Key, Offsets, TopicIds};
 use super::{Plan, properties};
 use crate::config::{End, Time};
 use crate::flow::{Claim, Event, Input, Position, ResumeAt, Source, Topic};
@@ -45,6 +45,7 @@ pub struct KafkaSource {
     /// `Some` until the group has first given this consumer its share.
     joining_since: Option<Instant>,
     is_stopped: bool,
+    read_size: usize,
     next_commit: Instant,
     group_trouble: Option<(Instant, String)>,
     read_trouble: Option<(Instant, String)>,
@@ -81,6 +82,7 @@ impl KafkaSource {
             pending: None,
             joining_since: None,
             is_stopped: false,
+            read_size: 1,
             next_commit: Instant::now(),
             group_trouble: None,
             read_trouble: None,
@@ -113,17 +115,21 @@ impl KafkaSource {
         let mut new = self.plan.partitions();
         new.retain(|key, it| it.number % self.worker.1 == self.worker.0 && self.assignment.claim(key).is_none());
         let stored = new.iter().filter_map(|(key, partition)| Some((key.clone(), partition.stored?))).collect();
-        let partitions = self.take_on(&new.into_keys().collect::<Vec<_>>(), &stored)?;
+        let partitions = self.take_on(&new.into_keys().collect::<Vec<_>>(), &stored, &self.plan.topic_ids())?;
         Ok(self.consumer.incremental_assign(&partitions)?)
     }
 
     /// Returns the list to assign, with where each partition begins.
-    fn take_on(&mut self, keys: &[Key], stored: &Offsets) -> Result<rdkafka::TopicPartitionList> {
-        let counts = self.plan.partition_counts();
+    fn take_on(&mut self, keys: &[Key], stored: &Offsets, ids: &TopicIds) -> Result<rdkafka::TopicPartitionList> {
+        let (counts, planned_ids) = (self.plan.partition_counts(), self.plan.topic_ids());
         let mut starts = Vec::new();
         for key in keys {
             let committed = stored.get(key).copied();
-            let start = committed.or(self.plan.partition(key).and_then(|partition| partition.start));
+            let topic_id = ids.get(&key.0).copied();
+            let is_as_planned =
+                topic_id.is_none() || planned_ids.get(&key.0).is_none_or(|&planned| Some(planned) == topic_id);
+            let start =
+                committed.or(self.plan.partition(key).filter(|_| is_as_planned).and_then(|partition| partition.start));
             starts.push((key, start.map_or(Offset::Beginning, Offset::Offset)));
             self.assignment.insert(Held {
                 _queue: self.records.gather(&self.consumer, &key.0, key.1).context("a partition has no queue")?,
@@ -132,6 +138,8 @@ impl KafkaSource {
                 end: self.plan.end_of(key),
                 is_reading: true,
                 is_paused: false,
+                is_disowned: false,
+                topic_id,
                 next: start,
                 // So `latest` is committed at once, and means the same after a restart.
                 settled: start,
@@ -165,12 +173,19 @@ impl KafkaSource {
                 }
                 let positions =
                     commit.into_iter().map(|(_, (topic, partition), offset)| Position { topic, partition, offset });
-                events.push(Event::Committed(positions.collect()));
+                events.extend(self.plan.input.group.is_some().then(|| Event::Committed(positions.collect())));
                 None
             }
-            Done::FetchStored(Ok(stored)) => {
+            Done::Replaced(topic) => {
+                self.assignment.disown(&topic);
+                bail!(
+                    Problem::failed(format!("the topic `{topic}` was deleted and made again while it was being read"))
+                        .help("start the router again with `start: earliest`; nothing of the new topic is committed")
+                );
+            }
+            Done::FetchStored(Ok(stored), ids) => {
                 if let Some(Pending::Assign(keys)) = self.pending.take() {
-                    Rebalance::Assign(self.take_on(&keys, &stored)?).answer(&self.consumer)?;
+                    Rebalance::Assign(self.take_on(&keys, &stored, &ids)?).answer(&self.consumer)?;
                     self.joining_since = None;
                     self.announce("assigned", &keys);
                 }
@@ -182,7 +197,7 @@ impl KafkaSource {
                 }
                 _ => format!("cannot commit offsets: {}", self.consumer.context().explain(&error)),
             }),
-            Done::FetchStored(Err(error)) => {
+            Done::FetchStored(Err(error), _) => {
                 Some(format!("cannot read the group's offsets: {}", self.consumer.context().explain(&error)))
             }
         };
@@ -266,7 +281,8 @@ impl Source for KafkaSource {
     }
 
     fn read(&mut self, inputs: &mut Vec<Input>) -> Result<()> {
-        const MOST: usize = 2048;
+        const MOST_RECORDS: usize = 2048;
+        const MOST_BYTES: usize = 2 << 20;
         let awaits_ends =
             matches!(self.plan.input.end, Some(End::At(end)) if end <= Time::now() && !self.plan.knows_ends());
         if self.is_stopped || awaits_ends {
@@ -276,7 +292,10 @@ impl Source for KafkaSource {
         let mut notices = Vec::new();
         // Until something is read or nothing is left, because only an empty queue wakes the worker when it fills.
         while inputs.is_empty() && notices.is_empty() && self.records.len() > 0 {
-            let messages = self.records.take(MOST.min(self.records.len()));
+            let messages = self.records.take(self.read_size.min(self.records.len()));
+            // What is read is copied before it counts against the budget, so large records come a few at a time.
+            let bytes: usize = messages.iter().map(|message| message.value().map_or(0, <[u8]>::len)).sum();
+            self.read_size = (MOST_BYTES * messages.len().max(1) / bytes.max(1)).clamp(1, MOST_RECORDS);
             for run in messages.chunk_by(Message::is_in_partition_of) {
                 self.assignment.read(run, inputs, &mut notices)?;
             }
@@ -316,14 +335,14 @@ impl Source for KafkaSource {
         let commit = self.assignment.uncommitted();
         if commit.is_empty() {
             self.group_trouble = None;
-        } else if self.plan.input.group.is_some() {
-            self.clerk.give(Errand::Commit(commit));
+        } else {
+            let (ids, stores) = (self.assignment.topic_ids(&commit), self.plan.input.group.is_some());
+            self.clerk.give(Errand::Commit { commit, ids, stores });
         }
     }
 
     fn is_committed(&self, claim: Claim) -> bool {
-        let is_behind = |held: &Held| held.settled.is_some() && held.settled != held.committed;
-        self.plan.input.group.is_none() || !self.assignment.get(claim).is_some_and(is_behind)
+        self.plan.input.group.is_none() || !self.assignment.get(claim).is_some_and(Held::is_behind)
     }
 
     fn is_all_committed(&self) -> bool {

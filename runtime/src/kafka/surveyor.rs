@@ -12,7 +12,7 @@ use tracing::{debug, info};
 
 use super::client::{self, Inbox};
 use super::directory::{Directory, Facts};
-use super::properties;
+use super::{native, properties};
 use crate::flow::Topic;
 use crate::problem::Problem;
 
@@ -46,7 +46,7 @@ impl Surveyor {
                     .collect();
                 recounted = Instant::now();
             }
-            if let Some((topic, create)) = state.questions.pop_first() {
+            if let Some((topic, create)) = state.questions.pop_front() {
                 drop(state);
                 surveyor.answer(&directory, &topic, create);
             } else if let Some(topic) = to_recount.pop() {
@@ -63,6 +63,17 @@ impl Surveyor {
         let mut count = partition_count(directory, topic);
         if let (Ok(Err(_)), Some(partitions)) = (&count, create) {
             count = self.create(directory, topic, partitions);
+        }
+        // The brokers would refuse each write for ever, which looks like an outage.
+        let is_read_only = || {
+            native::describe(directory.client.client(), &[topic], TIMEOUT)
+                .values()
+                .any(|it| it.may_write == Some(false))
+        };
+        if let (Ok(Ok(_)), Some(refusal)) = (&count, client::absence(topic, RDKafkaErrorCode::TopicAuthorizationFailed))
+            && is_read_only()
+        {
+            count = Ok(Err(refusal));
         }
         match count {
             Ok(count) => directory.publish(

@@ -34,6 +34,8 @@ pub(super) struct Step {
     pub on_error: OnError,
     pub pace: Pace,
     seconds: Counter<f64, AtomicU64>,
+    /// A hook that only observes is left out until then, after it ran out of time.
+    rests_until: Option<Instant>,
 }
 
 /// How far a group of acknowledgements has come through the modules.
@@ -82,6 +84,7 @@ impl Chain {
                 hook,
                 on_error: spec.on_error.unwrap_or(on_error),
                 pace: Pace::new(limits.time.0, instance.most_per_call(hook)),
+                rests_until: None,
                 seconds: self.metrics.hook_seconds(&spec.name, hook),
             }
         });
@@ -90,6 +93,10 @@ impl Chain {
 
     pub fn declared_topics(&self) -> impl Iterator<Item = &Topic> {
         self.instances.iter().flat_map(Instance::declared_topics)
+    }
+
+    pub fn hooks(&self) -> impl Iterator<Item = Hook> {
+        self.instances.iter().flat_map(Instance::hooks).copied()
     }
 
     pub(super) fn is_fresh(&self, step: usize) -> bool {
@@ -114,7 +121,7 @@ impl Chain {
         while let Some(step) = self.acknowledging.get_mut(at.step) {
             let rest = &all[at.delivered..];
             let (some, started) = (&rest[..rest.len().min(step.pace.size())], Instant::now());
-            if some.is_empty() {
+            if some.is_empty() || step.is_resting(started) {
                 *at = Delivery { step: at.step + 1, delivered: 0 };
                 continue;
             }
@@ -123,6 +130,7 @@ impl Chain {
             }
             let result = self.instances[step.instance].acknowledge(some);
             step.record(some.len(), started);
+            step.rest_after(&result, started);
             at.delivered += some.len();
             if let Err(fault) = result {
                 // A module that spins here would otherwise cost its time limit for every record.
@@ -137,8 +145,12 @@ impl Chain {
     pub(super) fn commit(&mut self, offsets: &[Position]) {
         for index in 0..self.committing.len() {
             let (step, started) = (&mut self.committing[index], Instant::now());
+            if step.is_resting(started) {
+                continue;
+            }
             let result = self.instances[step.instance].commit(offsets);
             step.record(0, started);
+            step.rest_after(&result, started);
             let module = Arc::clone(&step.module);
             result.unwrap_or_else(|fault| self.report(&module, Hook::OnCommit.name(), fault));
         }
@@ -166,6 +178,17 @@ impl Chain {
 }
 
 impl Step {
+    fn is_resting(&self, now: Instant) -> bool {
+        self.rests_until.is_some_and(|until| now < until)
+    }
+
+    /// So that an observer which always times out takes a tenth of the worker's time at most.
+    fn rest_after(&mut self, result: &Result<(), Fault>, started: Instant) {
+        if matches!(result, Err(Fault::Crash(failure)) if failure.cause == Cause::TimeLimit) {
+            self.rests_until = Some(started + started.elapsed() * 10);
+        }
+    }
+
     fn record(&mut self, count: usize, started: Instant) {
         let took = started.elapsed();
         self.seconds.inc_by(took.as_secs_f64());
@@ -197,5 +220,5 @@ fn start(module: &Arc<Module>, services: &Services) -> Result<Instance, StartErr
             )
         }
     };
-    Err(StartError::Refused(problem))
+    Err(StartError::Refused(problem.at(module.spec.provenance.place.clone())))
 }

@@ -60,14 +60,15 @@ impl Destinations {
         let Self { job, directory, known, indexes, last } = self;
         let routing = &job.routing;
         let choice = routing.partitioner.choose(origin, view);
-        let Some(directory) = directory else {
+        let topic = view.topic().or(routing.topic.as_ref());
+        if topic.is_none() && routing.needs_topic {
+            let error = "no module named a topic, and the output has none; give `--to` or `output.kafka.topic`";
+            return Err(failed(Cause::NoDestination, error, None));
+        }
+        let (Some(directory), Some(topic)) = (directory, topic) else {
             view.topic().into_iter().try_for_each(|topic| allowed(job, topic))?;
             let partition = if let Choice::Exactly(partition) = choice { Some(partition) } else { None };
             return Ok(Destination { falls_back: false, partition });
-        };
-        let Some(topic) = view.topic().or(routing.topic.as_ref()) else {
-            let error = "no module named a topic, and the output has none; give `--to` or `output.kafka.topic`";
-            return Err(failed(Cause::NoDestination, error, None));
         };
 
         let mut falls_back = false;

@@ -1,4 +1,4 @@
-//! The chains that one worker holds: the current one, its fallback, and those still owed acknowledgements.
+//! The chains that one worker holds: the current one, its fallbacks, and those still owed acknowledgements.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
@@ -28,7 +28,7 @@ pub struct Lineup {
     revision: u64,
     seats: BTreeMap<u64, Seat>,
     current: u64,
-    fallback: Option<u64>,
+    fallbacks: Vec<u64>,
 }
 
 impl Lineup {
@@ -39,7 +39,7 @@ impl Lineup {
             revision: 0,
             seats: BTreeMap::new(),
             current: 0,
-            fallback: None,
+            fallbacks: Vec::new(),
         };
         lineup.sync();
         lineup
@@ -50,13 +50,13 @@ impl Lineup {
         let revision = self.rollout.revision();
         if std::mem::replace(&mut self.revision, revision) != revision {
             let chains;
-            (self.current, self.fallback, chains) = self.rollout.collect(self.worker);
+            (self.current, self.fallbacks, chains) = self.rollout.collect(self.worker);
             let seat =
                 |(version, chain)| (version, Seat { chain, sender: Sender::new(version), owed: VecDeque::new() });
             self.seats.extend(chains.into_iter().map(seat));
         }
         if self.seats.len() > 1 {
-            let is_needed = |version| version == self.current || Some(version) == self.fallback;
+            let is_needed = |version| version == self.current || self.fallbacks.contains(&version);
             let done = self
                 .seats
                 .extract_if(.., |&version, seat| !is_needed(version) && seat.sender.is_idle() && seat.owed.is_empty());
@@ -64,10 +64,10 @@ impl Lineup {
         }
     }
 
-    /// The current chain, and its fallback if it is on probation. A chain stays open while its sender is held.
-    pub fn senders(&self) -> (Sender, Option<Sender>) {
+    /// The current chain, and its fallbacks if it is on probation. A chain stays open while its sender is held.
+    pub fn senders(&self) -> (Sender, Vec<Sender>) {
         let sender = |version| self.seats[&version].sender.clone();
-        (sender(self.current), self.fallback.map(sender))
+        (sender(self.current), self.fallbacks.iter().copied().map(sender).collect())
     }
 
     pub fn chain(&mut self, sender: &Sender) -> &mut Chain {

@@ -57,8 +57,9 @@ impl Outcome {
 #[derive(Clone)]
 pub struct Status {
     pub current: Arc<Version>,
-    /// `Some` during probation.
-    pub fallback: Option<Arc<Version>>,
+    /// During probation: the last version that passed its own, and then the one before this, if that is
+    /// another. Each comes with how much probation it had left.
+    pub fallbacks: Vec<(Arc<Version>, u64)>,
     pub probation_left: u64,
     /// The latest reload or rollback, with when it was and what there is to say about it.
     pub last_change: Option<(Outcome, Time, String)>,
@@ -68,7 +69,6 @@ pub struct Status {
 
 struct State {
     status: Status,
-    has_routed: bool,
     issued: u64,
     /// Chains that are ready, and that each worker has yet to pick up.
     mailboxes: Vec<Vec<(u64, Chain)>>,
@@ -86,8 +86,7 @@ impl Rollout {
     pub fn new(modules: Vec<Arc<Module>>, chains: Vec<Chain>, probation: u64, metrics: &Arc<Metrics>) -> Self {
         let current = Arc::new(Version { number: 1, modules });
         let state = State {
-            status: Status { current, fallback: None, probation_left: 0, last_change: None, rolled_back: None },
-            has_routed: false,
+            status: Status { current, fallbacks: Vec::new(), probation_left: 0, last_change: None, rolled_back: None },
             issued: 1,
             mailboxes: chains.into_iter().map(|chain| vec![(1, chain)]).collect(),
         };
@@ -109,12 +108,11 @@ impl Rollout {
         state.issued += 1;
         let version = Arc::new(Version { number: state.issued, modules });
         state.mailboxes.iter_mut().zip(chains).for_each(|(mailbox, chain)| mailbox.push((version.number, chain)));
-        // A version that has not met a record has proved nothing, so it is no better a fallback than its own.
-        let is_untried = !std::mem::take(&mut state.has_routed);
         let status = &mut state.status;
         let replaced = std::mem::replace(&mut status.current, Arc::clone(&version));
-        let fallback = status.fallback.take().filter(|_| is_untried).unwrap_or(replaced);
-        (status.fallback, status.probation_left) = ((self.probation > 0).then_some(fallback), self.probation);
+        let left = std::mem::replace(&mut status.probation_left, self.probation);
+        status.fallbacks.truncate(1);
+        status.fallbacks.extend((self.probation > 0).then_some((replaced, left)));
         status.rolled_back = None;
         self.note(status, Outcome::Applied, &version.describe());
         self.announce(status);
@@ -130,11 +128,15 @@ impl Rollout {
         self.revision.load(Ordering::Acquire)
     }
 
-    /// The versions to keep, current and fallback, and the worker's new chains.
-    pub(super) fn collect(&self, worker: usize) -> (u64, Option<u64>, Vec<(u64, Chain)>) {
+    /// The versions to keep, current and fallbacks, and the worker's new chains.
+    pub(super) fn collect(&self, worker: usize) -> (u64, Vec<u64>, Vec<(u64, Chain)>) {
         let mut state = self.state.lock();
         let chains = std::mem::take(&mut state.mailboxes[worker]);
-        (state.status.current.number, state.status.fallback.as_ref().map(|version| version.number), chains)
+        (
+            state.status.current.number,
+            state.status.fallbacks.iter().map(|(version, _)| version.number).collect(),
+            chains,
+        )
     }
 
     /// Whether probation has ended, or will have after `ahead` more records.
@@ -144,28 +146,28 @@ impl Rollout {
     }
 
     pub(super) fn count_routed(&self, version: u64, records: usize) {
-        let mut state = self.state.lock();
-        if state.status.current.number != version || state.status.fallback.is_none() {
+        let status = &mut self.state.lock().status;
+        if status.current.number != version || status.fallbacks.is_empty() {
             return;
         }
-        state.has_routed = true;
-        let status = &mut state.status;
         status.probation_left = status.probation_left.saturating_sub(records as u64);
         if status.probation_left == 0 {
-            status.fallback = None;
+            status.fallbacks.clear();
             info!("{} has passed its probation", status.current.describe());
             self.announce(status);
         }
     }
 
-    /// Does nothing if the version is no longer on probation.
-    pub(super) fn roll_back(&self, version: u64, place: &str, failure: &Failure) {
+    /// Does nothing if the version is no longer on probation. The fallback takes up its own where it left off.
+    pub(super) fn roll_back(&self, version: u64, to: u64, place: &str, failure: &Failure) {
         let status = &mut self.state.lock().status;
-        let Some(fallback) = status.fallback.take_if(|_| status.current.number == version) else { return };
+        let index =
+            status.fallbacks.iter().position(|(fallback, _)| fallback.number == to && status.current.number == version);
+        let Some((fallback, left)) = index.and_then(|index| status.fallbacks.drain(index..).next()) else { return };
         let failed = std::mem::replace(&mut status.current, fallback);
         let detail = format!("{} failed {place}: {failure}", failed.describe());
         error!("rolled back to {}, because {}", status.current.describe(), Text(&detail));
-        (status.probation_left, status.rolled_back) = (0, Some(failed.identity()));
+        (status.probation_left, status.rolled_back) = (left, Some(failed.identity()));
         self.note(status, Outcome::RolledBack, &detail);
         self.announce(status);
     }

@@ -17,7 +17,8 @@ pub struct Work {
     pub held: Rc<Held>,
     /// Of the chain that the results come from.
     pub sender: Sender,
-    fallback: Option<Sender>,
+    /// The nearest is last.
+    fallbacks: Vec<Sender>,
     passage: Passage,
     /// The first record that has not come out yet.
     next: u32,
@@ -28,7 +29,8 @@ pub struct Work {
 }
 
 struct Trial {
-    fallback: Sender,
+    /// An index into `fallbacks`.
+    fallback: usize,
     passage: Passage,
     suspects: Range<u32>,
     failure: Failure,
@@ -44,9 +46,18 @@ pub enum Step {
 
 impl Work {
     pub fn new(held: Rc<Held>, lineup: &Lineup) -> Self {
-        let (sender, fallback) = lineup.senders();
+        let (sender, fallbacks) = lineup.senders();
         let passage = Passage::new(0..held.batch.len());
-        Self { held, sender, fallback, passage, next: 0, trial: None, excused: BTreeSet::new(), ready: VecDeque::new() }
+        Self {
+            held,
+            sender,
+            fallbacks,
+            passage,
+            next: 0,
+            trial: None,
+            excused: BTreeSet::new(),
+            ready: VecDeque::new(),
+        }
     }
 
     pub fn advance(&mut self, lineup: &mut Lineup, job: &Job, until: Instant) -> Step {
@@ -56,7 +67,7 @@ impl Work {
                 return Step::Routed(routed);
             }
             let (passage, sender) = match &mut self.trial {
-                Some(trial) => (&mut trial.passage, &trial.fallback),
+                Some(trial) => (&mut trial.passage, &self.fallbacks[trial.fallback]),
                 None => (&mut self.passage, &self.sender),
             };
             match (passage.advance(lineup.chain(sender), &self.held.batch, job, until), &mut self.trial) {
@@ -66,7 +77,7 @@ impl Work {
                 (Progress::Suspect(..), Some(_)) => {}
                 (Progress::Done, Some(_)) => self.judge(lineup),
                 (Progress::Routed(routed), None) => {
-                    if self.fallback.is_some() {
+                    if !self.fallbacks.is_empty() {
                         lineup.rollout.count_routed(self.sender.version(), routed.records.len());
                     }
                     self.ready.push_back(routed);
@@ -78,28 +89,38 @@ impl Work {
     }
 
     fn suspect(&mut self, suspects: Range<u32>, failure: Failure, lineup: &Lineup) {
-        let Some(fallback) = self.fallback.clone() else { return };
+        let Some(nearest) = self.fallbacks.len().checked_sub(1) else { return };
         let is_excused = self.excused.range(suspects.clone()).next().is_some();
         // Suspects that reach past the end of probation come again one by one.
         if !is_excused && !lineup.rollout.has_passed(self.sender.version(), suspects.end - 1 - self.next) {
-            let passage = Passage::new(self.next..suspects.end);
-            self.trial = Some(Trial { fallback, passage, suspects, failure, results: Vec::new() });
+            self.begin_trial(nearest, suspects, failure);
         }
+    }
+
+    fn begin_trial(&mut self, fallback: usize, suspects: Range<u32>, failure: Failure) {
+        let passage = Passage::new(self.next..suspects.end);
+        self.trial = Some(Trial { fallback, passage, suspects, failure, results: Vec::new() });
     }
 
     fn judge(&mut self, lineup: &Lineup) {
         let Some(Trial { fallback, suspects, failure, results, .. }) = self.trial.take() else { return };
-        self.excused.extend(results.iter().flat_map(|routed| &routed.failures).map(|failed| failed.record));
-        if self.excused.range(suspects.clone()).next().is_some() {
-            return;
+        let failed: Vec<_> = results
+            .iter()
+            .flat_map(|routed| &routed.failures)
+            .filter(|failed| suspects.contains(&failed.record))
+            .collect();
+        // A fallback that is itself unproved may share the bug.
+        if fallback > 0 && failed.iter().any(|failed| !failed.failure.cause.is_deliberate()) {
+            return self.begin_trial(fallback - 1, suspects, failure);
         }
-        let place = format!(
-            "{} {}",
-            if suspects.len() > 1 { "in the batch that starts at" } else { "at" },
-            self.held.batch.describe(suspects.start)
-        );
-        lineup.rollout.roll_back(self.sender.version(), &place, &failure);
-        (self.sender, self.fallback) = (fallback, None);
+        if !failed.is_empty() {
+            return self.excused.extend(failed.iter().map(|failed| failed.record));
+        }
+        let at = if suspects.len() > 1 { "in the batch that starts at" } else { "at" };
+        let place = format!("{at} {}", self.held.batch.describe(suspects.start));
+        lineup.rollout.roll_back(self.sender.version(), self.fallbacks[fallback].version(), &place, &failure);
+        self.sender = self.fallbacks[fallback].clone();
+        self.fallbacks.truncate(fallback);
         self.ready = results.into();
         self.passage = Passage::new(suspects.end..self.held.batch.len());
     }

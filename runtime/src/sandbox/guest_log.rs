@@ -29,15 +29,17 @@ struct Lines {
     /// The unfinished line of each stream.
     partial: [Vec<u8>; 2],
     last_words: Vec<u8>,
+    transcript: Option<Arc<Mutex<Vec<String>>>>,
 }
 
 impl GuestLog {
-    pub fn new(module: &Arc<str>, lines_per_second: u32) -> Self {
+    pub fn new(module: &Arc<str>, lines_per_second: u32, transcript: Option<Arc<Mutex<Vec<String>>>>) -> Self {
         Self(Arc::new(Mutex::new(Lines {
             module: Arc::clone(module),
             throttle: Throttle::new(lines_per_second, Duration::from_secs(1)),
             partial: Default::default(),
             last_words: Vec::new(),
+            transcript,
         })))
     }
 
@@ -87,12 +89,19 @@ impl Lines {
     }
 
     fn emit(&mut self, level: Level, text: &[u8]) {
+        const MAX_TRANSCRIPT_LINES: usize = 10_000;
+        let text = &text[..text.len().min(MAX_LINE)];
+        if let Some(mut lines) =
+            self.transcript.as_ref().map(|lines| lines.lock()).filter(|lines| lines.len() < MAX_TRANSCRIPT_LINES)
+        {
+            lines.push(String::from_utf8_lossy(text).into_owned());
+        }
         if level == Level::DEBUG && !tracing::enabled!(target: "module", Level::DEBUG) {
             return;
         }
         let Some(dropped) = self.throttle.admit(Instant::now()) else { return };
         self.report_dropped(dropped);
-        let text = String::from_utf8_lossy(&text[..text.len().min(MAX_LINE)]);
+        let text = String::from_utf8_lossy(text);
         let (module, text) = (&*self.module, Text(&text));
         match level {
             Level::ERROR => error!(target: "module", module, "{text}"),

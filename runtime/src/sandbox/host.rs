@@ -1,20 +1,21 @@
-//! What an instance can reach: the contract's `host` and `schemas`, and memory up to its limit.
+//! What an instance can reach: the contract's `host`, and memory up to its limit.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use tracing::Level;
 use wasmtime::component::ResourceTable;
 use wasmtime::{ResourceLimiter, Result, bail};
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
+use super::bindings::host;
 use super::bindings::types::Failure;
-use super::bindings::{host, schemas};
 use super::guest_log::GuestLog;
 use super::{Module, wasi};
 use crate::config::Time;
-use crate::flow::Topic;
+use crate::flow::{Schema, Topic};
 use crate::telemetry::{Metrics, Series};
 
 /// What the rest of the router lends to modules.
@@ -23,6 +24,25 @@ pub struct Services {
     pub metrics: Arc<Metrics>,
     /// It may wait for a broker, but only briefly.
     pub partition_count: Arc<dyn Fn(&Topic) -> PartitionCount + Send + Sync>,
+    /// The rest is for tests: a clock that stands still, a registry in memory, and a copy of every log line.
+    pub clock: Option<Time>,
+    pub schemas: Option<Arc<Mutex<Vec<Schema>>>>,
+    pub transcript: Option<Arc<Mutex<Vec<String>>>>,
+}
+
+impl Services {
+    pub fn new(
+        metrics: &Arc<Metrics>,
+        partition_count: impl Fn(&Topic) -> PartitionCount + Send + Sync + 'static,
+    ) -> Self {
+        Self {
+            metrics: Arc::clone(metrics),
+            partition_count: Arc::new(partition_count),
+            clock: None,
+            schemas: None,
+            transcript: None,
+        }
+    }
 }
 
 pub enum PartitionCount {
@@ -44,7 +64,7 @@ pub enum Interruption {
 
 pub struct State {
     module: Arc<Module>,
-    services: Services,
+    pub services: Services,
     log: GuestLog,
     wasi: WasiCtx,
     table: ResourceTable,
@@ -65,7 +85,7 @@ impl State {
             module: Arc::clone(module),
             services: services.clone(),
             log: log.clone(),
-            wasi: wasi::context(log),
+            wasi: wasi::context(log, services.clock),
             table,
             memory_used: 0,
             deadline: Instant::now(),
@@ -136,7 +156,7 @@ impl host::Host for State {
     }
 
     fn now(&mut self) -> Result<i64> {
-        Ok(Time::now().0)
+        Ok(self.services.clock.unwrap_or_else(Time::now).0)
     }
 
     fn declare_topic(&mut self, topic: String) -> Result<()> {
@@ -159,23 +179,5 @@ impl host::Host for State {
             PartitionCount::Unknown(message) => Ok(Err(Failure { message })),
             PartitionCount::Outage(reason) => bail!(Interruption::Outage(reason)),
         }
-    }
-}
-
-fn no_registry<T>() -> Result<Result<T, Failure>> {
-    Ok(Err(Failure { message: "no schema registry is configured".to_owned() }))
-}
-
-impl schemas::Host for State {
-    fn by_id(&mut self, _: i32) -> Result<Result<schemas::Schema, Failure>> {
-        no_registry()
-    }
-
-    fn latest(&mut self, _: String) -> Result<Result<schemas::Schema, Failure>> {
-        no_registry()
-    }
-
-    fn register(&mut self, _: String, _: String, _: String) -> Result<Result<i32, Failure>> {
-        no_registry()
     }
 }

@@ -75,7 +75,7 @@ impl Life {
 impl Instance {
     /// Instantiates and configures the module.
     pub fn start(module: &Arc<Module>, services: &Services) -> Result<Self, Fault> {
-        let log = GuestLog::new(&module.spec.name, module.limits.log_rate);
+        let log = GuestLog::new(&module.spec.name, module.limits.log_rate, services.transcript.clone());
         let (mut life, declared) = Life::start(module, services, &log)?;
         let hooks = life.hooks()?;
         let (module, services) = (Arc::clone(module), services.clone());
@@ -173,6 +173,7 @@ impl Instance {
 
     /// It started once with this config, so a failure now is an outage and not the next record's fault.
     fn restart(&self) -> Result<Life, Fault> {
+        self.services.metrics.count_restart(&self.module.spec.name);
         let life = Life::start(&self.module, &self.services, &self.log);
         life.and_then(|(mut life, _)| life.hooks().map(|_| life)).map_err(|fault| match fault {
             Fault::Crash(failure) => {

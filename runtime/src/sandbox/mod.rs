@@ -2,6 +2,7 @@
 
 mod bindings;
 mod cache;
+mod describe;
 mod engine;
 mod exchange;
 mod guest_log;
@@ -9,10 +10,12 @@ mod host;
 mod instance;
 mod linker;
 mod module;
+mod schemas;
 mod store;
 mod wasi;
 mod wrap;
 
+pub use describe::Import;
 pub use engine::Sandbox;
 pub use exchange::Drafts;
 pub use host::{PartitionCount, Services};

@@ -29,7 +29,11 @@ impl ModuleFile {
             ModuleSource::File(path) => read_within(path, limits)?.into(),
             ModuleSource::Embedded(bytes) => Cow::Borrowed(*bytes),
         };
-        Ok(Self { spec: spec.clone(), digest: format!("sha256:{:x}", Sha256::digest(&bytes)), bytes })
+        Ok(Self::new(spec, bytes))
+    }
+
+    pub fn new(spec: &ModuleSpec, bytes: Cow<'static, [u8]>) -> Self {
+        Self { spec: spec.clone(), digest: format!("sha256:{:x}", Sha256::digest(&bytes)), bytes }
     }
 }
 
@@ -37,7 +41,7 @@ fn read_within(path: &Path, limits: &Limits) -> Result<Vec<u8>, Problem> {
     let (name, limit) = (path.display(), limits.module_size);
     let unreadable = |error| {
         Problem::invalid(format!("cannot read the module `{name}`: {error}"))
-            .help("check the path, which in a config is relative to that file, and that the module is built")
+            .help("check the path, which in a config is relative to that file, and that the module is built, as by `router build`")
     };
     let too_large = || {
         Problem::invalid(format!("the module `{name}` is over `limits.module_size` ({limit})"))
@@ -55,6 +59,8 @@ fn read_within(path: &Path, limits: &Limits) -> Result<Vec<u8>, Problem> {
 pub struct Module {
     pub spec: ModuleSpec,
     pub digest: String,
+    /// Of the file, in bytes.
+    pub size: usize,
     pub limits: Limits,
     pub(super) linked: InstancePre<State>,
     pub(super) exports: Exports,
@@ -97,7 +103,14 @@ impl Module {
             };
         }
         let exports = exports!(lifecycle, batching, consuming, routing, sending, acknowledging, committing);
-        Ok(Arc::new(Self { limits: spec.limits.over(&sandbox.limits), spec, digest, linked, exports }))
+        Ok(Arc::new(Self {
+            limits: spec.limits.over(&sandbox.limits),
+            size: bytes.len(),
+            spec,
+            digest,
+            linked,
+            exports,
+        }))
     }
 
     /// Enough of the digest to tell versions apart in a log.

@@ -19,14 +19,14 @@ pub fn as_component<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Pr
     if !Parser::is_core_wasm(bytes) {
         let what = if bytes.is_empty() { "is empty" } else { "is not WebAssembly" };
         return Err(Problem::invalid(format!("the module `{name}` {what}"))
-            .help("give the `.wasm` file that `cargo build --release --target wasm32-unknown-unknown` writes"));
+            .help("give a `.wasm` file, such as the one that `router build` writes"));
     }
 
     let outline = Outline::of(bytes).map_err(|error| damaged(name, &error))?;
     if !outline.has_wit {
         if outline.exports.iter().any(|export| export.contains(PACKAGE)) {
             return Err(Problem::invalid(format!("the module `{name}` has hooks, but no embedded WIT")).help(
-                "keep its `component-type` section when stripping, or add one with `wasm-tools component embed`",
+                "build it with `router build`, or add the WIT with `wasm-tools component embed`, and do not strip it",
             ));
         }
         return Err(no_hooks(name, &outline.exports));

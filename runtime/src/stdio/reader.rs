@@ -7,30 +7,32 @@ use crate::config::{Format, Limits};
 use crate::flow::{Batch, Header, Origin, Topic};
 use crate::problem::Problem;
 
-/// `deliver` returns false to stop the reading.
+/// Once `should_stop` says so, it ends at the first record after which it holds no more bytes.
 pub fn read(
     input: impl Read,
     format: Format,
     limits: &Limits,
-    deliver: impl FnMut(Batch) -> bool,
+    should_stop: &dyn Fn() -> bool,
+    deliver: impl FnMut(Batch),
 ) -> Result<(), Problem> {
-    let mut batcher = Batcher { stdin: Origin::stdin(), batch: Batch::new(Origin::stdin()), deliver, is_wanted: true };
-    let result = read_lines(BufReader::with_capacity(256 << 10, input), format, limits, &mut batcher);
+    let mut batcher = Batcher { stdin: Origin::stdin(), batch: Batch::new(Origin::stdin()), deliver };
+    let result = read_lines(BufReader::with_capacity(64 << 10, input), format, limits, should_stop, &mut batcher);
     batcher.flush();
     result
 }
 
-fn read_lines<F: FnMut(Batch) -> bool>(
+fn read_lines<F: FnMut(Batch)>(
     mut input: BufReader<impl Read>,
     format: Format,
     limits: &Limits,
+    should_stop: &dyn Fn() -> bool,
     batcher: &mut Batcher<F>,
 ) -> Result<(), Problem> {
     let limit = limits.line_length;
     // With `records`, it holds all the lines of an object that is not complete yet.
     let mut text = Vec::new();
     let (mut lines_read, mut first_line) = (0, 0);
-    while batcher.is_wanted {
+    while !(input.buffer().is_empty() && text.is_empty() && should_stop()) {
         if !input.buffer().contains(&b'\n') {
             batcher.flush();
         }
@@ -124,10 +126,9 @@ struct Batcher<F> {
     stdin: Origin,
     batch: Batch,
     deliver: F,
-    is_wanted: bool,
 }
 
-impl<F: FnMut(Batch) -> bool> Batcher<F> {
+impl<F: FnMut(Batch)> Batcher<F> {
     fn push_line(&mut self, line: i64, value: &[u8]) {
         if self.batch.is_full() {
             self.flush();
@@ -155,7 +156,7 @@ impl<F: FnMut(Batch) -> bool> Batcher<F> {
     fn flush(&mut self) {
         if self.batch.len() > 0 {
             let next = Batch::new(self.batch.origin().clone());
-            self.is_wanted &= (self.deliver)(std::mem::replace(&mut self.batch, next));
+            (self.deliver)(std::mem::replace(&mut self.batch, next));
         }
     }
 }
@@ -168,12 +169,11 @@ mod tests {
 
     fn values(input: &[u8], format: Format) -> (Vec<(i64, String)>, Option<String>) {
         let mut values = Vec::new();
-        let result = read(input, format, &Limits::default(), |batch| {
+        let result = read(input, format, &Limits::default(), &|| false, |batch| {
             let records = (0..batch.len()).map(|index| batch.record(index));
             values.extend(
                 records.map(|record| (record.offset, String::from_utf8_lossy(record.value.unwrap_or(b"null")).into())),
             );
-            true
         });
         (values, result.err().map(|problem| format!("{}: {}", problem.place.unwrap(), problem.message)))
     }

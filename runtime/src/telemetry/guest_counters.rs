@@ -84,6 +84,17 @@ impl GuestCounters {
         }
     }
 
+    /// The sum over all labels.
+    pub fn total(&self, name: &str) -> u64 {
+        let name = Series::new("", name, &[]).name;
+        self.totals
+            .lock()
+            .by_series
+            .iter()
+            .filter(|(series, _)| series.name == name)
+            .fold(0, |sum, (_, total)| sum.saturating_add(*total))
+    }
+
     pub fn log_totals(&self) {
         for (series, total) in &self.totals.lock().by_series {
             let labels: Vec<_> = series.labels.iter().map(|(name, value)| format!("{name}={value:?}")).collect();

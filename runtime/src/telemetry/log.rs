@@ -5,7 +5,6 @@ use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 
 use tracing_subscriber::EnvFilter;
-use tracing_subscriber::filter::LevelFilter;
 
 use super::progress;
 use crate::problem::Problem;
@@ -19,11 +18,12 @@ pub enum LogFormat {
 
 static FORMAT: OnceLock<LogFormat> = OnceLock::new();
 
-pub fn init_logging(format: LogFormat) {
+pub fn init_logging(format: LogFormat, default_filter: &str) {
     if FORMAT.set(format).is_err() {
         return;
     }
-    let filter = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).from_env_lossy();
+    let filter = EnvFilter::try_from_default_env().ok().filter(|filter| !filter.to_string().is_empty());
+    let filter = filter.unwrap_or_else(|| EnvFilter::new(default_filter));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| Stderr).log_internal_errors(false);
     match format {
         LogFormat::Json => logs.json().flatten_event(true).with_current_span(false).with_span_list(false).init(),
@@ -52,6 +52,11 @@ pub fn report(problem: &Problem) {
     };
     // With stderr gone there is nobody left to tell.
     let _ = Stderr.write_all(text.as_bytes());
+}
+
+/// Writes a command's report to stdout. `println!` would panic when the reader has gone.
+pub fn print(text: &str) {
+    let _ = io::stdout().write_all(text.as_bytes());
 }
 
 /// Writes around the progress bar, if there is one.

@@ -35,6 +35,7 @@ pub struct Metrics {
     failures: Family<Labels<2>, Counter>,
     hook_seconds: Family<Labels<2>, Counter<f64, AtomicU64>>,
     delivery_seconds: Histogram,
+    restarts: Family<Labels<1>, Counter>,
     lag: Family<Labels<2>, Gauge>,
     reloads: Family<Labels<1>, Counter>,
     modules: Family<Labels<2>, Gauge>,
@@ -69,6 +70,7 @@ impl Metrics {
             rebalances: register(r, "rebalances", "Times that a worker gained or gave up partitions"),
             failures: register(r, "failures", "Copies that failed"),
             hook_seconds: register(r, "hook_seconds", "Time spent in hooks"),
+            restarts: register(r, "instance_restarts", "Times that a module lost its memory to a fault"),
             lag: register(r, "lag", "Offsets between what has settled and the end of a partition"),
             reloads: register(r, "reloads", "Attempts to replace the modules"),
             modules: register(r, "module_info", "The modules that are running"),
@@ -84,6 +86,10 @@ impl Metrics {
 
     pub fn hook_seconds(&self, module: &str, hook: Hook) -> Counter<f64, AtomicU64> {
         self.hook_seconds.get_or_create(&[("module", label(module)), ("hook", label(hook.name()))]).clone()
+    }
+
+    pub fn count_restart(&self, module: &str) {
+        self.restarts.get_or_create(&[("module", label(module))]).inc();
     }
 
     pub fn observe_delivery(&self, latency: Duration) {

@@ -9,7 +9,7 @@ mod throttle;
 
 pub use guest_counters::{GuestCounters, Series};
 pub use health::Health;
-pub use log::{LogFormat, Text, init_logging, report};
+pub use log::{LogFormat, Text, init_logging, print, report};
 pub use metrics::Metrics;
 pub use progress::ProgressBar;
 pub use throttle::Throttle;

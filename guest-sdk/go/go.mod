@@ -1,0 +1,3 @@
+module wasm-router/router
+
+go 1.24

@@ -1,0 +1,24 @@
+//go:build !wasip1
+
+// Stands in for the router under go test.
+
+package router
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"time"
+)
+
+func log(_ uint32, text string) { fmt.Fprintln(os.Stderr, text) }
+
+func count(string, uint64, Labels) {}
+
+func now() int64 { return time.Now().UnixMilli() }
+
+func declareTopic(string) {}
+
+func partitionCount(string) (int, error) {
+	return 0, errors.New("PartitionCount needs the router; use router test")
+}

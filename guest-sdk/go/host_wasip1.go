@@ -1,0 +1,53 @@
+// Calls the contract's host interface.
+
+package router
+
+import (
+	"errors"
+	"unsafe"
+)
+
+//go:wasmimport router:guest/host@1.0.0 log
+func hostLog(level uint32, text string)
+
+//go:wasmimport router:guest/host@1.0.0 count
+func hostCount(name string, labels, labelCount uint32, amount uint64)
+
+//go:wasmimport router:guest/host@1.0.0 now
+func now() int64
+
+//go:wasmimport router:guest/host@1.0.0 declare-topic
+func hostDeclareTopic(topic string)
+
+//go:wasmimport router:guest/host@1.0.0 partition-count
+func hostPartitionCount(topic string, result unsafe.Pointer)
+
+func log(level uint32, text string) { hostLog(level, validText(text)) }
+
+func declareTopic(topic string) { hostDeclareTopic(validText(topic)) }
+
+func count(name string, amount uint64, labels Labels) {
+	mark := len(held)
+	list := allocate(16 * len(labels))
+	at := 0
+	for label, value := range labels {
+		list.putText(at, label)
+		list.putText(at+8, value)
+		at += 16
+	}
+	hostCount(validText(name), list.address(), uint32(len(labels)), amount)
+	release(mark)
+}
+
+func partitionCount(topic string) (int, error) {
+	// The router allocates the error's message here.
+	defer pauseCollector()()
+	mark := len(held)
+	defer release(mark)
+	result := allocate(12)
+	hostPartitionCount(validText(topic), unsafe.Pointer(&result[0]))
+	if result[0] != 0 {
+		return 0, errors.New(result.text(4))
+	}
+	return int(result.uint32(4)), nil
+}

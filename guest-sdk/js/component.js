@@ -1,0 +1,184 @@
+// Implements the contract's `batch-interceptor` world with the exports of `module.js`.
+
+import * as host from 'router:guest/host@1.0.0';
+// @ts-ignore: only a project has it.
+import * as exported from '../module.js';
+import { DISCARD, KEEP, Record, Verdict, router } from './wasm-router.js';
+
+/** @typedef {{ topic: string, partition: number, offset: bigint }} WirePosition */
+/** @typedef {{ topic: string, partition: number, destinations: string[], count: number, data: Uint8Array }} Batch */
+
+/** @type {{ [name: string]: Function | undefined }} */
+const user = { ...exported };
+const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
+
+/** @type {{ [hook: string]: Function | undefined }} */
+const hooks = {
+  'on-consume': user.onConsume,
+  route: user.route,
+  'on-send': user.onSend,
+  'on-acknowledgement': user.onAcknowledgement,
+  'on-commit': user.onCommit,
+};
+if (!Object.values(hooks).some(Boolean)) throw new Error('module.js has no hook; write `export function route(record)`');
+
+/** @param {unknown} error */
+function failure(error) {
+  const isNamed = error instanceof Error && error.name !== 'Error';
+  return { message: (error instanceof Error && !isNamed ? error.message : String(error)).toWellFormed() };
+}
+
+/** Reads the contract's `bytes`, one after another. */
+class Reader {
+  /** @param {Uint8Array} data */
+  constructor(data) {
+    // The bindings' arrays are from another realm, so `instanceof` would not know them.
+    this.data = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
+    this.view = new DataView(data.buffer, data.byteOffset, data.byteLength);
+    this.at = 0;
+  }
+
+  int32() {
+    this.at += 4;
+    return this.view.getInt32(this.at - 4, true);
+  }
+
+  /** As a number, which holds any real offset or time, and mixes with the user's own. */
+  int64() {
+    return (this.int32() >>> 0) + this.int32() * 2 ** 32;
+  }
+
+  bytes() {
+    const length = this.int32();
+    if (length < 0) return null;
+    this.at += length;
+    return this.data.subarray(this.at - length, this.at);
+  }
+}
+
+/** @param {Uint8Array} data */
+function unpackHeaders(data) {
+  const headers = [];
+  for (const reader = new Reader(data); reader.at < data.length; ) {
+    headers.push({ name: decoder.decode(reader.bytes() ?? undefined), value: reader.bytes() });
+  }
+  return headers;
+}
+
+/**
+ * @param {Reader} reader
+ * @param {Batch} batch
+ */
+function unpackRecord(reader, { topic, partition, destinations }) {
+  const offset = reader.int64();
+  const timestamp = reader.int64();
+  const destination = reader.int32();
+  const named = reader.int32();
+  const key = reader.bytes();
+  const value = reader.bytes();
+  const packed = reader.bytes();
+  return new Record(value, {
+    key,
+    headers: () => (packed ? unpackHeaders(packed) : []),
+    topic,
+    partition,
+    offset,
+    timestamp: timestamp === -1 ? null : timestamp,
+    destination: destination === -1 ? null : destinations[destination],
+    destinationPartition: named === -1 ? null : named,
+  });
+}
+
+/** @param {unknown} outcome */
+function checked(outcome) {
+  if (outcome instanceof Verdict) return outcome;
+  if (outcome instanceof Promise) throw new TypeError('a hook cannot be async');
+  throw new TypeError(
+    `the hook returned ${typeof outcome}; return KEEP, DISCARD, forward(topic), deadLetter(reason) or emit(copy)`,
+  );
+}
+
+export const lifecycle = {
+  /** @param {string} config */
+  configure(config) {
+    const { log, count, now, declareTopic } = host;
+    Object.assign(router, { log, count, now, declareTopic });
+    router.partitionCount = (topic) => {
+      try {
+        return host.partitionCount(topic);
+      } catch (error) {
+        throw new Error(Object(error).payload.message, { cause: error });
+      }
+    };
+    router.declared.forEach((topic) => declareTopic(topic));
+    try {
+      user.configure?.(JSON.parse(config));
+    } catch (error) {
+      throw failure(error);
+    }
+  },
+
+  close() {
+    user.close?.();
+  },
+};
+
+export const batching = {
+  hooks: () => Object.keys(hooks).filter((hook) => hooks[hook]),
+
+  /**
+   * @param {string} hook
+   * @param {Batch} batch
+   */
+  process(hook, batch) {
+    const decide = hooks[hook];
+    const reader = new Reader(batch.data);
+    /** @type {Array<{ tag: string, val: unknown }>} */
+    const outcomes = [KEEP, DISCARD].map((val) => ({ tag: 'ok', val }));
+    const choices = new Uint32Array(batch.count);
+    for (let index = 0; index < batch.count; index++) {
+      const record = unpackRecord(reader, batch);
+      try {
+        const verdict = decide?.(record);
+        if (verdict === KEEP || verdict === DISCARD) choices[index] = verdict === KEEP ? 0 : 1;
+        else choices[index] = outcomes.push({ tag: 'ok', val: checked(verdict) }) - 1;
+      } catch (error) {
+        choices[index] = outcomes.push({ tag: 'err', val: failure(error) }) - 1;
+      }
+    }
+    return { outcomes, choices };
+  },
+};
+
+/** @param {WirePosition} position */
+const liftPosition = ({ topic, partition, offset }) => ({ topic, partition, offset: Number(offset) });
+
+/** @param {number | bigint} [number] */
+const liftNumber = (number) => (number === undefined ? null : Number(number));
+
+export const acknowledging = {
+  /**
+   * @param {Array<{ source: WirePosition, topic: string, partition?: number, offset?: bigint, timestamp?: bigint,
+   *   keySize?: number, valueSize?: number, error?: string }>} acknowledgements
+   */
+  onAcknowledgement(acknowledgements) {
+    const lifted = acknowledgements.map((it) => ({
+      source: liftPosition(it.source),
+      topic: it.topic,
+      partition: liftNumber(it.partition),
+      offset: liftNumber(it.offset),
+      timestamp: liftNumber(it.timestamp),
+      keySize: liftNumber(it.keySize),
+      valueSize: liftNumber(it.valueSize),
+      error: it.error ?? null,
+    }));
+    user.onAcknowledgement?.(lifted);
+  },
+};
+
+export const committing = {
+  /** @param {WirePosition[]} offsets */
+  onCommit(offsets) {
+    user.onCommit?.(offsets.map(liftPosition));
+  },
+};

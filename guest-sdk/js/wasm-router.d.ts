@@ -1,0 +1,150 @@
+export type Data = string | Uint8Array;
+export type Headers = {
+    [name: string]: Data | null;
+} | Array<[string, Data | null]>;
+export type Header = {
+    name: string;
+    value: Uint8Array | null;
+};
+export type Position = {
+    topic: string;
+    partition: number;
+    offset: number;
+};
+export type Acknowledgement = {
+    source: Position;
+    topic: string;
+    partition: number | null;
+    offset: number | null;
+    timestamp: number | null;
+    keySize: number | null;
+    valueSize: number | null;
+    /**
+     * Why it was not written.
+     */
+    error: string | null;
+};
+export type Copy = {
+    topic?: string;
+    key?: Data | null;
+    /**
+     * `null` makes a tombstone.
+     */
+    value?: Data | null;
+    /**
+     * Sets the value to this, as JSON.
+     */
+    json?: unknown;
+    /**
+     * Milliseconds since the Unix epoch.
+     */
+    timestamp?: number;
+    partition?: number | 'any';
+    /**
+     * Chooses the partition by the hash of these bytes, which are not sent.
+     */
+    partitionBy?: Data;
+    /**
+     * Replaces those of the same names.
+     */
+    headers?: Headers;
+    addHeaders?: Headers;
+    removeHeaders?: string[];
+};
+/** One record, with the changes that earlier hooks made. Only a verdict changes it further. */
+export declare class Record {
+    #private;
+    /** @type {Uint8Array | null} */
+    value: Uint8Array | null;
+    /** @type {Uint8Array | null} */
+    key: Uint8Array | null;
+    /** The topic that it was read from. */
+    topic: string;
+    partition: number;
+    offset: number;
+    /** Milliseconds since the Unix epoch. */
+    timestamp: number | null;
+    /** The topic that it is headed for so far. */
+    destination: string | null;
+    destinationPartition: number | null;
+    /**
+     * Makes a record, as for a test. A value of `null` is a tombstone.
+     * @param {Data | null} value
+     * @param {{ key?: Data | null, headers?: Headers | (() => Header[]), topic?: string, partition?: number,
+     *   offset?: number, timestamp?: number | null, destination?: string | null,
+     *   destinationPartition?: number | null }} [rest]
+     */
+    constructor(value: Data | null, rest?: {
+        key?: Data | null;
+        headers?: Headers | (() => Header[]);
+        topic?: string;
+        partition?: number;
+        offset?: number;
+        timestamp?: number | null;
+        destination?: string | null;
+        destinationPartition?: number | null;
+    });
+    get isTombstone(): boolean;
+    /** The value as text. Throws on a tombstone, and on bytes that are not UTF-8. */
+    text(): string;
+    /** Whole numbers above 2^53 lose digits, as always in JavaScript. */
+    json(): any;
+    keyText(): string | null;
+    /** In their order. Names can repeat. */
+    get headers(): Header[];
+    /**
+     * The text of the last header with this name.
+     * @param {string} name
+     */
+    header(name: string): string | null;
+}
+/** What a hook decides. Use the constants and the functions below to make one. */
+export declare class Verdict {
+    tag: string;
+    val: unknown;
+    /**
+     * @param {string} tag
+     * @param {unknown} [val]
+     */
+    constructor(tag: string, val?: unknown);
+}
+export declare const KEEP: Verdict;
+export declare const DISCARD: Verdict;
+/**
+ * Carry on unchanged, headed for this topic.
+ * @param {string} topic
+ */
+export declare function forward(topic: string): Verdict;
+/**
+ * Write the record as it was read to the dead-letter topic.
+ * @param {string} reason
+ */
+export declare function deadLetter(reason: string): Verdict;
+/**
+ * Carry on as these copies, in this order.
+ * @param {Copy[]} copies
+ */
+export declare function emit(...copies: Copy[]): Verdict;
+export declare const log: {
+    debug: (message: unknown) => void;
+    info: (message: unknown) => void;
+    warn: (message: unknown) => void;
+    error: (message: unknown) => void;
+};
+/**
+ * Adds to a counter that is published with the router's metrics.
+ * @param {string} name
+ * @param {{ [label: string]: unknown }} [labels]
+ */
+export declare function count(name: string, amount?: number, labels?: {
+    [label: string]: unknown;
+}): void;
+/** Milliseconds since the Unix epoch. */
+export declare function now(): number;
+/**
+ * Names a topic that the module will send to, so that the router checks it at start.
+ * @param {string} topic
+ */
+export declare function declareTopic(topic: string): void;
+/** @param {string} topic */
+export declare function partitionCount(topic: string): number;

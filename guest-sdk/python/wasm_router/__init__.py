@@ -1,0 +1,37 @@
+"""Write wasm-router modules in Python.
+
+A module is a file ``module.py`` with any of these functions:
+
+    configure(config)                       an exception refuses the module
+    on_consume(record), route(record), on_send(record)
+    on_acknowledgement(acknowledgements), on_commit(offsets), close()
+
+The three that take a record return ``KEEP``, ``DISCARD``, ``forward(topic)``,
+``dead_letter(reason)``, a ``Copy``, or a list of copies. An exception fails that record.
+"""
+
+from ._host import count, debug, declare_topic, error, info, now, partition_count, warn
+from ._record import Acknowledgement, Header, Position, Record
+from ._verdict import DISCARD, KEEP, Copy, Outcome, Verdict, dead_letter, forward
+
+__all__ = [
+    "DISCARD",
+    "KEEP",
+    "Acknowledgement",
+    "Copy",
+    "Header",
+    "Outcome",
+    "Position",
+    "Record",
+    "Verdict",
+    "count",
+    "dead_letter",
+    "debug",
+    "declare_topic",
+    "error",
+    "forward",
+    "info",
+    "now",
+    "partition_count",
+    "warn",
+]

@@ -1,0 +1,175 @@
+"""Implements the contract's ``batch-interceptor`` world with the functions of ``module.py``."""
+
+import ast
+import contextlib
+import importlib
+import json
+import os
+import random
+import sys
+import traceback
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from types import GeneratorType
+from typing import Any
+
+from componentize_py_types import Err, Ok
+from wit_world import exports
+from wit_world.exports import acknowledging, batching
+from wit_world.imports import host, types
+
+from . import _host
+from ._record import Acknowledgement, Position, to_text, unpack
+from ._verdict import DISCARD, KEEP, Copy, Verdict
+
+_user = importlib.import_module("module")
+
+
+def _import_ahead(file: str) -> None:
+    """A running module has no files, so an import inside a function must be done at build time."""
+    for node in ast.walk(ast.parse(Path(file).read_bytes())):
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+        if isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names = [node.module, *(f"{node.module}.{alias.name}" for alias in node.names)]
+        for name in names:
+            with contextlib.suppress(ImportError):
+                importlib.import_module(name)
+
+
+_import_ahead(str(_user.__file__))
+# The standard library loads these on first use.
+for _name in ("_strptime", "encodings.ascii", "encodings.latin_1", "encodings.utf_8_sig", "encodings.utf_16"):
+    importlib.import_module(_name)
+
+_HOOKS = {hook: getattr(_user, hook.name.lower(), None) for hook in batching.Hook}
+if not any(_HOOKS.values()):
+    raise SystemExit("module.py has no hook; define route(record)")
+
+
+class _Router(_host.Router):
+    def log(self, level: int, text: str) -> None:
+        host.log(host.Level(level), text)
+
+    def count(self, name: str, labels: list[tuple[str, str]], amount: int) -> None:
+        host.count(name, labels, amount)
+
+    def now(self) -> int:
+        return host.now()
+
+    def declare_topic(self, topic: str) -> None:
+        host.declare_topic(topic)
+
+    def partition_count(self, topic: str) -> int:
+        try:
+            return host.partition_count(topic)
+        except Err as failure:
+            raise LookupError(failure.value.message) from None
+
+
+def _failure(error: BaseException) -> types.Failure:
+    frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
+    own = [f" (module.py:{line})" for file, line in frames if file == _user.__file__]
+    hint = "; import it at the top of its file" if isinstance(error, ModuleNotFoundError) else ""
+    return types.Failure(to_text(f"{type(error).__name__}: {error}{hint}{own[-1] if own else ''}", "an error"))
+
+
+def _call(name: str, *arguments: object) -> None:
+    try:
+        getattr(_user, name, lambda *_: None)(*arguments)
+    finally:
+        sys.stdout.flush()
+
+
+_EDITS: dict[str, Callable[[Any], types.Edit]] = {
+    "topic": types.Edit_Topic,
+    "key": lambda key: types.Edit_ClearKey() if key is None else types.Edit_Key(key),
+    "value": lambda value: types.Edit_ClearValue() if value is None else types.Edit_Value(value),
+    "timestamp": types.Edit_Timestamp,
+    "partition": types.Edit_Partition,
+    "partition-by": types.Edit_PartitionBy,
+    "any-partition": lambda _: types.Edit_AnyPartition(),
+    "remove-header": types.Edit_RemoveHeader,
+    "add-header": lambda header: types.Edit_AddHeader(types.Header(*header)),
+}
+
+
+def _lower(outcome: object) -> types.Verdict:
+    if isinstance(outcome, Verdict):
+        if outcome.kind in ("keep", "discard"):
+            return types.Verdict_Keep() if outcome.kind == "keep" else types.Verdict_Discard()
+        return (types.Verdict_Forward if outcome.kind == "forward" else types.Verdict_DeadLetter)(outcome.text)
+    copies: Iterable[object] = outcome if isinstance(outcome, list | tuple | GeneratorType) else [outcome]
+    lists = []
+    for copy in copies:
+        if not isinstance(copy, Copy):
+            raise TypeError(
+                f"the hook returned {type(copy).__name__}; "
+                "return KEEP, DISCARD, forward(topic), dead_letter(reason), a Copy or a list of copies"
+            )
+        lists.append([_EDITS[kind](value) for kind, value in copy.edits])
+    return types.Verdict_Emit(lists)
+
+
+class Lifecycle(exports.Lifecycle):
+    def configure(self, config: str) -> None:
+        # Its state was saved at build time, and would be the same in every instance.
+        random.seed(os.urandom(32))
+        declared, _host.router = _host.router.declared, _Router()
+        for topic in declared:
+            host.declare_topic(topic)
+        try:
+            _call("configure", json.loads(config))
+        except Exception as error:
+            raise Err(_failure(error)) from None
+
+    def close(self) -> None:
+        _call("close")
+
+
+class Batching(exports.Batching):
+    def hooks(self) -> list[batching.Hook]:
+        return [hook for hook, function in _HOOKS.items() if function]
+
+    def process(self, hook: batching.Hook, batch: batching.Batch) -> batching.Decisions:
+        function: Any = _HOOKS[hook]
+        outcomes: list[Ok[types.Verdict] | Err[types.Failure]] = [Ok(types.Verdict_Keep()), Ok(types.Verdict_Discard())]
+        choices = []
+        for record in unpack(batch.topic, batch.partition, batch.destinations, batch.data):
+            try:
+                outcome = function(record)
+                if outcome is KEEP or outcome is DISCARD:
+                    choices.append(0 if outcome is KEEP else 1)
+                    continue
+                outcomes.append(Ok(_lower(outcome)))
+            except Exception as error:
+                outcomes.append(Err(_failure(error)))
+            choices.append(len(outcomes) - 1)
+        sys.stdout.flush()
+        return batching.Decisions(outcomes, choices)
+
+
+def _position(position: types.Position) -> Position:
+    return Position(position.topic, position.partition, position.offset)
+
+
+class Acknowledging(exports.Acknowledging):
+    def on_acknowledgement(self, acknowledgements: list[acknowledging.Acknowledgement]) -> None:
+        lifted = [
+            Acknowledgement(
+                _position(it.source),
+                it.topic,
+                it.partition,
+                it.offset,
+                it.timestamp,
+                it.key_size,
+                it.value_size,
+                it.error,
+            )
+            for it in acknowledgements
+        ]
+        _call("on_acknowledgement", lifted)
+
+
+class Committing(exports.Committing):
+    def on_commit(self, offsets: list[types.Position]) -> None:
+        _call("on_commit", [_position(position) for position in offsets])

@@ -1,0 +1,74 @@
+"""What the router offers to a module.
+
+The router is not there while the module is imported, which happens at build time, nor in a plain
+unit test. A stand-in answers until ``configure``.
+"""
+
+import sys
+import time
+
+from ._record import to_text
+from ._verdict import whole_number
+
+
+class Router:
+    def __init__(self) -> None:
+        self.declared: list[str] = []
+
+    def log(self, level: int, text: str) -> None:
+        print(text, file=sys.stderr)
+
+    def count(self, name: str, labels: list[tuple[str, str]], amount: int) -> None:
+        """Only a running router has metrics."""
+
+    def now(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    def declare_topic(self, topic: str) -> None:
+        self.declared.append(topic)
+
+    def partition_count(self, topic: str) -> int:
+        raise RuntimeError("partition_count needs the router; call it from configure or from a hook")
+
+
+router = Router()
+
+
+def _log(level: int, message: object) -> None:
+    router.log(level, to_text(str(message), "a message"))
+
+
+def debug(message: object) -> None:
+    _log(0, message)
+
+
+def info(message: object) -> None:
+    _log(1, message)
+
+
+def warn(message: object) -> None:
+    _log(2, message)
+
+
+def error(message: object) -> None:
+    _log(3, message)
+
+
+def count(name: str, amount: int = 1, /, **labels: object) -> None:
+    """Adds to a counter that is published with the router's metrics."""
+    pairs = [(to_text(label, "a label"), to_text(str(value), "a label")) for label, value in labels.items()]
+    router.count(to_text(name, "a counter's name"), pairs, whole_number(amount, "an amount", 64))
+
+
+def now() -> int:
+    """Milliseconds since the Unix epoch."""
+    return router.now()
+
+
+def declare_topic(topic: str) -> None:
+    """Names a topic that the module will send to, so that the router checks it at start."""
+    router.declare_topic(to_text(topic, "a topic"))
+
+
+def partition_count(topic: str) -> int:
+    return router.partition_count(to_text(topic, "a topic"))

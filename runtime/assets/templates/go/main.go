@@ -1,0 +1,22 @@
+// Keeps the trades of one market.
+package main
+
+import "wasm-router/router"
+
+func route(record *router.Record) (router.Verdict, error) {
+	// A delete has no market to check, and the destination may hold its key.
+	if record.IsTombstone() {
+		return router.Keep, nil
+	}
+	var trade struct {
+		Market string `json:"marketid"`
+	}
+	err := record.JSON(&trade)
+	return router.KeepIf(trade.Market == "nyse"), err
+}
+
+func init() {
+	router.Export(router.Module{Route: route})
+}
+
+func main() {}

@@ -1,0 +1,1 @@
+../../../../examples/filter/src/lib.rs

@@ -1,0 +1,61 @@
+//! `router inspect`: what a module is and what it asks for.
+
+use std::sync::Arc;
+
+use super::Ending;
+use super::loader::Loader;
+use crate::config::Invocation;
+use crate::pipeline::StartError;
+use crate::problem::Problem;
+use crate::sandbox::{Import, Module, PartitionCount, Services};
+use crate::telemetry::{Metrics, Text, print};
+
+pub fn inspect(invocation: &Invocation) -> Result<Ending, Problem> {
+    let job = invocation.resolve()?;
+    let no_broker = |_: &_| PartitionCount::Outage("it asks for a partition count, which takes a broker".to_owned());
+    let loader = Loader::new(&job, Services::new(&Arc::new(Metrics::new(0)), no_broker))?;
+    for module in loader.compile(loader.read(&job.modules)?, &[])? {
+        let description = module.describe();
+        let mut rows = vec![
+            ("module", vec![module.spec.described()]),
+            ("digest", vec![module.digest.clone()]),
+            ("size", vec![bytesize::ByteSize(module.size as u64).to_string()]),
+            ("contract", vec![description.contract]),
+            ("form", vec![if description.is_batching { "batching" } else { "typed" }.to_owned()]),
+        ];
+        rows.extend(configured(&loader, &module, description.typed_hooks));
+        let imports = description.imports.into_iter().map(|(name, import)| match import {
+            Import::Given => name,
+            Import::Empty => format!("{name} (empty or refused)"),
+            Import::Trapping => format!("{name} (traps if called)"),
+        });
+        rows.push(("imports", imports.collect()));
+        for (label, lines) in rows {
+            let lines = if lines.is_empty() { vec!["none".to_owned()] } else { lines };
+            lines.iter().enumerate().for_each(|(index, line)| {
+                print(&format!("{:10}{}\n", if index == 0 { label } else { "" }, Text(line)))
+            });
+        }
+    }
+    Ok(Ending::Success)
+}
+
+/// A module in the batching form says which hooks it has only once it is configured.
+fn configured(
+    loader: &Loader,
+    module: &Arc<Module>,
+    typed_hooks: Option<Vec<&str>>,
+) -> [(&'static str, Vec<String>); 2] {
+    match loader.start(std::slice::from_ref(module)) {
+        Ok(chains) => {
+            let hooks: Vec<_> = chains.iter().flat_map(|chain| chain.hooks()).map(|hook| hook.name()).collect();
+            let topics = chains.iter().flat_map(|chain| chain.declared_topics());
+            [("hooks", vec![hooks.join(", ")]), ("declares", topics.map(ToString::to_string).collect())]
+        }
+        Err(StartError::Refused(problem) | StartError::Outage(problem)) => {
+            let hooks = typed_hooks
+                .map_or("unknown until it is configured; give `--set KEY=VALUE`".to_owned(), |hooks| hooks.join(", "));
+            [("hooks", vec![hooks]), ("configure", vec![problem.message])]
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! `router lint`: all that can be checked without a broker.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use tracing::warn;
+
+use super::Ending;
+use super::loader::Loader;
+use crate::config::{Invocation, Job, ModuleSpec};
+use crate::kafka;
+use crate::pipeline::StartError;
+use crate::problem::Problem;
+use crate::sandbox::{PartitionCount, Services};
+use crate::telemetry::{self, Metrics, Text, print};
+
+pub fn lint(configs: &[PathBuf], env_file: Option<&Path>) -> Ending {
+    let mut ending = Ending::Success;
+    for config in configs {
+        let invocation = Invocation {
+            config: Some(config.clone()),
+            env_file: env_file.map(Path::to_owned),
+            ..Invocation::default()
+        };
+        let mut problems = examine(&invocation).unwrap_or_else(|problem| vec![problem]);
+        problems.sort_by_key(|problem| {
+            problem.place.as_ref().and_then(|place| place.rsplit(':').next()?.parse::<u32>().ok())
+        });
+        problems.iter().for_each(telemetry::report);
+        let verdict = match problems.len() {
+            0 => "ok".to_owned(),
+            1 => "1 problem".to_owned(),
+            count => format!("{count} problems"),
+        };
+        print(&format!("{}: {verdict}\n", Text(&config.to_string_lossy())));
+        if !problems.is_empty() {
+            ending = Ending::Invalid;
+        }
+    }
+    ending
+}
+
+fn examine(invocation: &Invocation) -> Result<Vec<Problem>, Problem> {
+    let (job, mut problems) = invocation.examine()?;
+    for problem in job.connections().into_iter().flatten().flat_map(kafka::refused_properties) {
+        // The output may have inherited it from the input.
+        if !problems.contains(&problem) {
+            problems.push(problem);
+        }
+    }
+    problems.extend(job.connections()[1].and_then(kafka::refused_by_producer));
+    let no_broker = |_: &_| PartitionCount::Outage("it asks for a partition count, which takes a broker".to_owned());
+    let loader = Loader::new(&Job { workers: 1, ..job.clone() }, Services::new(&Arc::new(Metrics::new(0)), no_broker));
+    match loader {
+        Ok(loader) => problems.extend(job.modules.iter().flat_map(|spec| {
+            let found = examine_module(&loader, &job, spec).unwrap_or_else(|problem| vec![problem]);
+            found.into_iter().map(|problem| problem.at(spec.provenance.place.clone()))
+        })),
+        // A limit that is out of range explains it.
+        Err(_) if !problems.is_empty() => {}
+        Err(problem) => return Err(problem),
+    }
+    Ok(problems)
+}
+
+fn examine_module(loader: &Loader, job: &Job, spec: &ModuleSpec) -> Result<Vec<Problem>, Problem> {
+    let modules = loader.compile(loader.read(std::slice::from_ref(spec))?, &[])?;
+    if !spec.provenance.is_whole {
+        return Ok(Vec::new());
+    }
+    match loader.start(&modules) {
+        Ok(chains) => Ok(chains
+            .iter()
+            .flat_map(|chain| chain.declared_topics())
+            .filter_map(|topic| job.routing.check(topic).err())
+            .collect()),
+        Err(StartError::Refused(problem)) => Err(problem),
+        Err(StartError::Outage(problem)) => {
+            warn!("{}", Text(&problem.message));
+            Ok(Vec::new())
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! `router new` and `router build`.
+
+use std::fs::{self, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use super::Ending;
+use crate::config::{Limits, ModuleSpec};
+use crate::problem::Problem;
+use crate::project::{self, Language, MODULE};
+use crate::sandbox::{Module, ModuleFile, Sandbox};
+use crate::telemetry::{Text, print};
+
+pub fn new(folder: &Path, language: Language) -> Result<Ending, Problem> {
+    project::create(folder, language)?;
+    let tools = match language {
+        Language::Python => "  python3 -m venv .venv && .venv/bin/pip install -r requirements.txt\n",
+        Language::Js => "  npm install\n",
+        Language::Rust | Language::Go | Language::C => "",
+    };
+    let name = folder.to_string_lossy();
+    let is_plain = name.chars().all(|c| c.is_alphanumeric() || "/._-".contains(c));
+    let quoted = if is_plain { name.into_owned() } else { format!("'{}'", name.replace('\'', r"'\''")) };
+    print(&format!(
+        "Wrote a module that keeps NYSE trades. Next:\n\n  cd {}\n{tools}  router build\n  router test\n",
+        Text(&quoted)
+    ));
+    Ok(Ending::Success)
+}
+
+pub fn build(folder: &Path) -> Result<Ending, Problem> {
+    let bytes = project::build(folder)?;
+    let path = folder.join(MODULE);
+    let path = path.strip_prefix(".").unwrap_or(&path);
+
+    // This checks it, and fills the compile cache, so a router that is watching takes it up at once.
+    let sandbox = Sandbox::new(&Limits::default()).map_err(|error| Problem::from_error(&error))?;
+    let file = ModuleFile::new(&ModuleSpec::embedded(&path.to_string_lossy(), &[], "{}"), bytes.clone().into());
+    let module = Module::load(&sandbox, file, &[])?;
+
+    let replace = || {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(&bytes)?;
+        fs::set_permissions(&file, Permissions::from_mode(0o644))?;
+        Ok(file.persist(path)?)
+    };
+    replace().map_err(|error: std::io::Error| {
+        Problem::failed(format!("cannot write `{}`: {error}", path.display())).help("check the folder's permissions")
+    })?;
+    print(&format!(
+        "built {} ({}, {})\n",
+        Text(&path.to_string_lossy()),
+        bytesize::ByteSize(bytes.len() as u64),
+        module.short_digest()
+    ));
+    Ok(Ending::Success)
+}

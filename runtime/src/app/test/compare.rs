@@ -1,0 +1,190 @@
+//! Says how a case's outcome differs from what it expects.
+
+use serde_json::Value;
+
+use super::ports::Landed;
+use super::stage::Performance;
+use crate::config::{Content, Expectation, Sketch};
+
+/// One line for each, ready to print. None means that the case passes.
+pub fn differences(expect: &Expectation, outcome: &Performance) -> Vec<String> {
+    let mut lines = Vec::new();
+    let error = outcome.error.as_ref().map(|problem| problem.message.as_str());
+    match (&expect.error, error) {
+        (None, None) => {}
+        (Some(part), Some(error)) if error.contains(part) => {}
+        (None, Some(error)) => lines.push(format!("the run failed: {error}")),
+        (Some(part), error) => {
+            lines.extend(pair("the error", &format!("one that says {part:?}"), error.unwrap_or("none")))
+        }
+    }
+
+    let (dead_letters, records): (Vec<_>, Vec<_>) = outcome.landed.iter().partition(|landed| landed.is_dead_letter);
+    lines.extend(compare_lists("record", &expect.records, &records));
+    lines.extend(compare_lists("dead letter", &expect.dead_letters, &dead_letters));
+
+    let discards = outcome.metrics.records_discarded.get();
+    if let Some(expected) = expect.discards.filter(|&expected| expected != discards) {
+        lines.extend(pair("discards", &expected.to_string(), &discards.to_string()));
+    }
+    for (name, expected) in &expect.counters {
+        let total = outcome.metrics.guests.total(name);
+        if total != *expected {
+            lines.extend(pair(&format!("counter {name}"), &expected.to_string(), &total.to_string()));
+        }
+    }
+    let mut logs = outcome.logs.iter();
+    if let Some(missing) = expect.logs.iter().find(|part| !logs.any(|line| line.contains(*part))) {
+        lines.push(format!("no log line says {missing:?}, after those expected before it"));
+    }
+    lines
+}
+
+fn pair(what: &str, expected: &str, actual: &str) -> [String; 3] {
+    [format!("{what}:"), format!("  - expected {expected}"), format!("  + actual   {actual}")]
+}
+
+fn compare_lists(noun: &str, expected: &[Sketch], actual: &[&Landed]) -> Vec<String> {
+    if expected.len() == actual.len() {
+        let pairs = (1..).zip(expected.iter().zip(actual));
+        let differing = pairs.flat_map(|(number, (sketch, landed))| {
+            let wrong = fields(sketch, landed).into_iter().filter(|field| !field.matches);
+            wrong.flat_map(move |field| {
+                pair(&format!("{noun} {number}, {}", field.name), &field.expected, &field.actual)
+            })
+        });
+        return differing.collect();
+    }
+
+    let mut lines = vec![format!("{noun}s: expected {}, actual {}", expected.len(), actual.len())];
+    let extra = |landed: &&Landed| format!("  + extra    {}", summary(landed));
+    let mut rest = actual;
+    for (number, sketch) in (1..).zip(expected) {
+        match rest.iter().position(|landed| fields(sketch, landed).iter().all(|field| field.matches)) {
+            Some(at) => {
+                lines.extend(rest[..at].iter().map(extra));
+                rest = &rest[at + 1..];
+            }
+            None => lines.push(format!("  - missing  {noun} {number}: {}", sketched(sketch))),
+        }
+    }
+    lines.extend(rest.iter().map(extra));
+    lines
+}
+
+struct Field {
+    name: &'static str,
+    matches: bool,
+    expected: String,
+    actual: String,
+}
+
+/// Only those that the sketch gives.
+fn fields(sketch: &Sketch, landed: &Landed) -> Vec<Field> {
+    fn plain<T: PartialEq + ToString>(
+        name: &'static str,
+        expected: Option<&T>,
+        actual: Option<&T>,
+        absent: &str,
+    ) -> Option<Field> {
+        let shown = actual.map_or(absent.to_owned(), T::to_string);
+        Some(Field { name, matches: Some(expected?) == actual, expected: expected?.to_string(), actual: shown })
+    }
+    let content = |name, expected: &Option<Content>, actual: &Option<Vec<u8>>| {
+        let (expected, actual) = (expected.as_ref()?, actual.as_deref());
+        Some(Field {
+            name,
+            matches: is_same(expected, actual),
+            expected: shown(expected.bytes()),
+            actual: shown(actual),
+        })
+    };
+    let headers = sketch.headers.as_ref().map(|expected| {
+        let own = own_headers(landed);
+        let matches =
+            expected.len() == own.len() && expected.iter().zip(&own).all(|(a, b)| a.0 == b.0 && is_same(&a.1, b.1));
+        Field { name: "headers", matches, expected: expected_headers(expected), actual: shown_headers(own) }
+    });
+    let error = sketch.error.as_ref().map(|part| {
+        let error = router_header(landed, "router.error").unwrap_or_default();
+        Field {
+            name: "error",
+            matches: error.contains(part),
+            expected: format!("one that says {part:?}"),
+            actual: error,
+        }
+    });
+    let all = [
+        plain("topic", sketch.topic.as_ref(), Some(&landed.topic), ""),
+        plain(
+            "partition",
+            sketch.partition.as_ref(),
+            landed.partition.as_ref(),
+            "unknown; give the topic's count under `partitions`",
+        ),
+        plain("offset", sketch.offset.as_ref(), Some(&landed.offset), ""),
+        plain("timestamp", sketch.timestamp.as_ref(), landed.timestamp.as_ref(), "none"),
+        content("key", &sketch.key, &landed.key),
+        content("value", &sketch.value, &landed.value),
+        headers,
+        plain("cause", sketch.cause.as_ref(), router_header(landed, "router.cause").as_ref(), "none"),
+        error,
+    ];
+    all.into_iter().flatten().collect()
+}
+
+/// JSON is the same whatever its spacing and the order of its keys.
+fn is_same(expected: &Content, actual: Option<&[u8]>) -> bool {
+    let parse = |bytes: Option<&[u8]>| serde_json::from_slice::<Value>(bytes?).ok();
+    expected.bytes() == actual
+        || (matches!(expected, Content::Json(_))
+            && parse(actual).is_some_and(|actual| Some(actual) == parse(expected.bytes())))
+}
+
+fn own_headers(landed: &Landed) -> Vec<(&str, Option<&[u8]>)> {
+    let own = landed.headers.iter().filter(|(name, _)| !(landed.is_dead_letter && name.starts_with("router.")));
+    own.map(|(name, value)| (name.as_str(), value.as_deref())).collect()
+}
+
+fn router_header(landed: &Landed, name: &str) -> Option<String> {
+    let (_, value) = landed.headers.iter().find(|(known, _)| known == name)?;
+    Some(String::from_utf8_lossy(value.as_deref()?).into_owned())
+}
+
+fn shown(bytes: Option<&[u8]>) -> String {
+    match bytes.map(|bytes| (bytes, str::from_utf8(bytes))) {
+        None => "null".to_owned(),
+        Some((_, Ok(text))) => format!("'{text}'"),
+        Some((bytes, Err(_))) => format!("b'{}'", bytes.escape_ascii()),
+    }
+}
+
+fn shown_headers(headers: Vec<(&str, Option<&[u8]>)>) -> String {
+    format!(
+        "[{}]",
+        headers.into_iter().map(|(name, value)| format!("{name}={}", shown(value))).collect::<Vec<_>>().join(", ")
+    )
+}
+
+fn expected_headers(headers: &[(String, Content)]) -> String {
+    shown_headers(headers.iter().map(|(name, value)| (name.as_str(), value.bytes())).collect())
+}
+
+fn summary(landed: &Landed) -> String {
+    let failure =
+        ["router.cause", "router.error"].map(|name| router_header(landed, name).filter(|_| landed.is_dead_letter));
+    let why = if let [Some(cause), Some(error)] = failure { format!(" ({cause}: {error})") } else { String::new() };
+    let (key, value) = (shown(landed.key.as_deref()), shown(landed.value.as_deref()));
+    format!("topic {}, key {key}, value {value}, headers {}{why}", landed.topic, shown_headers(own_headers(landed)))
+}
+
+fn sketched(sketch: &Sketch) -> String {
+    let parts = [
+        sketch.topic.as_ref().map(|topic| format!("topic {topic}")),
+        sketch.key.as_ref().map(|key| format!("key {}", shown(key.bytes()))),
+        sketch.value.as_ref().map(|value| format!("value {}", shown(value.bytes()))),
+        sketch.headers.as_ref().map(|headers| format!("headers {}", expected_headers(headers))),
+        sketch.cause.as_ref().map(|cause| format!("cause {cause}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}

@@ -1,0 +1,84 @@
+//! Runs one case on fresh instances, and gathers all that came of it.
+
+use std::rc::Rc;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use parking_lot::Mutex;
+
+use super::ports::{CaseSink, CaseSource, Landed};
+use crate::app::clusters::Allowance;
+use crate::app::loader::Loader;
+use crate::config::{Case, Job};
+use crate::flow::Topic;
+use crate::pipeline::{Dispatcher, Outputs, Rollout, Shared, Worker};
+use crate::problem::Problem;
+use crate::sandbox::{Module, PartitionCount, Services};
+use crate::telemetry::{Health, Metrics};
+
+pub struct Performance {
+    pub landed: Vec<Landed>,
+    pub logs: Vec<String>,
+    pub metrics: Arc<Metrics>,
+    pub error: Option<Problem>,
+}
+
+/// Keeps compiled modules from one case to the next.
+#[derive(Default)]
+pub struct Stage {
+    last: Option<(Loader, Vec<Arc<Module>>)>,
+}
+
+impl Stage {
+    pub fn perform(&mut self, case: &Case) -> Performance {
+        let metrics = Arc::new(Metrics::new(case.job.limits.counters as usize));
+        let (transcript, counts) = (Arc::<Mutex<Vec<String>>>::default(), case.partitions.clone());
+        let partition_count = move |topic: &Topic| match counts.get(topic) {
+            Some(&count) => PartitionCount::Known(count),
+            None => PartitionCount::Unknown(format!("the topic `{topic}` is not among the case's `partitions`")),
+        };
+        let services = Services {
+            clock: case.now,
+            schemas: Some(Arc::new(Mutex::new(case.schemas.clone()))),
+            transcript: Some(Arc::clone(&transcript)),
+            ..Services::new(&metrics, partition_count)
+        };
+        let (landed, error) = self.run(case, services, &metrics).unwrap_or_else(|problem| (Vec::new(), Some(problem)));
+        Performance { landed, logs: std::mem::take(&mut *transcript.lock()), metrics, error }
+    }
+
+    fn run(
+        &mut self,
+        case: &Case,
+        services: Services,
+        metrics: &Arc<Metrics>,
+    ) -> Result<(Vec<Landed>, Option<Problem>), Problem> {
+        let job = Arc::new(Job { workers: 1, ..case.job.clone() });
+        let (loader, compiled) = match self.last.take().filter(|(loader, _)| loader.has_limits(&job.limits)) {
+            Some((loader, compiled)) => (loader.for_another(&job, services), compiled),
+            None => (Loader::new(&job, services)?, Vec::new()),
+        };
+        let (loader, compiled) = self.last.insert((loader, compiled));
+        let modules = loader.compile(loader.read(&job.modules)?, compiled)?;
+        compiled.clone_from(&modules);
+        let chains = loader.start(&modules)?;
+        chains.iter().flat_map(|chain| chain.declared_topics()).try_for_each(|topic| job.routing.check(topic))?;
+
+        let shared = Arc::new(Shared {
+            rollout: Arc::new(Rollout::new(modules, chains, 0, metrics)),
+            health: Health::new(1),
+            should_stop: AtomicBool::new(false),
+            job: Arc::clone(&job),
+            metrics: Arc::clone(metrics),
+        });
+        loader.on_guest_stack(|| {
+            let landed = Rc::default();
+            let copies = Box::new(CaseSink::new(case, &landed));
+            let outputs = Outputs { copies, directory: None, dead_letters: None, dead_letter_directory: None };
+            let dispatcher = Dispatcher::new(&job, outputs, metrics);
+            let result =
+                Worker::new(0, &shared, Box::new(CaseSource::new(case)), dispatcher, Allowance::of(&job).held).run();
+            (landed.take(), result.err())
+        })
+    }
+}

@@ -1,0 +1,55 @@
+//! The files of a new project. Each carries its own copy of the SDK, so it builds with no registry.
+
+use super::Language;
+use super::contract::WIT;
+
+type Files = &'static [(&'static str, &'static str)];
+
+/// Pairs each path in the project with the content of a file under `assets`.
+macro_rules! files {
+    ($($to:literal from $from:literal: $($name:literal $(as $stored:literal)?),+;)*) => {
+        &[$($((concat!($to, $name), files!(@read $from, $name $(, $stored)?)),)+)*]
+    };
+    (@read $from:literal, $name:literal) => { include_str!(concat!("../../assets/", $from, $name)) };
+    (@read $from:literal, $name:literal, $stored:literal) => { files!(@read $from, $stored) };
+}
+
+const EVERY: Files = files! {
+    "" from "templates/": "router.yaml", "module.test.yaml", "trades.jsonl";
+};
+
+// Cargo would leave a folder with a `Cargo.toml` out of the router's package.
+const RUST: Files = files! {
+    "" from "templates/rust/": "README.md", ".gitignore" as "gitignore", "Cargo.toml" as "manifest.toml", "sdk/Cargo.toml" as "sdk-manifest.toml", "src/lib.rs" as "lib.rs";
+    "sdk/src/" from "sdk/rust/": "batch.rs", "component.rs", "export.rs", "field.rs", "host.rs", "lib.rs", "module.rs", "record.rs", "scan.rs", "schemas.rs", "testing.rs", "verdict.rs";
+};
+
+const PYTHON: Files = files! {
+    "" from "templates/python/": "README.md", ".gitignore" as "gitignore", "module.py", "requirements.txt";
+    "wasm_router/" from "sdk/python/": "__init__.py", "_component.py", "_host.py", "_record.py", "_verdict.py", "py.typed";
+};
+
+const JS: Files = files! {
+    "" from "templates/js/": "README.md", ".gitignore" as "gitignore", "module.js", "package.json";
+    "sdk/" from "sdk/js/": "bundle.config.js", "component.js", "wasm-router.d.ts", "wasm-router.js";
+};
+
+const GO: Files = files! {
+    "" from "templates/go/": "README.md", ".gitignore" as "gitignore", "go.mod", "main.go";
+    "sdk/" from "sdk/go/": "batch.go", "component_wasip1.go", "go.mod", "host.go", "host_other.go", "host_wasip1.go", "memory_wasip1.go", "module.go", "record.go", "verdict.go";
+};
+
+const C: Files = files! {
+    "" from "templates/c/": "README.md", ".gitignore" as "gitignore", "module.c";
+};
+
+pub fn files(language: Language) -> impl Iterator<Item = &'static (&'static str, &'static str)> {
+    let (own, contract): (Files, Files) = match language {
+        Language::Rust => (RUST, &[("sdk/wit/router.wit", WIT)]),
+        Language::Python => (PYTHON, &[("wit/router.wit", WIT)]),
+        Language::Js => (JS, &[("wit/router.wit", WIT)]),
+        Language::Go => (GO, &[("wit/router.wit", WIT)]),
+        Language::C => (C, &[("wit/router.wit", WIT)]),
+    };
+    EVERY.iter().chain(own).chain(contract)
+}

@@ -1,0 +1,15 @@
+modules: [{use: module.wasm, config: {greeting: hello}, limits: {time: 60s}}]
+cases:
+  - name: a panic is a trap that says where
+    input:
+      - {value: x, headers: {do: panic}}
+    expect:
+      dead_letters:
+        - {cause: trap, error: "/main.go:"}
+      logs: [index out of range]
+
+  - name: the collector runs inside a hook, and spares the record
+    input:
+      - {value: four times the memory limit, headers: {do: litter}}
+    expect:
+      records: [{value: four times the memory limit}]
