@@ -60,6 +60,13 @@ fn go() {
     let trades = format!("{{\"marketid\":\"nyse\",\"padding\":\"{}\"}}\n", "x".repeat(200)).repeat(150_000);
     let finished = project.router("run --module module.wasm --limit memory=32MiB").pipe(trades).succeeds();
     assert!(!finished.counts([150_000, 150_000, 0, 0]).log.contains("WARN"));
+
+    // Nor may the memory of a module grow whose hook allocates nothing.
+    let observer = "package main\nimport \"wasm-router/router\"\nfunc main() {}\n\
+        func init() { router.Export(router.Module{OnAcknowledgement: func([]router.Acknowledgement) {}}) }";
+    let router = project.router("run --module module.wasm --limit memory=32MiB").file("main.go", observer);
+    project.build();
+    assert!(!router.pipe("v\n".repeat(1_000_000)).succeeds().log.contains("WARN"));
     keeps_the_whole_contract(&project, "go");
 }
 

@@ -7,6 +7,7 @@ package router
 
 import (
 	"encoding/binary"
+	"runtime"
 	"runtime/debug"
 	"strings"
 	"unsafe"
@@ -28,6 +29,11 @@ var (
 // gcPercent is the module's own setting, for while its hooks run.
 var gcPercent int
 
+// allocated counts the bytes shared with the router since the last collection that was forced.
+var allocated int
+
+const collectAfter = 4 << 20
+
 func init() {
 	gcPercent = debug.SetGCPercent(-1)
 	hasStarted = true
@@ -41,6 +47,11 @@ func pauseCollector() func() {
 
 func withCollector(run func()) {
 	debug.SetGCPercent(gcPercent)
+	// Only an allocation starts a collection, and a hook may make none.
+	if allocated > collectAfter {
+		allocated = 0
+		runtime.GC()
+	}
 	run()
 	gcPercent = debug.SetGCPercent(-1)
 }
@@ -65,6 +76,7 @@ func grow(old unsafe.Pointer, oldSize, size uint32) unsafe.Pointer {
 // allocate returns zeroed memory that is aligned for any type.
 func allocate(size int) block {
 	start := unsafe.Pointer(&make([]uint64, size/8+1)[0])
+	allocated += size
 	held = append(held, start)
 	return unsafe.Slice((*byte)(start), size)
 }

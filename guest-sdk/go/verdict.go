@@ -78,13 +78,15 @@ type edit struct {
 }
 
 // Copy is the changes to one copy, which apply in order. What none touches stays byte for byte.
-// Each method returns a new Copy. Bytes are read after the whole batch, so do not reuse them.
+// Each method returns a new Copy.
 type Copy struct {
 	edits []edit
 	err   error
 }
 
 func (c Copy) with(e edit) Copy {
+	// The bytes are sent after the whole batch, by when a hook may have reused its buffer.
+	e.bytes = slices.Clone(e.bytes)
 	return Copy{append(slices.Clip(c.edits), e), c.err}
 }
 

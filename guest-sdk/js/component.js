@@ -22,6 +22,10 @@ const hooks = {
 };
 if (!Object.values(hooks).some(Boolean)) throw new Error('module.js has no hook; write `export function route(record)`');
 
+for (const hook of [...Object.values(hooks), user.configure, user.close]) {
+  if (hook?.constructor.name.startsWith('Async')) throw new Error(`the hook ${hook.name} cannot be async`);
+}
+
 /** @param {unknown} error */
 function failure(error) {
   const isNamed = error instanceof Error && error.name !== 'Error';

@@ -1,7 +1,7 @@
 export type Data = string | Uint8Array;
 export type Headers = {
     [name: string]: Data | null;
-} | Array<[string, Data | null]>;
+} | Iterable<[string, Data | null]>;
 export type Header = {
     name: string;
     value: Uint8Array | null;

@@ -5,7 +5,7 @@
 // `close()`. The three that take a record return a verdict. What a hook throws fails that record.
 
 /** @typedef {string | Uint8Array} Data Text is written as UTF-8. */
-/** @typedef {{ [name: string]: Data | null } | Array<[string, Data | null]>} Headers */
+/** @typedef {{ [name: string]: Data | null } | Iterable<[string, Data | null]>} Headers */
 /** @typedef {{ name: string, value: Uint8Array | null }} Header */
 /** @typedef {{ topic: string, partition: number, offset: number }} Position */
 
@@ -74,7 +74,11 @@ function toWhole(number, what, most = Number.MAX_SAFE_INTEGER) {
  * @returns {Header[]}
  */
 function toHeaders(headers) {
-  return (Array.isArray(headers) ? headers : Object.entries(headers)).map(([name, value]) => ({
+  const pairs = Symbol.iterator in Object(headers) ? [...Object(headers)] : Object.entries(headers);
+  if (typeof headers !== 'object' || !pairs.every((pair) => Array.isArray(pair) && pair.length === 2)) {
+    throw new TypeError('headers must be an object, a Map, or a list of [name, value]');
+  }
+  return pairs.map(([name, value]) => ({
     name: toText(name, "a header's name"),
     value: value === null ? null : toBytes(value, "a header's value"),
   }));
@@ -190,12 +194,17 @@ function toEdits(copy) {
   }
   const { topic, key, value, json, timestamp, partition, partitionBy, headers, addHeaders, removeHeaders, ...other } = copy;
   const [unknown] = Object.keys(other);
+  // Left out, the field that was meant to replace the value would let the whole value through.
+  for (const name of /** @type {const} */ (['value', 'json', 'key'])) {
+    if (name in copy && copy[name] === undefined) throw new TypeError(`a copy's ${name} is undefined`);
+  }
   if (unknown !== undefined) throw new TypeError(`a copy has no property ${unknown}`);
 
   /** @type {Array<{ tag: string, val?: unknown }>} */
   const edits = [];
+  // Bytes are sent after the whole batch, by when a hook may have reused its buffer.
   /** @type {(tag: string, val?: unknown) => void} */
-  const add = (tag, val) => void edits.push({ tag, val });
+  const add = (tag, val) => void edits.push({ tag, val: val instanceof Uint8Array ? new Uint8Array(val) : val });
   if (topic !== undefined) add('topic', toText(topic, 'a topic'));
   if (key === null) add('clear-key');
   else if (key !== undefined) add('key', toBytes(key, 'a key'));
@@ -211,7 +220,7 @@ function toEdits(copy) {
     add('remove-header', toText(name, "a header's name"));
   }
   for (const { name, value } of [...replaced, ...toHeaders(addHeaders ?? [])]) {
-    add('add-header', { name, value: value ?? undefined });
+    add('add-header', { name, value: value ? new Uint8Array(value) : undefined });
   }
   return edits;
 }

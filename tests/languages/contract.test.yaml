@@ -32,7 +32,7 @@ cases:
     expect:
       records:
         - {key_base64: /wA=, value_base64: AAAA/w==, timestamp: 1700000000847}
-        - {key: "", value: null}
+        - {key: "", value: null, timestamp: null}
         - key: null
           value: ""
           headers:

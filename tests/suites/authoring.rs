@@ -84,7 +84,7 @@ fn finding_no_case_is_a_failure_and_a_bad_file_is_named_by_its_line() {
     case("    input: [{value: v}]\n    expect: {recrods: []}").fails(2, "m.test.yaml:5: unknown key `expect.recrods`");
     case("    input: [{key: k}]\n    expect: {}").fails(2, "m.test.yaml:4: this record has no `value`");
     case("    expect: {}").fails(2, "it tests nothing");
-    case("    module: no.wasm\n    input: [{value: v}]\n    expect: {}")
+    case("    module: no.wasm\n    input: [{value: v}]\n    expect: {error: no.wasm}")
         .fails(2, "m.test.yaml:4: cannot read the module `no.wasm`");
 }
 
@@ -109,6 +109,29 @@ cases:
       records: [{topic: out, offset: 0, headers: {open: y}}]
       dead_letters: [{cause: topic_not_allowed}, {error: loop}, {topic: dead, cause: no_destination}]";
     with_module(Router::new("test"), "obedient").file("router.yaml", config).file("m.test.yml", cases).run().succeeds();
+}
+
+#[test]
+fn scalars_are_sent_as_they_are_written_and_partitions_must_exist() {
+    let cases = r#"
+module: m.wasm
+partitions: {small: 2}
+cases:
+  - name: n
+    input:
+      - {key: True, value: 1.10, headers: {v: 007}}
+      - {partition: 2, value: {forward: small}}
+    expect:
+      records: [{key: "True", value: "1.10", headers: {v: "007"}}]
+      dead_letters: [{error: no partition 2}]"#;
+    test("obedient", cases).succeeds();
+}
+
+#[test]
+fn lint_finds_what_only_making_a_client_shows() {
+    let properties = "{session.timeout.ms: 400000, max.poll.interval.ms: 1000}";
+    let config = format!("input: {{kafka: {{brokers: 'b:1', topics: [t], properties: {properties}}}}}");
+    Router::new("lint").config(&config).run().fails(2, "router.yaml:1: librdkafka refuses its properties");
 }
 
 #[test]

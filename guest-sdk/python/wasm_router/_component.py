@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import importlib
+import inspect
 import json
 import os
 import random
@@ -10,7 +11,6 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from types import GeneratorType
 from typing import Any
 
 from componentize_py_types import Err, Ok
@@ -38,12 +38,16 @@ def _import_ahead(file: str) -> None:
 
 _import_ahead(str(_user.__file__))
 # The standard library loads these on first use.
-for _name in ("_strptime", "encodings.ascii", "encodings.latin_1", "encodings.utf_8_sig", "encodings.utf_16"):
-    importlib.import_module(_name)
+importlib.import_module("_strptime")
+for _codec in ("ascii", "cp1252", "idna", "latin_1", "utf_8_sig", "utf_16", "utf_16_be", "utf_16_le", "utf_32"):
+    importlib.import_module(f"encodings.{_codec}")
 
 _HOOKS = {hook: getattr(_user, hook.name.lower(), None) for hook in batching.Hook}
 if not any(_HOOKS.values()):
     raise SystemExit("module.py has no hook; define route(record)")
+for _hook in (*_HOOKS.values(), getattr(_user, "configure", None), getattr(_user, "close", None)):
+    if inspect.iscoroutinefunction(_hook) or inspect.isgeneratorfunction(_hook):
+        raise SystemExit(f"the hook {_hook.__name__} cannot be async or a generator; return a list of copies instead")
 
 
 class _Router(_host.Router):
@@ -70,6 +74,8 @@ def _failure(error: BaseException) -> types.Failure:
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
     own = [f" (module.py:{line})" for file, line in frames if file == _user.__file__]
     hint = "; import it at the top of its file" if isinstance(error, ModuleNotFoundError) else ""
+    if str(error).startswith("unknown encoding"):
+        hint = "; import it from encodings at the top of module.py"
     return types.Failure(to_text(f"{type(error).__name__}: {error}{hint}{own[-1] if own else ''}", "an error"))
 
 
@@ -98,7 +104,7 @@ def _lower(outcome: object) -> types.Verdict:
         if outcome.kind in ("keep", "discard"):
             return types.Verdict_Keep() if outcome.kind == "keep" else types.Verdict_Discard()
         return (types.Verdict_Forward if outcome.kind == "forward" else types.Verdict_DeadLetter)(outcome.text)
-    copies: Iterable[object] = outcome if isinstance(outcome, list | tuple | GeneratorType) else [outcome]
+    copies: Iterable[object] = outcome if isinstance(outcome, list | tuple) else [outcome]
     lists = []
     for copy in copies:
         if not isinstance(copy, Copy):

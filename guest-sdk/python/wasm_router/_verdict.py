@@ -69,7 +69,9 @@ class Copy:
         remove_headers: Iterable[str] = (),
     ) -> None:
         if json is not _UNCHANGED:
-            value = json_format.dumps(json, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+            text = json_format.dumps(json, separators=(",", ":"), ensure_ascii=False, allow_nan=False)
+            # A lone surrogate becomes the escape that it was read from.
+            value = text.encode(errors="backslashreplace")
         edits: list[tuple[str, Any]] = []
         if topic is not None:
             edits.append(("topic", to_text(topic, "a topic")))

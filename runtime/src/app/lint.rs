@@ -48,6 +48,7 @@ fn examine(invocation: &Invocation) -> Result<Vec<Problem>, Problem> {
             problems.push(problem);
         }
     }
+    problems.extend(job.kafka_input().and_then(kafka::refused_by_consumer));
     problems.extend(job.connections()[1].and_then(kafka::refused_by_producer));
     let no_broker = |_: &_| PartitionCount::Outage("it asks for a partition count, which takes a broker".to_owned());
     let loader = Loader::new(&Job { workers: 1, ..job.clone() }, Services::new(&Arc::new(Metrics::new(0)), no_broker));

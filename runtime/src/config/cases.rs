@@ -3,16 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
-use serde_json::Value as JsonValue;
 
 use super::deserialize::from_node;
 use super::file::Json;
 use super::invocation::Rehearsal;
 use super::node::{Node, Value};
-use super::{Invocation, Job, Limits, Time, text_file, yaml};
+use super::{Invocation, Job, Limits, Sketch, Time, text_file, yaml};
 use crate::flow::{Schema, Topic};
 use crate::problem::Problem;
 
@@ -66,119 +63,6 @@ pub struct Expectation {
     pub error: Option<String>,
 }
 
-/// Bytes as a case writes them. A YAML map or list stands for its JSON.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Content {
-    Null,
-    Bytes(Vec<u8>),
-    Json(String),
-}
-
-/// A record with only the parts that a case cares about.
-#[derive(Deserialize)]
-#[serde(try_from = "SketchSection")]
-pub struct Sketch {
-    pub topic: Option<Topic>,
-    pub partition: Option<i32>,
-    pub offset: Option<i64>,
-    pub timestamp: Option<i64>,
-    pub key: Option<Content>,
-    pub value: Option<Content>,
-    pub headers: Option<Vec<(String, Content)>>,
-    /// These two are only for dead letters.
-    pub cause: Option<String>,
-    pub error: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct SketchSection {
-    topic: Option<Topic>,
-    partition: Option<u16>,
-    offset: Option<u64>,
-    timestamp: Option<String>,
-    key: Option<Json>,
-    key_base64: Option<String>,
-    value: Option<Json>,
-    value_base64: Option<String>,
-    headers: Option<Json>,
-    cause: Option<String>,
-    error: Option<String>,
-}
-
-impl Content {
-    fn new(name: &str, json: Option<&str>, base64: Option<&str>) -> Result<Option<Self>, String> {
-        Ok(Some(match (json, base64) {
-            (None, None) => return Ok(None),
-            (Some(_), Some(_)) => return Err(format!("it has both `{name}` and `{name}_base64`; keep one")),
-            (None, Some(text)) => {
-                Self::Bytes(BASE64_STANDARD.decode(text).map_err(|_| format!("`{name}_base64` is not base64"))?)
-            }
-            (Some("null"), None) => Self::Null,
-            (Some(json), None) if json.starts_with(['{', '[']) => Self::Json(json.to_owned()),
-            (Some(json), None) => {
-                Self::Bytes(serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()).into_bytes())
-            }
-        }))
-    }
-
-    pub fn bytes(&self) -> Option<&[u8]> {
-        match self {
-            Self::Null => None,
-            Self::Bytes(bytes) => Some(bytes),
-            Self::Json(json) => Some(json.as_bytes()),
-        }
-    }
-}
-
-fn headers(json: &str) -> Result<Vec<(String, Content)>, String> {
-    let malformed = || "`headers` is a map of names to values, or a list of `{key, value}`".to_owned();
-    let header = |name: &str, value: Option<&JsonValue>, base64: Option<&JsonValue>| {
-        let content =
-            Content::new("value", value.map(JsonValue::to_string).as_deref(), base64.and_then(JsonValue::as_str))?;
-        Ok((name.to_owned(), content.ok_or_else(malformed)?))
-    };
-    match serde_json::from_str(json).map_err(|_| malformed())? {
-        JsonValue::Object(map) => map.iter().map(|(name, value)| header(name, Some(value), None)).collect(),
-        JsonValue::Array(list) => (list.iter())
-            .map(|item| match (item.as_object(), item["key"].as_str()) {
-                (Some(item), Some(name)) if item.len() == 2 => {
-                    header(name, item.get("value"), item.get("value_base64"))
-                }
-                _ => Err(malformed()),
-            })
-            .collect(),
-        _ => Err(malformed()),
-    }
-}
-
-impl TryFrom<SketchSection> for Sketch {
-    type Error = String;
-
-    fn try_from(section: SketchSection) -> Result<Self, String> {
-        let content = |name, json: &Option<Json>, base64: &Option<String>| {
-            Content::new(name, json.as_ref().map(|json| &*json.0), base64.as_deref())
-        };
-        let milliseconds = |text: String| {
-            text.parse().ok().filter(|&number| number >= 0).map_or_else(|| text.parse().map(|Time(time)| time), Ok)
-        };
-        Ok(Self {
-            key: content("key", &section.key, &section.key_base64)?,
-            value: content("value", &section.value, &section.value_base64)?,
-            headers: section.headers.map(|json| headers(&json.0)).transpose()?,
-            timestamp: section
-                .timestamp
-                .map(milliseconds)
-                .transpose()
-                .map_err(|error| format!("{error}, or in milliseconds"))?,
-            topic: section.topic,
-            partition: section.partition.map(i32::from),
-            offset: section.offset.map(|offset| offset as i64),
-            cause: section.cause,
-            error: section.error,
-        })
-    }
-}
-
 pub fn read_cases(path: &Path, env_file: Option<&Path>) -> Result<Vec<Case>, Problem> {
     let limits = Limits::default();
     let root = yaml::parse(&text_file::read(path, "the test file", &limits)?, &path.to_string_lossy(), &limits)?;
@@ -214,6 +98,13 @@ fn resolve(node: &Node, folder: &Path, env_file: Option<&Path>) -> Result<Case, 
             &["input", &index.to_string()],
             "this record has no `value`",
             "write `value: null` for a tombstone",
+        );
+    }
+    if let Some((topic, _)) = section.partitions.iter().find(|(_, count)| **count == 0) {
+        return refuse(
+            &["partitions", topic.as_str()],
+            "a topic has at least one partition",
+            "give its count, or leave it out",
         );
     }
     for (path, sketches) in [(&["input"][..], &section.input), (&["expect", "records"], &section.expect.records)] {

@@ -11,6 +11,8 @@ use crate::problem::{Problem, nearest};
 
 /// A newtype struct of this name receives its part of the tree as JSON text.
 const JSON: &str = "Json";
+/// The same, but a scalar is a string of just what was written.
+const VERBATIM: &str = "Verbatim";
 
 pub fn from_node<T: DeserializeOwned>(node: &Node) -> Result<T, Problem> {
     T::deserialize(Located { node, path: String::new(), keys: Vec::new() }).map_err(|error| error.0.problem)
@@ -186,11 +188,14 @@ impl<'de> de::Deserializer<'de> for Located<'_> {
     }
 
     fn deserialize_newtype_struct<V: Visitor<'de>>(self, name: &str, visitor: V) -> Result<V::Value, Error> {
-        if name != JSON {
+        if name != JSON && name != VERBATIM {
             return visitor.visit_newtype_struct(self);
         }
         let mut json = String::new();
-        self.node.write_json(&mut json);
+        match self.node.text().filter(|_| name == VERBATIM) {
+            Some(text) => json = serde_json::Value::from(text).to_string(),
+            None => self.node.write_json(&mut json),
+        }
         visitor.visit_newtype_struct(json.into_deserializer())
     }
 

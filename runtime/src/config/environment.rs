@@ -68,7 +68,7 @@ impl Environment {
             Problem::invalid("`${` does not start a variable")
                 .help("write `${NAME}` or `${NAME:-default}`, which do not nest, or `$${` for a literal `${`")
         };
-        let mut expanded = String::new();
+        let (mut expanded, mut unset) = (String::new(), Vec::new());
         while let Some((before, after)) = text.split_once("${") {
             expanded.push_str(before);
             if before.ends_with('$') {
@@ -84,15 +84,17 @@ impl Environment {
             match (self.get(name)?, default) {
                 (Some(value), default) if !value.is_empty() || default.is_none() => expanded.push_str(&value),
                 (_, Some(default)) => expanded.push_str(default),
-                (_, None) => {
-                    return Err(Problem::invalid(format!("the variable `{name}` is not set")).help(format!(
-                        "export it, put it in a file for `--env-file`, or write `${{{name}:-default}}`"
-                    )));
-                }
+                (_, None) => unset.push(name),
             }
             text = after;
         }
-        Ok(expanded + text)
+        let message = match unset[..] {
+            [] => return Ok(expanded + text),
+            [name] => format!("the variable `{name}` is not set"),
+            _ => format!("the variables `{}` are not set", unset.join("`, `")),
+        };
+        Err(Problem::invalid(message)
+            .help(format!("export it, put it in a file for `--env-file`, or write `${{{}:-default}}`", unset[0])))
     }
 }
 

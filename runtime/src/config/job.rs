@@ -100,7 +100,7 @@ pub struct Connection {
     pub brokers: String,
     /// Later ones win. Each client takes those that it knows.
     pub properties: Vec<Property>,
-    /// The demo's cluster, which has no admin API and makes a topic when it is first named.
+    /// The demo's cluster, which makes a topic when it is first named.
     pub embedded: bool,
 }
 

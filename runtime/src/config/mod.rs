@@ -13,10 +13,11 @@ mod node;
 mod quantity;
 mod resolve;
 mod schema;
+mod sketch;
 mod text_file;
 mod yaml;
 
-pub use cases::{Case, Content, Expectation, Sketch, read_cases};
+pub use cases::{Case, Expectation, read_cases};
 pub use file::{Cluster, Compression, Format, OutOfRange, UnknownTopic};
 pub use invocation::{Invocation, ModuleFlag};
 pub use job::{
@@ -25,3 +26,4 @@ pub use job::{
 pub use limits::Limits;
 pub use quantity::{Start, Time};
 pub use schema::json_schema;
+pub use sketch::{Content, Sketch};

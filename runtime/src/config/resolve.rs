@@ -151,6 +151,16 @@ impl Resolver<'_> {
         if !(64 << 10..=256 << 20).contains(&job.limits.stack.0) {
             self.report("limits.stack", "`limits.stack` is out of range", "use 64KiB to 256MiB");
         }
+        let is_address = |text: &str| {
+            text.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
+        };
+        if job.admin.as_deref().is_some_and(|address| !is_address(address)) {
+            self.report(
+                "admin.listen",
+                "the admin server cannot listen there",
+                "write HOST:PORT, as in `127.0.0.1:9464`",
+            );
+        }
         self.check_flags(job);
         for (key, problem) in job.refused_destinations() {
             if !self.is_spoilt("output.kafka.allow_loops") && !self.is_spoilt("output.kafka.allowed_topics") {

@@ -192,6 +192,11 @@ pub fn reach(client: &Client<Inbox>, brokers: &str, poll: impl Fn()) -> Result<O
     }
 }
 
+/// The demo's broker names a controller that does not exist, so an admin request to it only times out.
+pub fn has_admin_api(client: &Client<Inbox>) -> bool {
+    !client.fetch_cluster_id(Duration::ZERO).is_some_and(|id| id.starts_with("mockCluster"))
+}
+
 /// Why a topic cannot be used, if the broker's answer is final.
 pub fn absence(topic: &Topic, error: RDKafkaErrorCode) -> Option<Problem> {
     match error {

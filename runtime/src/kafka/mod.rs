@@ -16,6 +16,6 @@ mod surveyor;
 pub use directory::{Directory, Entry, Facts};
 pub use embedded::{EmbeddedCluster, Sample};
 pub use plan::Plan;
-pub use properties::{refused_by_producer, refused_properties};
+pub use properties::{refused_by_consumer, refused_by_producer, refused_properties};
 pub use sink::KafkaSink;
 pub use source::KafkaSource;

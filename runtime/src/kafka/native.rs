@@ -20,7 +20,7 @@ use rdkafka_sys as sys;
 use sys::rd_kafka_resp_err_t::{RD_KAFKA_RESP_ERR__NOENT, RD_KAFKA_RESP_ERR_NO_ERROR};
 use sys::rd_kafka_vtype_t as Kind;
 
-use super::client::{Consumer, Inbox, Producer};
+use super::client::{Consumer, Inbox, Producer, has_admin_api};
 use crate::flow::{Header, Topic, View};
 
 fn c_name(topic: &Topic) -> CString {
@@ -304,6 +304,9 @@ pub fn describe(client: &Client<Inbox>, topics: &[&Topic], timeout: Duration) ->
     let names: Vec<_> = topics.iter().map(|topic| c_name(topic)).collect();
     let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
     let mut described = BTreeMap::new();
+    if !has_admin_api(client) {
+        return described;
+    }
     // SAFETY: the client is alive, the names are copied, and all that is read belongs to the event. A
     // request always ends in one event, at the latest when it times out. Each handle is freed once.
     unsafe {

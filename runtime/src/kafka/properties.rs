@@ -4,10 +4,10 @@
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
-use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 
-use super::client::{self, Inbox, Producer};
+use super::client::{self, Consumer, Inbox, Producer};
 use crate::config::{Compression, Connection, KafkaInput, OutOfRange, Property};
 use crate::flow::RoundLimits;
 use crate::problem::{Problem, nearest};
@@ -79,11 +79,21 @@ pub fn refused_properties(connection: &Connection) -> impl Iterator<Item = Probl
     connection.properties.iter().filter_map(|property| Some(check(property).err()?.at(property.place.clone())))
 }
 
-/// Some properties are wrong only together, which only making a client shows. This one connects to nothing.
 pub fn refused_by_producer(connection: &Connection) -> Option<Problem> {
+    refused_together::<Producer>(connection, for_producer(connection, Compression::default()))
+}
+
+pub fn refused_by_consumer(input: &KafkaInput) -> Option<Problem> {
+    refused_together::<Consumer>(&input.connection, for_consumer(input, 0))
+}
+
+/// Some properties are wrong only together, which only making a client shows. This one connects to nothing.
+fn refused_together<T: FromClientConfigAndContext<Inbox>>(
+    connection: &Connection,
+    mut config: ClientConfig,
+) -> Option<Problem> {
     let last = connection.properties.last().filter(|_| refused_properties(connection).next().is_none())?;
-    let mut config = for_producer(connection, Compression::default());
-    let made = client::create::<Producer>(config.remove("bootstrap.servers"), Inbox::quiet());
+    let made = client::create::<T>(config.remove("bootstrap.servers"), Inbox::quiet());
     made.err().map(|problem| problem.at(last.place.clone()))
 }
 

@@ -98,7 +98,7 @@ impl Surveyor {
     }
 
     fn describe(&mut self, directory: &Directory, topic: &Topic, partitions: u32) -> Facts {
-        let admin = (!directory.connection.embedded).then(|| self.admin(directory).ok()).flatten();
+        let admin = client::has_admin_api(directory.client.client()).then(|| self.admin(directory).ok()).flatten();
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
         let described =
             admin.map(|admin| block_on(admin.describe_configs(&[ResourceSpecifier::Topic(topic.as_str())], &options)));

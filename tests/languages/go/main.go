@@ -74,6 +74,9 @@ func route(record *router.Record) (router.Verdict, error) {
 		), nil
 	case "panic":
 		return router.Forward(record.Headers[99].Name), nil
+	case "reuse":
+		garbage = append(garbage[:0], record.Value...)
+		return router.Emit(c.Value(garbage)), nil
 	case "litter":
 		for range 1000 {
 			garbage = make([]byte, 1<<20)

@@ -13,3 +13,11 @@ cases:
       - {value: four times the memory limit, headers: {do: litter}}
     expect:
       records: [{value: four times the memory limit}]
+
+  - name: a hook may reuse its buffer
+    input:
+      - {value: a, headers: {do: reuse}}
+      - {value: b, headers: {do: reuse}}
+      - {value: c, headers: {do: reuse}}
+    expect:
+      records: [{value: a}, {value: b}, {value: c}]

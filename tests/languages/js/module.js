@@ -15,6 +15,8 @@ function describe({ topic, partition, offset, timestamp, key, value, headers }) 
   return [topic, partition, offset, timestamp ?? -1, length(key), length(value), ...named].join(' ');
 }
 
+const buffer = new Uint8Array(1);
+
 const actions = {
   discard: () => router.DISCARD,
   forward: () => router.forward('elsewhere'),
@@ -45,6 +47,9 @@ const actions = {
   'return-nothing': () => undefined,
   'wrong-type': () => emit({ value: { a: 1 } }),
   misspelt: () => emit({ vaule: 'x' }),
+  'missing-field': (record) => emit({ json: record.json().absent }),
+  'flat-headers': () => emit({ headers: ['ab', 'cd'] }),
+  reuse: (record) => emit({ value: buffer.fill(record.value[0]), headers: new Map([['h', buffer]]) }),
   promise: async () => router.KEEP,
   add: (record) => emit({ json: record.offset + 1 }),
 };

@@ -6,6 +6,8 @@ cases:
       - {value: x, headers: {do: wrong-type}}
       - {value: x, headers: {do: misspelt}}
       - {value: x, headers: {do: promise}}
+      - {value: '{}', headers: {do: missing-field}}
+      - {value: x, headers: {do: flat-headers}}
       - {value: x, offset: 41, headers: {do: add}}
     expect:
       records: [{value: "42"}]
@@ -14,3 +16,13 @@ cases:
         - {cause: error, error: must be a string or a Uint8Array}
         - {cause: error, error: no property vaule}
         - {cause: error, error: cannot be async}
+        - {cause: error, error: json is undefined}
+        - {cause: error, error: headers must be}
+
+  - name: a hook may reuse its buffer
+    input:
+      - {value: a, headers: {do: reuse}}
+      - {value: b, headers: {do: reuse}}
+      - {value: c, headers: {do: reuse}}
+    expect:
+      records: [{value: a}, {value: b, headers: {do: reuse, consumed: test, h: b, sent: nowhere}}, {value: c}]

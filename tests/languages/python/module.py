@@ -64,6 +64,8 @@ def route(record):
             return None
         case "wrong-type":
             return Copy(value={"a": 1})
+        case "generator":
+            return (Copy() for _ in "")
         case "parse":
             return Copy(json=record.json())
         case "late-import":

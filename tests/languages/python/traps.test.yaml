@@ -4,6 +4,7 @@ cases:
     input:
       - {value: x, headers: {do: return-nothing}}
       - {value: x, headers: {do: wrong-type}}
+      - {value: x, headers: {do: generator}}
       - {value_base64: AAAAe30=, headers: {do: parse}}
       - {value: a;b, headers: {do: late-import}}
       - {value: '{"n": 9007199254740993}', headers: {do: parse}}
@@ -12,4 +13,5 @@ cases:
       dead_letters:
         - {cause: error, error: the hook returned NoneType}
         - {cause: error, error: "must be str, bytes or None, not dict (module.py:"}
+        - {cause: error, error: the hook returned generator}
         - {cause: error, error: JSONDecodeError}

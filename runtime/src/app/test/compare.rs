@@ -1,7 +1,6 @@
 //! Says how a case's outcome differs from what it expects.
 
-use serde_json::Value;
-
+use super::json;
 use super::ports::Landed;
 use super::stage::Performance;
 use crate::config::{Content, Expectation, Sketch};
@@ -114,6 +113,7 @@ fn fields(sketch: &Sketch, landed: &Landed) -> Vec<Field> {
             actual: error,
         }
     });
+    let time = |time: Option<i64>| time.map_or("null".to_owned(), |time| time.to_string());
     let all = [
         plain("topic", sketch.topic.as_ref(), Some(&landed.topic), ""),
         plain(
@@ -123,7 +123,7 @@ fn fields(sketch: &Sketch, landed: &Landed) -> Vec<Field> {
             "unknown; give the topic's count under `partitions`",
         ),
         plain("offset", sketch.offset.as_ref(), Some(&landed.offset), ""),
-        plain("timestamp", sketch.timestamp.as_ref(), landed.timestamp.as_ref(), "none"),
+        plain("timestamp", sketch.timestamp.map(time).as_ref(), Some(&time(landed.timestamp)), ""),
         content("key", &sketch.key, &landed.key),
         content("value", &sketch.value, &landed.value),
         headers,
@@ -133,12 +133,9 @@ fn fields(sketch: &Sketch, landed: &Landed) -> Vec<Field> {
     all.into_iter().flatten().collect()
 }
 
-/// JSON is the same whatever its spacing and the order of its keys.
 fn is_same(expected: &Content, actual: Option<&[u8]>) -> bool {
-    let parse = |bytes: Option<&[u8]>| serde_json::from_slice::<Value>(bytes?).ok();
     expected.bytes() == actual
-        || (matches!(expected, Content::Json(_))
-            && parse(actual).is_some_and(|actual| Some(actual) == parse(expected.bytes())))
+        || matches!((expected, actual), (Content::Json(expected), Some(actual)) if json::is_same(expected, actual))
 }
 
 fn own_headers(landed: &Landed) -> Vec<(&str, Option<&[u8]>)> {

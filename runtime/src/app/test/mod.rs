@@ -1,6 +1,7 @@
 //! `router test`: runs YAML cases through the real pipeline, with memory in place of Kafka.
 
 mod compare;
+mod json;
 mod ports;
 mod stage;
 
@@ -30,8 +31,10 @@ pub fn test(paths: &[PathBuf], env_file: Option<&Path>) -> Result<Ending, Proble
         for case in &cases {
             let outcome = stage.perform(case);
             // A module that is missing or refused would fail every case with the same words.
-            if let Some(problem) =
-                outcome.error.as_ref().filter(|problem| problem.kind == Kind::Invalid && case.expect.error.is_none())
+            if let Some(problem) = outcome
+                .error
+                .as_ref()
+                .filter(|problem| !outcome.has_loaded || (problem.kind == Kind::Invalid && case.expect.error.is_none()))
             {
                 unrunnable.extend(Some(problem.clone()).filter(|problem| !unrunnable.contains(problem)));
                 continue;

@@ -53,7 +53,7 @@ impl CaseSource {
                     .map(|(name, value)| Header { name: name.as_bytes(), value: value.bytes() });
                 let (key, value) =
                     (record.key.as_ref().and_then(Content::bytes), record.value.as_ref().and_then(Content::bytes));
-                batch.push(offset, record.timestamp, key, value, headers);
+                batch.push(offset, record.timestamp.flatten(), key, value, headers);
             }
         }
         Self { inputs, partitions, is_committing: false, has_committed: false }
@@ -138,6 +138,18 @@ impl CaseSink {
 
 impl Sink for CaseSink {
     fn send(&mut self, target: Target<'_>, write: Write) {
+        if let (Some(topic), Some(partition)) = (target.topic, target.partition)
+            && let Some(count) = self.counts.get(topic).filter(|&&count| partition as u32 >= count)
+        {
+            let error = format!("it has {count} partitions, so it has no partition {partition}");
+            return self.outcomes.push(Outcome::Rejected {
+                topic: topic.clone(),
+                partition,
+                write,
+                error,
+                too_large: false,
+            });
+        }
         let (origin, view) = (write.held.batch.origin(), write.view());
         let topic = target.topic.unwrap_or(&origin.topic).clone();
         let is_dead_letter = matches!(write.purpose, Purpose::DeadLetter);

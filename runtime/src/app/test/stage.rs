@@ -21,6 +21,8 @@ pub struct Performance {
     pub logs: Vec<String>,
     pub metrics: Arc<Metrics>,
     pub error: Option<Problem>,
+    /// If not, the error is not one that a case can expect: a file is missing or is no module.
+    pub has_loaded: bool,
 }
 
 /// Keeps compiled modules from one case to the next.
@@ -43,8 +45,10 @@ impl Stage {
             transcript: Some(Arc::clone(&transcript)),
             ..Services::new(&metrics, partition_count)
         };
-        let (landed, error) = self.run(case, services, &metrics).unwrap_or_else(|problem| (Vec::new(), Some(problem)));
-        Performance { landed, logs: std::mem::take(&mut *transcript.lock()), metrics, error }
+        let mut has_loaded = false;
+        let (landed, error) =
+            self.run(case, services, &metrics, &mut has_loaded).unwrap_or_else(|problem| (Vec::new(), Some(problem)));
+        Performance { landed, logs: std::mem::take(&mut *transcript.lock()), metrics, error, has_loaded }
     }
 
     fn run(
@@ -52,6 +56,7 @@ impl Stage {
         case: &Case,
         services: Services,
         metrics: &Arc<Metrics>,
+        has_loaded: &mut bool,
     ) -> Result<(Vec<Landed>, Option<Problem>), Problem> {
         let job = Arc::new(Job { workers: 1, ..case.job.clone() });
         let (loader, compiled) = match self.last.take().filter(|(loader, _)| loader.has_limits(&job.limits)) {
@@ -61,6 +66,7 @@ impl Stage {
         let (loader, compiled) = self.last.insert((loader, compiled));
         let modules = loader.compile(loader.read(&job.modules)?, compiled)?;
         compiled.clone_from(&modules);
+        *has_loaded = true;
         let chains = loader.start(&modules)?;
         chains.iter().flat_map(|chain| chain.declared_topics()).try_for_each(|topic| job.routing.check(topic))?;
 
