@@ -119,3 +119,16 @@ fn wrong_flags_exit_with_2() {
     assert!(!refuses(&Router::new("run --brokers b:1 --to t -X hunter2"), 2, "`-X` takes a name").contains("hunter2"));
     assert_eq!(Router::new("run --no-such-flag").run().status, Some(2));
 }
+
+#[test]
+fn a_coordinator_that_is_not_ready_yet_is_waited_for() {
+    use rdkafka::types::{RDKafkaApiKey, RDKafkaRespErr};
+    // A new cluster does this only now and then, so the fault is injected.
+    let cluster = rdkafka::mocking::MockCluster::new(1).unwrap();
+    cluster.create_topic("t", 1, 1).unwrap();
+    cluster.request_errors(RDKafkaApiKey::OffsetFetch, &[RDKafkaRespErr::RD_KAFKA_RESP_ERR_NOT_COORDINATOR; 8]);
+
+    Router::new(&format!("run --brokers {} --group g --output-format lines", cluster.bootstrap_servers()))
+        .config("input: {kafka: {partitions: [{topic: t, partition: 0}]}}")
+        .run_to_end();
+}

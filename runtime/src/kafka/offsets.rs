@@ -1,7 +1,8 @@
 //! Blocking questions about the partitions of the input.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
@@ -40,12 +41,39 @@ fn offsets(list: &TopicPartitionList) -> KafkaResult<Offsets> {
     Ok(offsets)
 }
 
+/// Asks again while a coordinator or a leader is still taking up its work, as on a new cluster.
+fn once_settled(ask: impl Fn() -> KafkaResult<Offsets>) -> KafkaResult<Offsets> {
+    use RDKafkaErrorCode::{
+        CoordinatorLoadInProgress, CoordinatorNotAvailable, LeaderNotAvailable, NotCoordinator, NotLeaderForPartition,
+        OffsetNotAvailable,
+    };
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let answer = ask();
+        let is_unsettled = matches!(
+            answer.as_ref().err().and_then(KafkaError::rdkafka_error_code),
+            Some(
+                NotCoordinator
+                    | CoordinatorNotAvailable
+                    | CoordinatorLoadInProgress
+                    | NotLeaderForPartition
+                    | LeaderNotAvailable
+                    | OffsetNotAvailable
+            )
+        );
+        if !is_unsettled || Instant::now() >= deadline {
+            return answer;
+        }
+        thread::sleep(Duration::from_millis(100));
+    }
+}
+
 /// `when` is `Beginning`, `End`, or a time as an `Offset`.
 pub fn at(consumer: &Consumer, keys: &[Key], when: Offset) -> KafkaResult<Offsets> {
     if keys.is_empty() {
         return Ok(Offsets::new());
     }
-    offsets(&consumer.offsets_for_times(list(keys.iter().map(|key| (key, when)))?, PATIENCE)?)
+    once_settled(|| offsets(&consumer.offsets_for_times(list(keys.iter().map(|key| (key, when)))?, PATIENCE)?))
 }
 
 pub fn stored(consumer: &Consumer, keys: &[Key]) -> KafkaResult<Offsets> {
@@ -53,7 +81,9 @@ pub fn stored(consumer: &Consumer, keys: &[Key]) -> KafkaResult<Offsets> {
         return Ok(Offsets::new());
     }
     // The first use of groups on a cluster creates their topic, which takes a while.
-    offsets(&consumer.committed_offsets(list(keys.iter().map(|key| (key, Offset::Invalid)))?, PATIENCE * 2)?)
+    once_settled(|| {
+        offsets(&consumer.committed_offsets(list(keys.iter().map(|key| (key, Offset::Invalid)))?, PATIENCE * 2)?)
+    })
 }
 
 pub type TopicIds = BTreeMap<Topic, TopicId>;
