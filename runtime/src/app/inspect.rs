@@ -7,13 +7,12 @@ use super::loader::Loader;
 use crate::config::Invocation;
 use crate::pipeline::StartError;
 use crate::problem::Problem;
-use crate::sandbox::{Import, Module, PartitionCount, Services};
-use crate::telemetry::{Metrics, Text, print};
+use crate::sandbox::{Import, Module};
+use crate::telemetry::{Text, print};
 
 pub fn inspect(invocation: &Invocation) -> Result<Ending, Problem> {
     let job = invocation.resolve()?;
-    let no_broker = |_: &_| PartitionCount::Outage("it asks for a partition count, which takes a broker".to_owned());
-    let loader = Loader::new(&job, Services::new(&Arc::new(Metrics::new(0)), no_broker))?;
+    let loader = Loader::offline(&job)?;
     for module in loader.compile(loader.read(&job.modules)?, &[])? {
         let description = module.describe();
         let mut rows = vec![

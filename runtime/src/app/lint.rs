@@ -1,7 +1,6 @@
 //! `router lint`: all that can be checked without a broker.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use tracing::warn;
 
@@ -11,8 +10,7 @@ use crate::config::{Invocation, Job, ModuleSpec};
 use crate::kafka;
 use crate::pipeline::StartError;
 use crate::problem::Problem;
-use crate::sandbox::{PartitionCount, Services};
-use crate::telemetry::{self, Metrics, Text, print};
+use crate::telemetry::{self, Text, print};
 
 pub fn lint(configs: &[PathBuf], env_file: Option<&Path>) -> Ending {
     let mut ending = Ending::Success;
@@ -50,9 +48,7 @@ fn examine(invocation: &Invocation) -> Result<Vec<Problem>, Problem> {
     }
     problems.extend(job.kafka_input().and_then(kafka::refused_by_consumer));
     problems.extend(job.connections()[1].and_then(kafka::refused_by_producer));
-    let no_broker = |_: &_| PartitionCount::Outage("it asks for a partition count, which takes a broker".to_owned());
-    let loader = Loader::new(&Job { workers: 1, ..job.clone() }, Services::new(&Arc::new(Metrics::new(0)), no_broker));
-    match loader {
+    match Loader::offline(&job) {
         Ok(loader) => problems.extend(job.modules.iter().flat_map(|spec| {
             let found = examine_module(&loader, &job, spec).unwrap_or_else(|problem| vec![problem]);
             found.into_iter().map(|problem| problem.at(spec.provenance.place.clone()))

@@ -7,7 +7,8 @@ use crate::config::{Job, Limits, ModuleSpec};
 use crate::flow::OnError;
 use crate::pipeline::{Chain, StartError};
 use crate::problem::Problem;
-use crate::sandbox::{Module, ModuleFile, Sandbox, Services};
+use crate::sandbox::{Module, ModuleFile, PartitionCount, Sandbox, Services};
+use crate::telemetry::Metrics;
 
 pub struct Loader {
     pub sandbox: Sandbox,
@@ -21,6 +22,13 @@ impl Loader {
     pub fn new(job: &Job, services: Services) -> Result<Self, Problem> {
         let sandbox = Sandbox::new(&job.limits).map_err(|error| Problem::from_error(&error))?;
         Ok(Self { sandbox, services, limits: job.limits.clone(), on_error: job.on_error, workers: job.workers })
+    }
+
+    /// For looking at modules with no broker: one instance of each, whose counts go nowhere.
+    pub fn offline(job: &Job) -> Result<Self, Problem> {
+        let no_broker =
+            |_: &_| PartitionCount::Outage("it asks for a partition count, which takes a broker".to_owned());
+        Ok(Self { workers: 1, ..Self::new(job, Services::new(&Arc::new(Metrics::new(0)), no_broker))? })
     }
 
     pub fn has_limits(&self, limits: &Limits) -> bool {

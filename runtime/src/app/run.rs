@@ -1,7 +1,7 @@
 //! `router run`: checks all that can be checked, starts the workers, and waits for them.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 use std::{io, panic};
@@ -15,9 +15,9 @@ use super::reload::Reloader;
 use super::{Ending, admin};
 use crate::config::{Format, Input, Invocation, Job, Output, Selection};
 use crate::kafka::Plan;
-use crate::pipeline::{Dispatcher, Rollout, Shared, StartError, Worker, current_thread_waker};
+use crate::pipeline::{Dispatcher, Shared, StartError, Worker, current_thread_waker};
 use crate::problem::Problem;
-use crate::telemetry::{self, Health, Metrics, ProgressBar, Text};
+use crate::telemetry::{self, Metrics, ProgressBar, Text};
 
 pub fn run(invocation: &Invocation) -> Result<Ending, Problem> {
     let control = Control::start()?;
@@ -49,13 +49,7 @@ impl Running {
         let chains = chains.map_or_else(|| loader.start_patiently(&modules), Ok)?;
         clusters.require_destinations(&job, chains.iter().flat_map(|chain| chain.declared_topics()))?;
 
-        let shared = Arc::new(Shared {
-            rollout: Arc::new(Rollout::new(modules, chains, job.reload.probation, &metrics)),
-            health: Health::new(job.workers),
-            should_stop: AtomicBool::new(false),
-            job: Arc::new(job),
-            metrics,
-        });
+        let shared = Shared::new(Arc::new(job), modules, chains, &metrics);
         announce(&shared);
         let reload =
             Reloader::spawn(as_written, invocation.cloned(), &shared, &loader, &clusters).map_err(no_thread)?;

@@ -43,6 +43,12 @@ struct Route {
     postponed: Option<(Code, Instant)>,
 }
 
+impl Route {
+    fn is_unanswered(&self, now: Instant) -> bool {
+        self.lane.out() > 0 && now.duration_since(self.round_left) > STALL
+    }
+}
+
 pub struct KafkaSink {
     routes: Vec<Route>,
     /// For each topic, the index in `routes` of each partition.
@@ -194,8 +200,7 @@ impl KafkaSink {
 
     /// Copies that were placed before a topic was made again, smaller, would wait for ever.
     fn check_stalled_partitions(&self, now: Instant) -> Result<()> {
-        let is_stalled =
-            |route: &&Route| route.postponed.is_some() || (route.lane.out() > 0 && now - route.round_left > STALL);
+        let is_stalled = |route: &&Route| route.postponed.is_some() || route.is_unanswered(now);
         for Route { topic, partition, .. } in self.busy.iter().map(|&index| &self.routes[index]).filter(is_stalled) {
             let entry = self.directory.entry(topic);
             if entry.as_ref().is_none_or(|entry| entry.checked.elapsed() > STALL) {
@@ -365,9 +370,7 @@ impl Sink for KafkaSink {
                 Some((code, _)) => {
                     client::absence(&route.topic, code).map_or(code.to_string(), |problem| problem.message)
                 }
-                None if route.lane.out() > 0 && now.duration_since(route.round_left) > STALL => {
-                    self.why_stalled(&route.topic)
-                }
+                None if route.is_unanswered(now) => self.why_stalled(&route.topic),
                 None => return None,
             };
             Some(format!("writes to `{}` are waiting: {why}", route.topic))

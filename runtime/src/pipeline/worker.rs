@@ -11,10 +11,11 @@ use tracing::warn;
 use super::intake::{Intake, Pause};
 use super::lineup::Lineup;
 use super::watchdog::Watchdog;
-use super::{Dispatcher, Rollout};
+use super::{Chain, Dispatcher, Rollout};
 use crate::config::Job;
 use crate::flow::{Claim, Event, Outcome, Source};
 use crate::problem::Problem;
+use crate::sandbox::Module;
 use crate::telemetry::{Health, Metrics};
 
 /// How long modules may run before the worker looks around again.
@@ -31,6 +32,19 @@ pub struct Shared {
     pub metrics: Arc<Metrics>,
     pub health: Health,
     pub should_stop: AtomicBool,
+}
+
+impl Shared {
+    /// `chains` has one for each worker.
+    pub fn new(job: Arc<Job>, modules: Vec<Arc<Module>>, chains: Vec<Chain>, metrics: &Arc<Metrics>) -> Arc<Self> {
+        Arc::new(Self {
+            rollout: Arc::new(Rollout::new(modules, chains, job.reload.probation, metrics)),
+            health: Health::new(job.workers),
+            should_stop: AtomicBool::new(false),
+            metrics: Arc::clone(metrics),
+            job,
+        })
+    }
 }
 
 pub fn current_thread_waker() -> Waker {

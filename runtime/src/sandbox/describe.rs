@@ -1,7 +1,7 @@
 //! What can be told about a module without running it.
 
 use super::bindings::{PACKAGE, VERSION};
-use super::{Module, wasi};
+use super::{Module, linker};
 use crate::flow::Hook;
 
 pub struct Description {
@@ -34,7 +34,7 @@ impl Module {
             let is_empty = ["wasi:filesystem/", "wasi:sockets/", "wasi:cli/environment", "wasi:cli/stdin"]
                 .iter()
                 .any(|start| name.starts_with(start));
-            let import = match name.starts_with(PACKAGE) || wasi::provides(name) {
+            let import = match linker::provides(name) {
                 true if is_empty => Import::Empty,
                 true => Import::Given,
                 false => Import::Trapping,

@@ -16,6 +16,11 @@ pub fn new(engine: &Engine) -> Result<Linker<State>> {
     Ok(linker)
 }
 
+/// Any other import becomes a trap.
+pub fn provides(import: &str) -> bool {
+    import.starts_with(PACKAGE) || wasi::provides(import)
+}
+
 /// Toolchains import interfaces that a module never calls, such as `wasi:http`. Those become traps.
 ///
 /// Wasmtime's own stubbing would also replace WASI interfaces of another patch version.
@@ -24,9 +29,8 @@ pub fn link(base: &Linker<State>, component: &Component) -> Result<InstancePre<S
     let mut linker = base.clone();
     let mut resources = Vec::new();
     for (name, import) in component.component_type().imports(engine) {
-        let is_provided = name.starts_with(PACKAGE) || wasi::provides(name);
         match import.ty {
-            ComponentItem::ComponentInstance(instance) if is_provided => {
+            ComponentItem::ComponentInstance(instance) if provides(name) => {
                 resources.extend(instance.exports(engine).filter_map(|(_, export)| match export.ty {
                     ComponentItem::Resource(resource) => Some(resource),
                     _ => None,

@@ -2,7 +2,6 @@
 
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use parking_lot::Mutex;
 
@@ -11,10 +10,10 @@ use crate::app::clusters::Allowance;
 use crate::app::loader::Loader;
 use crate::config::{Case, Job};
 use crate::flow::Topic;
-use crate::pipeline::{Dispatcher, Outputs, Rollout, Shared, Worker};
+use crate::pipeline::{Dispatcher, Outputs, Shared, Worker};
 use crate::problem::Problem;
 use crate::sandbox::{Module, PartitionCount, Services};
-use crate::telemetry::{Health, Metrics};
+use crate::telemetry::Metrics;
 
 pub struct Performance {
     pub landed: Vec<Landed>,
@@ -70,13 +69,7 @@ impl Stage {
         let chains = loader.start(&modules)?;
         chains.iter().flat_map(|chain| chain.declared_topics()).try_for_each(|topic| job.routing.check(topic))?;
 
-        let shared = Arc::new(Shared {
-            rollout: Arc::new(Rollout::new(modules, chains, 0, metrics)),
-            health: Health::new(1),
-            should_stop: AtomicBool::new(false),
-            job: Arc::clone(&job),
-            metrics: Arc::clone(metrics),
-        });
+        let shared = Shared::new(Arc::clone(&job), modules, chains, metrics);
         loader.on_guest_stack(|| {
             let landed = Rc::default();
             let copies = Box::new(CaseSink::new(case, &landed));
