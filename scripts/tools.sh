@@ -5,6 +5,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 TOOLS=$ROOT/target/tools
 GUEST_TARGET=wasm32-unknown-unknown
 KAFKA_LIBS=$TOOLS/kafka-$(cksum <"$ROOT/tests/broker/pom.xml" | cut -d ' ' -f 1)
+REGISTRY=$TOOLS/registry-$(cksum <"$ROOT/tests/registry/pom.xml" | cut -d ' ' -f 1)
 
 has() { command -v "$1" >/dev/null; }
 
@@ -57,14 +58,31 @@ need_java() {
   fi
 }
 
+need_maven() {
+  need_java
+  has mvn || from_archive maven https://repo.maven.apache.org/maven2/org/apache/maven/apache-maven/3.9.9/apache-maven-3.9.9-bin.tar.gz
+}
+
 need_kafka() {
   need_java
   if [[ ! -d $KAFKA_LIBS ]]; then
-    has mvn || from_archive maven https://repo.maven.apache.org/maven2/org/apache/maven/apache-maven/3.9.9/apache-maven-3.9.9-bin.tar.gz
+    need_maven
     say "fetching Apache Kafka"
     mvn --quiet --batch-mode --file "$ROOT/tests/broker/pom.xml" dependency:copy-dependencies \
       -DoutputDirectory="$KAFKA_LIBS.partial" >&2
     mv "$KAFKA_LIBS.partial" "$KAFKA_LIBS"
+  fi
+}
+
+need_registry() {
+  need_java
+  if [[ ! -e $REGISTRY/.complete ]]; then
+    need_maven
+    say "building the schema registry"
+    mkdir -p "$REGISTRY"
+    cp -R "$ROOT"/tests/registry/{pom.xml,src} "$REGISTRY"
+    mvn --quiet --batch-mode --global-settings "$ROOT/tests/registry/central-only.xml" --file "$REGISTRY/pom.xml" package >&2
+    touch "$REGISTRY/.complete"
   fi
 }
 
@@ -76,7 +94,7 @@ need_shellcheck() {
   from_conda shellcheck shellcheck
 }
 
-# componentize-py, the Python linters, and Zig, which brings a C compiler and a libc for WebAssembly.
+# componentize-py, the Python linters, Confluent's client, and Zig, which brings a C compiler and a libc for WebAssembly.
 need_python_tools() {
   local requirements=$ROOT/scripts/requirements.txt
   local folder

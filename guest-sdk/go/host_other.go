@@ -22,3 +22,11 @@ func declareTopic(string) {}
 func partitionCount(string) (int, error) {
 	return 0, errors.New("PartitionCount needs the router; use router test")
 }
+
+var errNoRegistry = errors.New("the schema registry needs the router; use router test")
+
+func schemaByID(int32) (Schema, error) { return Schema{}, errNoRegistry }
+
+func latestSchema(string) (Schema, error) { return Schema{}, errNoRegistry }
+
+func registerSchema(string, string, string) (int32, error) { return 0, errNoRegistry }

@@ -2,10 +2,7 @@
 
 package router
 
-import (
-	"errors"
-	"unsafe"
-)
+import "unsafe"
 
 //go:wasmimport router:guest/host@1.0.0 log
 func hostLog(level uint32, text string)
@@ -40,14 +37,6 @@ func count(name string, amount uint64, labels Labels) {
 }
 
 func partitionCount(topic string) (int, error) {
-	// The router allocates the error's message here.
-	defer pauseCollector()()
-	mark := len(held)
-	defer release(mark)
-	result := allocate(12)
-	hostPartitionCount(validText(topic), unsafe.Pointer(&result[0]))
-	if result[0] != 0 {
-		return 0, errors.New(result.text(4))
-	}
-	return int(result.uint32(4)), nil
+	call := func(result unsafe.Pointer) { hostPartitionCount(validText(topic), result) }
+	return ask(call, func(count block) int { return int(count.uint32(0)) })
 }

@@ -1,6 +1,7 @@
 // Implements the contract's `batch-interceptor` world with the exports of `module.js`.
 
 import * as host from 'router:guest/host@1.0.0';
+import { byId, latest, register } from 'router:guest/schemas@1.0.0';
 // @ts-ignore: only a project has it.
 import * as exported from '../module.js';
 import { DISCARD, KEEP, Record, Verdict, router } from './wasm-router.js';
@@ -102,18 +103,28 @@ function checked(outcome) {
   );
 }
 
+/**
+ * The bindings throw the contract's `failure` inside an error of their own.
+ * @param {Function} call
+ */
+function throwingErrors(call) {
+  return (/** @type {unknown[]} */ ...given) => {
+    try {
+      return call(...given);
+    } catch (error) {
+      throw new Error(Object(error).payload.message, { cause: error });
+    }
+  };
+}
+
 export const lifecycle = {
   /** @param {string} config */
   configure(config) {
-    const { log, count, now, declareTopic } = host;
+    const { log, count, now, declareTopic, partitionCount } = host;
     Object.assign(router, { log, count, now, declareTopic });
-    router.partitionCount = (topic) => {
-      try {
-        return host.partitionCount(topic);
-      } catch (error) {
-        throw new Error(Object(error).payload.message, { cause: error });
-      }
-    };
+    for (const [name, call] of Object.entries({ partitionCount, byId, latest, register })) {
+      Object.assign(router, { [name]: throwingErrors(call) });
+    }
     router.declared.forEach((topic) => declareTopic(topic));
     try {
       user.configure?.(JSON.parse(config));

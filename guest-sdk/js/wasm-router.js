@@ -10,6 +10,11 @@
 /** @typedef {{ topic: string, partition: number, offset: number }} Position */
 
 /**
+ * A schema from the registry, with the name and the text of each that it refers to, dependencies first.
+ * @typedef {{ id: number, format: string, text: string, references: Array<[string, string]> }} Schema
+ */
+
+/**
  * The final outcome of one copy.
  * @typedef {object} Acknowledgement
  * @property {Position} source
@@ -241,9 +246,18 @@ export const router = {
   /** @type {(topic: string) => void} */
   declareTopic: (topic) => void router.declared.push(topic),
   /** @type {(topic: string) => number} */
-  partitionCount: () => {
-    throw new Error('partitionCount needs the router; call it from configure or from a hook');
-  },
+  partitionCount: () => needsRouter('partitionCount'),
+  /** @type {(id: number) => Schema} */
+  byId: () => needsRouter('schemas'),
+  /** @type {(subject: string) => Schema} */
+  latest: () => needsRouter('schemas'),
+  /** @type {(subject: string, format: string, text: string) => number} */
+  register: () => needsRouter('schemas'),
+};
+
+/** @type {(name: string) => never} */
+const needsRouter = (name) => {
+  throw new Error(`${name} needs the router; call it from configure or from a hook`);
 };
 
 /** @type {(level: 'debug' | 'info' | 'warn' | 'error') => (message: unknown) => void} */
@@ -279,3 +293,14 @@ export function declareTopic(topic) {
 export function partitionCount(topic) {
   return router.partitionCount(toText(topic, 'a topic'));
 }
+
+/** The schema registry. The router caches answers and waits out outages, so what these throw is final. */
+export const schemas = {
+  /** @type {(id: number) => Schema} */
+  byId: (id) => router.byId(toWhole(id, "a schema's id")),
+  /** @type {(subject: string) => Schema} */
+  latest: (subject) => router.latest(toText(subject, 'a subject')),
+  /** @type {(subject: string, format: 'AVRO' | 'JSON' | 'PROTOBUF', text: string) => number} */
+  register: (subject, format, text) =>
+    router.register(toText(subject, 'a subject'), toText(format, 'a format'), toText(text, 'a schema')),
+};

@@ -23,8 +23,11 @@
 //! `cargo build --release --target wasm32-unknown-unknown`.
 
 mod batch;
+#[cfg(feature = "codecs")]
+pub mod codec;
 #[cfg(target_arch = "wasm32")]
 mod component;
+mod config;
 mod export;
 mod field;
 pub mod host;
@@ -37,8 +40,9 @@ pub mod testing;
 mod verdict;
 
 pub use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+pub use config::Config;
 pub use field::Field;
-pub use module::{Acknowledgement, Config, Module, Position};
+pub use module::{Acknowledgement, Module, Position};
 pub use record::{Header, Record};
 pub use verdict::{Edit, Edits, Verdict};
 
@@ -48,4 +52,11 @@ pub mod __private {
     #[cfg(target_arch = "wasm32")]
     pub use crate::component::{Component, bindings};
     pub use crate::export::{Entry, Function, Start, from_module, hook};
+}
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(cases) }
 }

@@ -1,8 +1,6 @@
 //! The trait for a module that keeps state or has more than one hook.
 
-use serde::de::DeserializeOwned;
-
-use crate::{Record, Result, Verdict, anyhow};
+use crate::{Config, Record, Result, Verdict};
 
 /// Every hook of the contract. Write the ones that you need, inside [`export!`](crate::export).
 ///
@@ -36,34 +34,6 @@ pub trait Module: Sized + 'static {
     fn close(&mut self) {}
 }
 
-/// The module's `config`, with what `--set` added.
-#[derive(Clone, Debug)]
-pub struct Config(String);
-
-impl Config {
-    pub fn new(json: impl Into<String>) -> Self {
-        Self(json.into())
-    }
-
-    /// An error names the key at fault. Use `#[serde(deny_unknown_fields)]` to catch misspelt ones.
-    pub fn parse<T: DeserializeOwned>(&self) -> Result<T> {
-        // Through a `Value`, because a position in JSON that the user never saw would mislead.
-        let value: serde_json::Value = serde_json::from_str(&self.0)?;
-        serde_path_to_error::deserialize(value).map_err(|error| {
-            // serde quotes a value of the wrong type, and it may be a secret.
-            let message = error.inner().to_string();
-            match message.rsplit_once(", expected ").filter(|_| message.starts_with("invalid")) {
-                Some((_, expected)) => anyhow!("{}: expected {expected}", error.path()),
-                None => anyhow!("{error}"),
-            }
-        })
-    }
-
-    pub fn as_json(&self) -> &str {
-        &self.0
-    }
-}
-
 /// A place in a topic.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Position {
@@ -86,17 +56,4 @@ pub struct Acknowledgement {
     pub value_size: Option<u32>,
     /// Why the copy was not written.
     pub error: Option<String>,
-}
-
-#[cfg(test)]
-mod tests {
-    use std::collections::BTreeMap;
-
-    use super::*;
-
-    #[test]
-    fn a_config_error_names_its_key_and_not_its_value() {
-        let error = Config::new(r#"{"limits":{"price":"high"}}"#).parse::<BTreeMap<String, BTreeMap<String, u32>>>();
-        assert_eq!(error.unwrap_err().to_string(), "limits.price: expected u32");
-    }
 }

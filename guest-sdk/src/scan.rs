@@ -2,10 +2,13 @@
 //!
 //! This is most of a typical filter's time. serde_json takes twice as long for
 //! the same answer, and the faster finders read malformed JSON as a missing field.
+//!
+//! The functions that the rest is inlined into turn WebAssembly's SIMD on, so a module needs no compiler flag.
 
 use std::fmt;
+use std::ops::Range;
 
-const MAX_DEPTH: u32 = 128;
+pub const MAX_DEPTH: u32 = 128;
 
 #[derive(Clone, Copy)]
 pub enum Path<'p> {
@@ -49,104 +52,103 @@ type Scanned = Result<usize, Malformed>;
 
 /// The JSON text of the field at `path`.
 pub fn find<'a>(json: &'a [u8], path: Path<'_>) -> Result<Option<&'a [u8]>, Malformed> {
-    let mut scanner = Scanner { json, found: None };
-    let end = scanner.search(space(json, 0), path, 0)?;
+    let mut found = None;
+    let end = search(json, space(json, 0), path, 0, &mut found)?;
     match space(json, end) {
-        end if end == json.len() => Ok(scanner.found),
+        end if end == json.len() => Ok(found),
         end => Err(Malformed::At(end)),
     }
 }
 
-struct Scanner<'a> {
-    json: &'a [u8],
-    found: Option<&'a [u8]>,
+#[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
+fn search<'a>(json: &'a [u8], at: usize, path: Path<'_>, depth: u32, found: &mut Option<&'a [u8]>) -> Scanned {
+    let Some((wanted, rest)) = path.split_first() else {
+        return skip(json, at, depth).inspect(|&end| *found = json.get(at..end));
+    };
+    match byte(json, at) {
+        b'{' if depth < MAX_DEPTH => members(json, at + 1, |name, escaped, at| {
+            if !is_name(&json[name], escaped, wanted) {
+                return skip(json, at, depth + 1);
+            }
+            *found = None;
+            search(json, at, rest, depth + 1, found)
+        }),
+        b'[' if depth < MAX_DEPTH => {
+            let mut is_wanted = (0..).map(|index| wanted.parse() == Ok::<usize, _>(index));
+            elements(json, at + 1, |at| match is_wanted.next() {
+                Some(true) => search(json, at, rest, depth + 1, found),
+                _ => skip(json, at, depth + 1),
+            })
+        }
+        _ => skip(json, at, depth),
+    }
 }
 
-impl Scanner<'_> {
-    fn search(&mut self, at: usize, path: Path<'_>, depth: u32) -> Scanned {
-        let wanted = path.split_first();
-        let end = self.value(at, wanted, depth)?;
-        if wanted.is_none() {
-            self.found = self.json.get(at..end);
-        }
-        Ok(end)
+/// Checks one value, which `depth` objects and arrays enclose.
+#[inline(always)]
+pub fn skip(json: &[u8], at: usize, depth: u32) -> Scanned {
+    match byte(json, at) {
+        b'"' => string(json, at + 1, &mut false),
+        b'-' | b'0'..=b'9' => number(json, at),
+        b'{' | b'[' => skip_inside(json, at, depth + 1),
+        b't' => word(json, at, b"true"),
+        b'f' => word(json, at, b"false"),
+        _ => word(json, at, b"null"),
     }
+}
 
-    #[inline(always)]
-    fn value(&mut self, at: usize, wanted: Option<(&str, Path<'_>)>, depth: u32) -> Scanned {
-        let json = self.json;
-        match byte(json, at) {
-            b'"' => string(json, at + 1, &mut false),
-            b'-' | b'0'..=b'9' => number(json, at),
-            b'{' => self.object(at + 1, wanted, depth + 1),
-            b'[' => self.array(at + 1, wanted, depth + 1),
-            b't' => word(json, at, b"true"),
-            b'f' => word(json, at, b"false"),
-            _ => word(json, at, b"null"),
-        }
+#[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
+fn skip_inside(json: &[u8], at: usize, depth: u32) -> Scanned {
+    match byte(json, at) {
+        _ if depth > MAX_DEPTH => Err(Malformed::TooDeep),
+        b'{' => members(json, at + 1, |_, _, at| skip(json, at, depth)),
+        _ => elements(json, at + 1, |at| skip(json, at, depth)),
     }
+}
 
-    fn object(&mut self, at: usize, wanted: Option<(&str, Path<'_>)>, depth: u32) -> Scanned {
-        let json = self.json;
-        if depth > MAX_DEPTH {
-            return Err(Malformed::TooDeep);
-        }
-        let mut at = space(json, at);
-        if byte(json, at) == b'}' {
-            return Ok(at + 1);
-        }
-        loop {
-            let name_start = after(json, at, b'"')?;
-            let mut escaped = false;
-            let name_end = string(json, name_start, &mut escaped)?;
-            at = space(json, after(json, name_end, b':')?);
-            at = match wanted {
-                Some((name, rest)) if is_name(&json[name_start - 1..name_end], escaped, name) => {
-                    self.found = None;
-                    self.search(at, rest, depth)?
-                }
-                _ => self.value(at, None, depth)?,
-            };
-            match after(json, at, b',') {
-                Ok(next) => at = next,
-                Err(_) => return after(json, at, b'}'),
-            }
+/// Starts after the `{`. `member` gets a name with its quotes, whether it has escapes, and where its value starts.
+#[inline(always)]
+pub fn members(json: &[u8], at: usize, mut member: impl FnMut(Range<usize>, bool, usize) -> Scanned) -> Scanned {
+    let mut at = space(json, at);
+    if byte(json, at) == b'}' {
+        return Ok(at + 1);
+    }
+    loop {
+        let name_start = after(json, at, b'"')?;
+        let mut escaped = false;
+        let name_end = string(json, name_start, &mut escaped)?;
+        at = member(name_start - 1..name_end, escaped, space(json, after(json, name_end, b':')?))?;
+        match after(json, at, b',') {
+            Ok(next) => at = next,
+            Err(_) => return after(json, at, b'}'),
         }
     }
+}
 
-    fn array(&mut self, at: usize, wanted: Option<(&str, Path<'_>)>, depth: u32) -> Scanned {
-        let json = self.json;
-        if depth > MAX_DEPTH {
-            return Err(Malformed::TooDeep);
-        }
-        let mut at = space(json, at);
-        if byte(json, at) == b']' {
-            return Ok(at + 1);
-        }
-        let wanted = wanted.and_then(|(index, rest)| Some((index.parse::<usize>().ok()?, rest)));
-        let mut index = 0;
-        loop {
-            at = match wanted {
-                Some((wanted, rest)) if wanted == index => self.search(at, rest, depth)?,
-                _ => self.value(at, None, depth)?,
-            };
-            match after(json, at, b',') {
-                Ok(next) => at = space(json, next),
-                Err(_) => return after(json, at, b']'),
-            }
-            index += 1;
+/// Starts after the `[`.
+#[inline(always)]
+pub fn elements(json: &[u8], at: usize, mut element: impl FnMut(usize) -> Scanned) -> Scanned {
+    let mut at = space(json, at);
+    if byte(json, at) == b']' {
+        return Ok(at + 1);
+    }
+    loop {
+        at = element(at)?;
+        match after(json, at, b',') {
+            Ok(next) => at = space(json, next),
+            Err(_) => return after(json, at, b']'),
         }
     }
 }
 
 /// Past the end it gives NUL, which is wrong everywhere in JSON.
 #[inline(always)]
-fn byte(json: &[u8], at: usize) -> u8 {
+pub fn byte(json: &[u8], at: usize) -> u8 {
     json.get(at).copied().unwrap_or(0)
 }
 
 #[inline(always)]
-fn space(json: &[u8], mut at: usize) -> usize {
+pub fn space(json: &[u8], mut at: usize) -> usize {
     while matches!(byte(json, at), b' ' | b'\n' | b'\r' | b'\t') {
         at += 1;
     }
@@ -169,7 +171,7 @@ fn word<const N: usize>(json: &[u8], at: usize, word: &[u8; N]) -> Scanned {
 }
 
 #[inline(always)]
-fn is_name(quoted: &[u8], escaped: bool, name: &str) -> bool {
+pub fn is_name(quoted: &[u8], escaped: bool, name: &str) -> bool {
     if escaped {
         return serde_json::from_slice::<String>(quoted).is_ok_and(|text| text == name);
     }
@@ -198,12 +200,13 @@ fn number(json: &[u8], mut at: usize) -> Scanned {
 
 /// Starts after the opening quote.
 #[inline(always)]
-fn string(json: &[u8], at: usize, escaped: &mut bool) -> Scanned {
+pub fn string(json: &[u8], at: usize, escaped: &mut bool) -> Scanned {
     let at = plain_text(json, at);
     if byte(json, at) == b'"' { Ok(at + 1) } else { unusual_string(json, at, escaped) }
 }
 
 #[inline(never)]
+#[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
 fn unusual_string(json: &[u8], mut at: usize, escaped: &mut bool) -> Scanned {
     loop {
         let length = match (byte(json, at), byte(json, at + 1)) {
@@ -221,10 +224,23 @@ fn unusual_string(json: &[u8], mut at: usize, escaped: &mut bool) -> Scanned {
     }
 }
 
-/// Steps over printable ASCII other than quotes and backslashes, eight bytes at a time.
+/// Steps over printable ASCII other than quotes and backslashes, many bytes at a time.
 #[inline(always)]
 fn plain_text(json: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::from_le_bytes([1; 8]);
+    #[cfg(target_arch = "wasm32")]
+    while let Some(chunk) = json.get(at..).and_then(<[u8]>::first_chunk) {
+        use std::arch::wasm32::{i8x16_bitmask, i8x16_eq, i8x16_lt, u8x16_splat, u64x2, v128_or};
+        let chunk = u128::from_le_bytes(*chunk);
+        let bytes = u64x2(chunk as u64, (chunk >> 64) as u64);
+        // As signed bytes, those that are not ASCII are below a space too.
+        let special = v128_or(i8x16_eq(bytes, u8x16_splat(b'"')), i8x16_eq(bytes, u8x16_splat(b'\\')));
+        let hits = i8x16_bitmask(v128_or(special, i8x16_lt(bytes, u8x16_splat(b' '))));
+        if hits != 0 {
+            return at + hits.trailing_zeros() as usize;
+        }
+        at += 16;
+    }
     while let Some(chunk) = json.get(at..).and_then(<[u8]>::first_chunk) {
         let bytes = u64::from_le_bytes(*chunk);
         // A subtraction sets the top bit of a byte that it takes below zero. Its borrow can spoil
@@ -243,16 +259,15 @@ fn plain_text(json: &[u8], mut at: usize) -> usize {
 }
 
 #[cfg(test)]
-mod tests {
+pub mod tests {
     use proptest::collection::{btree_map, vec};
     use proptest::prelude::*;
-    use proptest::test_runner::RngSeed;
     use serde_json::Value;
     use serde_json::value::RawValue;
 
     use super::*;
 
-    fn values() -> impl Strategy<Value = Value> {
+    pub fn values() -> impl Strategy<Value = Value> {
         let leaves = prop_oneof![
             Just(Value::Null),
             any::<bool>().prop_map(Value::from),
@@ -268,8 +283,22 @@ mod tests {
         })
     }
 
+    /// JSON in which a byte or two are added, replaced or removed.
+    pub fn damaged() -> impl Strategy<Value = Vec<u8>> {
+        let bytes = prop::sample::select(&b"{}[]\",:\\u0-+.eE \n\0\x1f\x7f\x80\xc3\xff"[..]);
+        (values(), vec((any::<usize>(), bytes, 0..3u8), 1..3)).prop_map(|(value, damage)| {
+            let mut json = value.to_string().into_bytes();
+            for (at, byte, how) in damage {
+                let at = at % (json.len() + 1);
+                let end = (at + usize::from(how > 0)).min(json.len());
+                json.splice(at..end, (how < 2).then_some(byte));
+            }
+            json
+        })
+    }
+
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(4096) })]
+        #![proptest_config(crate::seeded(4096))]
 
         #[test]
         fn it_finds_what_serde_json_finds(value in values(), path in vec("[ab01\"é]", 0..3), pretty: bool) {
@@ -284,16 +313,7 @@ mod tests {
         }
 
         #[test]
-        fn it_refuses_what_serde_json_refuses(
-            value in values(),
-            damage in vec((any::<usize>(), prop::sample::select(&b"{}[]\",:\\u0-+.eE \n\0\x1f\x7f\x80\xc3\xff"[..]), 0..3u8), 1..3),
-        ) {
-            let mut json = value.to_string().into_bytes();
-            for (at, byte, how) in damage {
-                let at = at % (json.len() + 1);
-                let end = (at + usize::from(how > 0)).min(json.len());
-                json.splice(at..end, (how < 2).then_some(byte));
-            }
+        fn it_refuses_what_serde_json_refuses(json in damaged()) {
             prop_assert_eq!(find(&json, Path::Dotted("a.b")).is_ok(), serde_json::from_slice::<&RawValue>(&json).is_ok());
         }
     }

@@ -1,4 +1,6 @@
-//! The schema registry. In `router test`, it holds the case's `schemas`.
+//! The config's `schema_registry`. In `router test`, it holds the case's `schemas`.
+//!
+//! The router caches answers and waits out outages, so an error here is final.
 
 use crate::Result;
 

@@ -8,7 +8,9 @@ mod kafka;
 mod pipeline;
 mod problem;
 mod project;
+mod registry;
 mod sandbox;
+mod security;
 mod stdio;
 mod telemetry;
 

@@ -107,3 +107,14 @@ cases:
       records: [{value: "1767225600123"}, {value: "1767225600"}, {value: "12"}]
       dead_letters:
         - {cause: error, error: "`unknown` is not among"}
+
+  - name: the schema registry
+    schemas:
+      - {id: 7, subject: known, text: '"Inner"', references: [{name: Inner, text: é}]}
+    input:
+      - {value: known, headers: {do: schemas}}
+      - {value: unknown, headers: {do: schemas}}
+    expect:
+      records: [{value: '7 AVRO "Inner" Inner é'}]
+      dead_letters:
+        - {cause: error, error: there is no subject}

@@ -1,7 +1,6 @@
 //! A real Apache Kafka on free loopback ports, run by `scripts/kafka`.
 
 use std::io::{BufRead, BufReader};
-use std::net::TcpListener;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
@@ -10,7 +9,7 @@ use rdkafka::admin::AdminClient;
 use rdkafka::client::DefaultClientContext;
 use tempfile::TempDir;
 
-use crate::{client, root, signal};
+use crate::{client, free_ports, root, signal};
 
 /// So that tests need not wait for compaction and deletion.
 const SETTINGS: [&str; 3] =
@@ -83,9 +82,7 @@ impl Broker {
 }
 
 fn try_start(data: Option<&Path>, settings: &[&str]) -> Option<(Child, String, u32)> {
-    let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").expect("a free port"));
-    let [port, controller_port] =
-        listeners.map(|listener| listener.local_addr().expect("its address").port().to_string());
+    let [port, controller_port] = free_ports().map(|port| port.to_string());
     let mut script = Command::new(root().join("scripts/kafka"))
         .args(["--until-eof", "--port", &port, "--controller-port", &controller_port])
         .args(SETTINGS.iter().chain(settings).flat_map(|setting| ["--set", setting]))

@@ -2,24 +2,31 @@
 //! readers and writers that use none of the router's code. A helper that cannot do its job panics.
 
 mod audit;
+mod authority;
 mod broker;
 mod client;
 mod feeder;
 mod project;
 mod record;
+mod registry;
 mod router;
 mod wait;
+mod web;
 
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 pub use audit::Audit;
+pub use authority::Identity;
 pub use broker::Broker;
 pub use client::Writer;
 pub use feeder::{Feeder, numbered};
 pub use project::{LANGUAGES, Project};
 pub use record::Record;
+pub use registry::Registry;
 pub use router::{Finished, Router, Running};
 pub use wait::{eventually, until};
+pub use web::{Request, serve_web};
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are inside the workspace")
@@ -40,6 +47,12 @@ pub fn variant(mut module: Vec<u8>, number: u64) -> Vec<u8> {
 fn built(path: PathBuf) -> PathBuf {
     assert!(path.exists(), "{} is not built; run scripts/test", path.display());
     path
+}
+
+/// Another test can take one before it is used, so a caller tries again.
+pub fn free_ports<const N: usize>() -> [u16; N] {
+    let listeners = [(); N].map(|()| TcpListener::bind("127.0.0.1:0").expect("a free port"));
+    listeners.map(|listener| listener.local_addr().expect("its address").port())
 }
 
 /// `signal` is a name such as `TERM`.

@@ -3,6 +3,7 @@
 mod admin;
 mod authoring;
 mod bad_modules;
+mod builtins;
 mod config;
 mod delivery;
 mod demo;
@@ -12,6 +13,7 @@ mod hooks;
 mod input;
 mod outages;
 mod probation;
+mod registry;
 mod rejections;
 mod reload;
 mod startup;

@@ -10,7 +10,20 @@ The three that take a record return ``KEEP``, ``DISCARD``, ``forward(topic)``,
 ``dead_letter(reason)``, a ``Copy``, or a list of copies. An exception fails that record.
 """
 
-from ._host import count, debug, declare_topic, error, info, now, partition_count, warn
+from ._host import (
+    Schema,
+    count,
+    debug,
+    declare_topic,
+    error,
+    info,
+    latest_schema,
+    now,
+    partition_count,
+    register_schema,
+    schema_by_id,
+    warn,
+)
 from ._record import Acknowledgement, Header, Position, Record
 from ._verdict import DISCARD, KEEP, Copy, Outcome, Verdict, dead_letter, forward
 
@@ -23,6 +36,7 @@ __all__ = [
     "Outcome",
     "Position",
     "Record",
+    "Schema",
     "Verdict",
     "count",
     "dead_letter",
@@ -31,7 +45,10 @@ __all__ = [
     "error",
     "forward",
     "info",
+    "latest_schema",
     "now",
     "partition_count",
+    "register_schema",
+    "schema_by_id",
     "warn",
 ]

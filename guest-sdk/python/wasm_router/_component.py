@@ -9,14 +9,14 @@ import os
 import random
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from componentize_py_types import Err, Ok
 from wit_world import exports
 from wit_world.exports import acknowledging, batching
-from wit_world.imports import host, types
+from wit_world.imports import host, schemas, types
 
 from . import _host
 from ._record import Acknowledgement, Position, to_text, unpack
@@ -64,10 +64,32 @@ class _Router(_host.Router):
         host.declare_topic(topic)
 
     def partition_count(self, topic: str) -> int:
-        try:
+        with _as_lookup_error():
             return host.partition_count(topic)
-        except Err as failure:
-            raise LookupError(failure.value.message) from None
+
+    def schema_by_id(self, schema_id: int) -> _host.Schema:
+        with _as_lookup_error():
+            return _schema(schemas.by_id(schema_id))
+
+    def latest_schema(self, subject: str) -> _host.Schema:
+        with _as_lookup_error():
+            return _schema(schemas.latest(subject))
+
+    def register_schema(self, subject: str, schema_format: str, text: str) -> int:
+        with _as_lookup_error():
+            return schemas.register(subject, schema_format, text)
+
+
+@contextlib.contextmanager
+def _as_lookup_error() -> Iterator[None]:
+    try:
+        yield
+    except Err as failure:
+        raise LookupError(failure.value.message) from None
+
+
+def _schema(found: schemas.Schema) -> _host.Schema:
+    return _host.Schema(found.id, found.format, found.text, found.references)
 
 
 def _failure(error: BaseException) -> types.Failure:

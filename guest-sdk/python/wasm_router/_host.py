@@ -6,9 +6,21 @@ unit test. A stand-in answers until ``configure``.
 
 import sys
 import time
+from typing import NamedTuple
 
 from ._record import to_text
 from ._verdict import whole_number
+
+_NEEDS_ROUTER = "needs the router; call it from configure or from a hook"
+
+
+class Schema(NamedTuple):
+    id: int
+    format: str
+    """``AVRO``, ``JSON`` or ``PROTOBUF``."""
+    text: str
+    references: list[tuple[str, str]]
+    """The name and the text of every schema that it refers to, dependencies first."""
 
 
 class Router:
@@ -28,7 +40,16 @@ class Router:
         self.declared.append(topic)
 
     def partition_count(self, topic: str) -> int:
-        raise RuntimeError("partition_count needs the router; call it from configure or from a hook")
+        raise RuntimeError(f"partition_count {_NEEDS_ROUTER}")
+
+    def schema_by_id(self, schema_id: int) -> Schema:
+        raise RuntimeError(f"schema_by_id {_NEEDS_ROUTER}")
+
+    def latest_schema(self, subject: str) -> Schema:
+        raise RuntimeError(f"latest_schema {_NEEDS_ROUTER}")
+
+    def register_schema(self, subject: str, schema_format: str, text: str) -> int:
+        raise RuntimeError(f"register_schema {_NEEDS_ROUTER}")
 
 
 router = Router()
@@ -72,3 +93,19 @@ def declare_topic(topic: str) -> None:
 
 def partition_count(topic: str) -> int:
     return router.partition_count(to_text(topic, "a topic"))
+
+
+def schema_by_id(schema_id: int) -> Schema:
+    """The router caches the registry's answers and waits out outages, so a ``LookupError`` is final."""
+    return router.schema_by_id(whole_number(schema_id, "a schema's id", 31))
+
+
+def latest_schema(subject: str) -> Schema:
+    return router.latest_schema(to_text(subject, "a subject"))
+
+
+def register_schema(subject: str, schema_format: str, text: str) -> int:
+    """Returns the schema's id."""
+    return router.register_schema(
+        to_text(subject, "a subject"), to_text(schema_format, "a format"), to_text(text, "a schema")
+    )

@@ -12,7 +12,9 @@ use crate::flow::{Partitioner, Sink, Source, Topic};
 use crate::kafka::{self, Directory, Entry, Facts, KafkaSink, KafkaSource, Plan};
 use crate::pipeline::Outputs;
 use crate::problem::Problem;
+use crate::registry::Registry;
 use crate::sandbox::{PartitionCount, Services};
+use crate::security::Certificates;
 use crate::stdio::{StdinSource, StdoutSink};
 use crate::telemetry::Metrics;
 
@@ -39,21 +41,39 @@ pub struct Clusters {
     output: Option<Arc<Directory>>,
     /// `Some` if dead letters need a connection other than the output's.
     dead_letters: Option<Arc<Directory>>,
+    registry: Option<Registry>,
 }
 
 impl Clusters {
     /// Waits for no broker.
     pub fn open(job: &Job) -> Result<Self, Problem> {
+        Self::refusals(job).into_iter().next().map_or(Ok(()), Err)?;
         let [input, output] = job.connections();
-        input.into_iter().chain(output).flat_map(kafka::refused_properties).next().map_or(Ok(()), Err)?;
-        output.and_then(kafka::refused_by_producer).map_or(Ok(()), Err)?;
         let is_on_input = job.dead_letter.as_ref().is_some_and(|dead_letter| dead_letter.cluster == Cluster::Input);
         let is_apart = |input: &&Connection| is_on_input && output != Some(*input);
         Ok(Self {
             plan: None,
             output: output.map(Directory::open).transpose()?,
             dead_letters: input.filter(is_apart).map(Directory::open).transpose()?,
+            registry: job.schema_registry.as_ref().map(Registry::new).transpose()?,
         })
+    }
+
+    /// What is wrong with the properties and the certificates. It connects to nothing.
+    pub fn refusals(job: &Job) -> Vec<Problem> {
+        let [input, output] = job.connections();
+        let connections = || input.into_iter().chain(output);
+        let tls =
+            connections().flat_map(Connection::tls_sections).chain(job.schema_registry.iter().flat_map(|it| &it.tls));
+        let mut problems: Vec<_> = connections().flat_map(kafka::refused_properties).collect();
+        problems.extend(tls.filter_map(|tls| Certificates::read(tls).err()));
+        if problems.is_empty() {
+            problems.extend(output.and_then(kafka::refused_by_producer));
+            problems.extend(job.kafka_input().and_then(kafka::refused_by_consumer));
+        }
+        // The output may have inherited one from the input.
+        let is_first = |index: &usize| !problems[..*index].contains(&problems[*index]);
+        (0..problems.len()).filter(is_first).map(|index| problems[index].clone()).collect()
     }
 
     /// Reaches every cluster and checks the input. It also learns whether two addresses are one cluster.
@@ -158,7 +178,9 @@ impl Clusters {
             Some(output) => partition_count(output, topic),
             None => PartitionCount::Unknown("the output is stdout, which has no partitions".to_owned()),
         };
-        Services::new(metrics, partition_count)
+        let mut services = Services::new(metrics, partition_count);
+        self.registry.iter().for_each(|registry| services.schemas = Arc::new(registry.clone()));
+        services
     }
 
     pub fn source(&self, job: &Job, worker: usize, metrics: &Arc<Metrics>, waker: &Waker) -> Result<Box<dyn Source>> {

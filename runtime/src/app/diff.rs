@@ -14,13 +14,16 @@ use crate::config::{Invocation, Job};
 use crate::flow::{Batch, Input, Ledger, Source};
 use crate::pipeline::{Chain, Passage, Progress, Routed, current_thread_waker};
 use crate::problem::Problem;
+use crate::registry::ReadOnly;
 use crate::telemetry::{Metrics, ProgressBar, Text, Throttle, print};
 
 pub fn diff(invocation: &Invocation, samples: usize) -> Result<Ending, Problem> {
     let mut job = invocation.resolve()?;
     let metrics = Arc::new(Metrics::new(0));
     let mut clusters = Clusters::open(&job)?;
-    let loader = Loader::new(&job, clusters.services(&metrics))?;
+    let mut services = clusters.services(&metrics);
+    services.schemas = Arc::new(ReadOnly::new(services.schemas));
+    let loader = Loader::new(&job, services)?;
     let mut chains = Vec::new();
     for module in loader.compile(loader.read(&job.modules)?, &[])? {
         chains.extend(loader.start(&[module])?);

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use tracing::warn;
 
 use super::Ending;
+use super::clusters::Clusters;
 use super::loader::Loader;
 use crate::config::{Invocation, Job, ModuleSpec};
-use crate::kafka;
 use crate::pipeline::StartError;
 use crate::problem::Problem;
 use crate::telemetry::{self, Text, print};
@@ -40,14 +40,7 @@ pub fn lint(configs: &[PathBuf], env_file: Option<&Path>) -> Ending {
 
 fn examine(invocation: &Invocation) -> Result<Vec<Problem>, Problem> {
     let (job, mut problems) = invocation.examine()?;
-    for problem in job.connections().into_iter().flatten().flat_map(kafka::refused_properties) {
-        // The output may have inherited it from the input.
-        if !problems.contains(&problem) {
-            problems.push(problem);
-        }
-    }
-    problems.extend(job.kafka_input().and_then(kafka::refused_by_consumer));
-    problems.extend(job.connections()[1].and_then(kafka::refused_by_producer));
+    problems.extend(Clusters::refusals(&job));
     match Loader::offline(&job) {
         Ok(loader) => problems.extend(job.modules.iter().flat_map(|spec| {
             let found = examine_module(&loader, &job, spec).unwrap_or_else(|problem| vec![problem]);

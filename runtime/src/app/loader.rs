@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::thread;
 
 use crate::config::{Job, Limits, ModuleSpec};
-use crate::flow::OnError;
+use crate::flow::{OnError, Unanswered};
 use crate::pipeline::{Chain, StartError};
 use crate::problem::Problem;
 use crate::sandbox::{Module, ModuleFile, PartitionCount, Sandbox, Services};
@@ -28,7 +28,12 @@ impl Loader {
     pub fn offline(job: &Job) -> Result<Self, Problem> {
         let no_broker =
             |_: &_| PartitionCount::Outage("it asks for a partition count, which takes a broker".to_owned());
-        Ok(Self { workers: 1, ..Self::new(job, Services::new(&Arc::new(Metrics::new(0)), no_broker))? })
+        let mut services = Services::new(&Arc::new(Metrics::new(0)), no_broker);
+        if job.schema_registry.is_some() {
+            services.schemas =
+                Arc::new(Unanswered::Outage("it asks for a schema, which takes the registry".to_owned()));
+        }
+        Ok(Self { workers: 1, ..Self::new(job, services)? })
     }
 
     pub fn has_limits(&self, limits: &Limits) -> bool {

@@ -9,6 +9,8 @@ pub const RUN: &str = "\
 Examples:
   Try a module on a file:
     router run --module filter.wasm < trades.jsonl
+  Filter with no code:
+    router run --where 'value.price>100' < trades.jsonl
   Route one topic to another:
     router run --module filter.wasm --brokers localhost:9092 --from trades --to trades-nyse
   Look at an hour of a topic, without moving any group:

@@ -23,7 +23,7 @@ fn pairs(flag: &str, texts: &[String]) -> Result<Vec<(String, String)>, Problem>
 #[derive(Args)]
 #[command(next_help_heading = "Modules")]
 pub struct ModuleFlags {
-    /// A module to run; repeat it for a chain. It replaces the config's modules
+    /// A module to run, or builtin:NAME; repeat it for a chain. It replaces the config's modules
     #[arg(long, value_name = "FILE")]
     module: Vec<String>,
     /// Configure the --module before it; KEY may be dotted, and VALUE is a YAML scalar
@@ -98,6 +98,9 @@ pub struct RunFlags {
     config: Option<PathBuf>,
     #[command(flatten)]
     modules: ModuleFlags,
+    /// Keep only the records that match this CEL condition, after all modules
+    #[arg(long = "where", value_name = "CEL", allow_hyphen_values = true, help_heading = "Modules")]
+    conditions: Vec<String>,
     #[command(flatten)]
     input: InputFlags,
     /// The consumer group [default: wasm-router.FROM.TO]
@@ -140,6 +143,7 @@ impl RunFlags {
             config: self.config.clone(),
             env_file,
             modules: self.modules.in_order(matches)?,
+            conditions: self.conditions.clone(),
             output_format: self.output_format,
             ..self.input.invocation(self.stop_at_end)?
         };
@@ -171,7 +175,7 @@ pub struct DemoFlags {
 
 #[derive(Args)]
 pub struct InspectFlags {
-    /// A .wasm file
+    /// A .wasm file, or builtin:NAME
     module: String,
     /// Configure it, if it needs that to list its hooks
     #[arg(long, value_name = "KEY=VALUE")]

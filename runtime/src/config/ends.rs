@@ -1,12 +1,34 @@
 //! Resolves the two ends of a job: what it reads, in which group, and where it writes.
 
 use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::Start;
 use super::file::{File, Format, KafkaInputSection, KafkaOutputSection, PartitionSpec};
 use super::job::{Connection, End, Input, KafkaInput, Output, Property, Selection};
 use super::resolve::Resolver;
+use super::security::{Sasl, Tls};
+
+/// What one side says about its connection. An output without brokers lays its own over the input's.
+struct Layer<'a> {
+    side: &'static str,
+    tls: Option<&'a Tls>,
+    sasl: Option<&'a Sasl>,
+    properties: &'a BTreeMap<String, String>,
+}
+
+impl KafkaInputSection {
+    fn layer(&self) -> Layer<'_> {
+        Layer { side: "input", tls: self.tls.as_ref(), sasl: self.sasl.as_ref(), properties: &self.properties }
+    }
+}
+
+impl KafkaOutputSection {
+    fn layer(&self) -> Layer<'_> {
+        Layer { side: "output", tls: self.tls.as_ref(), sasl: self.sasl.as_ref(), properties: &self.properties }
+    }
+}
 
 impl Resolver<'_> {
     pub fn ends(&self, file: &File) -> (Input, Output) {
@@ -86,7 +108,7 @@ impl Resolver<'_> {
             );
         }
         KafkaInput {
-            connection: self.connection("input", section.brokers.as_deref(), &[("input", &section.properties)]),
+            connection: self.connection("input", section.brokers.as_deref(), &[section.layer()]),
             commit_interval: section.commit_interval.map_or(Duration::from_secs(1), |period| period.0),
             start: section.start,
             out_of_range: section.out_of_range,
@@ -141,8 +163,7 @@ impl Resolver<'_> {
     fn output_connection(&self, input: Option<&KafkaInputSection>, output: Option<&KafkaOutputSection>) -> Connection {
         let own_brokers = output.and_then(|output| output.brokers.as_deref());
         let inherited = input.filter(|_| own_brokers.is_none());
-        let layers =
-            [inherited.map(|input| ("input", &input.properties)), output.map(|output| ("output", &output.properties))];
+        let layers = [inherited.map(KafkaInputSection::layer), output.map(KafkaOutputSection::layer)];
         let layers: Vec<_> = layers.into_iter().flatten().collect();
         match inherited {
             Some(input) => self.connection("input", input.brokers.as_deref(), &layers),
@@ -151,12 +172,7 @@ impl Resolver<'_> {
         }
     }
 
-    fn connection(
-        &self,
-        side: &str,
-        brokers: Option<&[String]>,
-        layers: &[(&str, &BTreeMap<String, String>)],
-    ) -> Connection {
+    fn connection(&self, side: &str, brokers: Option<&[String]>, layers: &[Layer<'_>]) -> Connection {
         let key = format!("{side}.kafka.brokers");
         let brokers = brokers.unwrap_or_default().iter().flat_map(|list| list.split(',')).map(str::trim);
         let brokers: Vec<_> = brokers.filter(|broker| !broker.is_empty()).collect();
@@ -169,7 +185,7 @@ impl Resolver<'_> {
             self.report(&key, "a broker's address has a space or an `@`", &help);
         }
 
-        let from_file = layers.iter().flat_map(|(side, properties)| {
+        let from_file = layers.iter().flat_map(|Layer { side, properties, .. }| {
             properties
                 .iter()
                 .map(|(name, value)| (name, value, self.root.place_of(&[side, "kafka", "properties", name])))
@@ -180,6 +196,9 @@ impl Resolver<'_> {
             value: value.clone(),
             place,
         });
-        Connection { brokers: brokers.join(","), properties: properties.collect(), embedded: false }
+        let parent = |layer: &Layer<'_>| format!("{}.kafka", layer.side);
+        let tls = layers.iter().rev().find_map(|layer| self.tls(&parent(layer), layer.tls)).map(Arc::new);
+        let sasl = layers.iter().rev().find_map(|layer| self.sasl(&parent(layer), layer.sasl)).map(Arc::new);
+        Connection { brokers: brokers.join(","), tls, sasl, properties: properties.collect(), embedded: false }
     }
 }

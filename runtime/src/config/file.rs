@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::limits::{Limits, ModuleLimits};
 use super::quantity::{Period, Start};
+use super::security::{Sasl, SchemaRegistry, Tls};
 use crate::flow::{HeaderFilter, OmitValue, OnError, Partitioner, Patterns, Topic};
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -29,6 +30,7 @@ pub struct File {
     pub drain_timeout: Option<Period>,
     pub reload: Reload,
     pub limits: Limits,
+    pub schema_registry: Option<SchemaRegistry>,
     pub admin: Option<Admin>,
 }
 
@@ -55,6 +57,8 @@ pub struct KafkaInputSection {
     /// What to do when a stored offset is no longer in its partition.
     pub out_of_range: OutOfRange,
     pub commit_interval: Option<Period>,
+    pub tls: Option<Tls>,
+    pub sasl: Option<Sasl>,
     /// librdkafka properties.
     pub properties: BTreeMap<String, String>,
 }
@@ -90,7 +94,7 @@ pub enum Format {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ModuleSection {
-    /// The module's path, relative to this file.
+    /// The module's path, relative to this file, or `builtin:` and `switch`, `map`, `ttl`, `rekey`, `fields` or `stats`.
     #[serde(rename = "use")]
     pub source: String,
     /// For logs, metrics and dead letters; by default, the file's stem.
@@ -130,6 +134,8 @@ pub struct KafkaOutputSection {
     pub allow_loops: bool,
     /// What to do when a module names a topic that does not exist.
     pub unknown_topic: UnknownTopic,
+    pub tls: Option<Tls>,
+    pub sasl: Option<Sasl>,
     /// librdkafka properties.
     pub properties: BTreeMap<String, String>,
 }

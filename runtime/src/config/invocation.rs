@@ -12,7 +12,7 @@ use super::findings::Findings;
 use super::job::{End, Job};
 use super::node::{Node, Value};
 use super::resolve::Resolver;
-use super::{Limits, text_file, yaml};
+use super::{Limits, modules, security, text_file, yaml};
 use crate::problem::Problem;
 
 #[derive(Clone, Debug, Default)]
@@ -20,6 +20,8 @@ pub struct Invocation {
     pub config: Option<PathBuf>,
     pub env_file: Option<PathBuf>,
     pub modules: Vec<ModuleFlag>,
+    /// Each `--where`.
+    pub conditions: Vec<String>,
     pub brokers: Option<String>,
     pub from: Vec<String>,
     pub end: Option<End>,
@@ -72,6 +74,7 @@ impl Invocation {
             set(&mut root, "modules", modules.clone());
             module_folder = Some(folder);
         }
+        security::expand_tls_switches(&mut root);
         let file: File = from_node_leniently(&mut root, &findings);
         let module_folder = module_folder.unwrap_or(Path::new(""));
         let job = Resolver { invocation: self, root: &root, module_folder, findings: &findings }.resolve(file);
@@ -160,6 +163,14 @@ impl Invocation {
             let modules = self.modules.iter().map(ModuleFlag::to_node).collect();
             set(root, "modules", Node::new(Value::List(modules), "--module"));
         }
+        for module in self.conditions.iter().map(|condition| modules::where_module(condition)) {
+            if root.get(&["modules"]).is_none_or(Node::is_null) {
+                set(root, "modules", Node::new(Value::List(Vec::new()), modules::WHERE));
+            }
+            if let Some(Node { value: Value::List(modules), .. }) = root.get_mut(&["modules".to_owned()]) {
+                modules.push(module);
+            }
+        }
     }
 }
 
@@ -183,9 +194,9 @@ impl ModuleFlag {
 
 /// Takes out what only a real run needs, so that a test needs none of its variables.
 fn disconnect(root: &mut Node) {
-    root.remove(&["admin"]);
+    ["admin", "schema_registry", "instance_id"].iter().for_each(|key| root.remove(&[key]));
     for side in ["input", "output"] {
-        root.remove(&[side, "kafka", "properties"]);
+        ["properties", "tls", "sasl"].iter().for_each(|key| root.remove(&[side, "kafka", key]));
         for path in [[side, "kafka", "brokers"], [side, "kafka", "group"]] {
             if let Some(place) = root.get(&path).map(|node| node.place.clone()) {
                 root.set(&path, text(side, &place));

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::file::{Cluster, Compression, Format, OutOfRange, PartitionSpec, Reload, UnknownTopic};
-use super::limits::{Limits, ModuleLimits};
+use super::limits::Limits;
+use super::modules::ModuleSpec;
 use super::quantity::{Start, Time};
+use super::security::{Sasl, SchemaRegistry, Tls};
 use crate::flow::{HeaderFilter, OmitValue, OnError, Partitioner, Patterns, Topic};
 use crate::problem::Problem;
 
@@ -24,6 +25,7 @@ pub struct Job {
     pub drain_timeout: Duration,
     pub reload: Reload,
     pub limits: Limits,
+    pub schema_registry: Option<SchemaRegistry>,
     pub admin: Option<String>,
 }
 
@@ -98,10 +100,19 @@ impl Selection {
 pub struct Connection {
     /// Comma-separated.
     pub brokers: String,
+    pub tls: Option<Arc<Tls>>,
+    pub sasl: Option<Arc<Sasl>>,
     /// Later ones win. Each client takes those that it knows.
     pub properties: Vec<Property>,
     /// The demo's cluster, which makes a topic when it is first named.
     pub embedded: bool,
+}
+
+impl Connection {
+    /// The brokers', and the identity provider's.
+    pub fn tls_sections(&self) -> impl Iterator<Item = &Tls> {
+        self.tls.as_deref().into_iter().chain(self.sasl.iter().flat_map(|sasl| &sasl.oidc).flat_map(|oidc| &oidc.tls))
+    }
 }
 
 #[derive(Clone)]
@@ -175,60 +186,6 @@ pub struct DeadLetter {
     pub omit_value: OmitValue,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub enum ModuleSource {
-    File(PathBuf),
-    Embedded(&'static [u8]),
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct ModuleSpec {
-    /// Unique in the chain.
-    pub name: Arc<str>,
-    pub source: ModuleSource,
-    /// JSON text.
-    pub config: String,
-    pub on_error: Option<OnError>,
-    pub limits: ModuleLimits,
-    pub provenance: Provenance,
-}
-
-/// Where a module is listed. Moving it to another line does not make it another module.
-#[derive(Clone, Debug)]
-pub struct Provenance {
-    pub place: Option<String>,
-    /// None of its `config` had to be set aside.
-    pub is_whole: bool,
-}
-
-impl PartialEq for Provenance {
-    fn eq(&self, _: &Self) -> bool {
-        true
-    }
-}
-
-impl ModuleSpec {
-    /// Its path, or else its name.
-    pub fn described(&self) -> String {
-        match &self.source {
-            ModuleSource::File(path) => path.display().to_string(),
-            ModuleSource::Embedded(_) => self.name.to_string(),
-        }
-    }
-
-    pub fn embedded(name: &str, bytes: &'static [u8], config: &str) -> Self {
-        let source = ModuleSource::Embedded(bytes);
-        Self {
-            name: name.into(),
-            source,
-            config: config.to_owned(),
-            on_error: None,
-            limits: ModuleLimits::default(),
-            provenance: Provenance { place: None, is_whole: true },
-        }
-    }
-}
-
 impl Job {
     pub fn kafka_input(&self) -> Option<&KafkaInput> {
         match &self.input {
@@ -270,6 +227,7 @@ impl Job {
             ("drain_timeout", self.drain_timeout != new.drain_timeout),
             ("reload", self.reload != new.reload),
             ("limits", self.limits != new.limits),
+            ("schema_registry", self.schema_registry != new.schema_registry),
             ("admin", self.admin != new.admin),
         ];
         sections.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()

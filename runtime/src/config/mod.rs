@@ -1,5 +1,6 @@
 //! Turns a config file, the environment and the flags into one checked `Job`.
 
+mod builtins;
 mod cases;
 mod deserialize;
 mod ends;
@@ -9,10 +10,12 @@ mod findings;
 mod invocation;
 mod job;
 mod limits;
+mod modules;
 mod node;
 mod quantity;
 mod resolve;
 mod schema;
+mod security;
 mod sketch;
 mod text_file;
 mod yaml;
@@ -20,10 +23,10 @@ mod yaml;
 pub use cases::{Case, Expectation, read_cases};
 pub use file::{Cluster, Compression, Format, OutOfRange, UnknownTopic};
 pub use invocation::{Invocation, ModuleFlag};
-pub use job::{
-    Connection, DeadLetter, End, Input, Job, KafkaInput, ModuleSource, ModuleSpec, Output, Property, Selection,
-};
+pub use job::{Connection, DeadLetter, End, Input, Job, KafkaInput, Output, Property, Selection};
 pub use limits::Limits;
+pub use modules::{ModuleSource, ModuleSpec};
 pub use quantity::{Start, Time};
 pub use schema::json_schema;
+pub use security::{Mechanism, Oidc, Sasl, SchemaRegistry, Tls};
 pub use sketch::{Content, Sketch};

@@ -2,14 +2,14 @@
 //!
 //! It reports to `Findings` and carries on, so the job that it returns is sound only if they are empty.
 
-use std::collections::HashSet;
 use std::path::Path;
 use std::time::Duration;
 
 use super::Invocation;
-use super::file::{Cluster, Delivery, File, Format, ModuleSection, UnknownTopic};
+use super::file::{Cluster, Delivery, File, Format, UnknownTopic};
 use super::findings::Findings;
-use super::job::{DeadLetter, End, Input, Job, ModuleSource, ModuleSpec, Output, Provenance, Routing};
+use super::job::{DeadLetter, End, Input, Job, Output, Routing};
+use super::modules::ModuleSource;
 use super::node::Node;
 use crate::flow::OnError;
 use crate::problem::Problem;
@@ -44,7 +44,7 @@ impl Resolver<'_> {
             cluster: if reads_kafka { section.cluster } else { Cluster::Output },
             omit_value: section.omit_value,
         });
-        let job = Job {
+        let mut job = Job {
             modules: self.modules(file.modules),
             routing: Routing {
                 topic: section.topic,
@@ -62,13 +62,24 @@ impl Resolver<'_> {
             drain_timeout: file.drain_timeout.map_or(Duration::from_secs(30), |period| period.0),
             reload: file.reload,
             limits: file.limits,
+            schema_registry: file.schema_registry.map(|section| self.schema_registry(section)),
             admin: file.admin.map(|admin| admin.listen),
             dead_letter,
             input,
             output,
         };
         self.check(&job);
+        // A built-in module that does not exist has been reported.
+        job.modules.retain(|module| module.source != ModuleSource::Embedded(&[]));
         job
+    }
+
+    pub fn node(&self, key: &str) -> Option<&Node> {
+        self.root.get(&parts(key))
+    }
+
+    pub fn place_of(&self, key: &str) -> Option<String> {
+        self.root.place_of(&parts(key))
     }
 
     pub fn is_spoilt(&self, key: &str) -> bool {
@@ -77,48 +88,14 @@ impl Resolver<'_> {
 
     pub fn report(&self, key: &str, message: &str, help: &str) {
         if !self.is_spoilt(key) {
-            self.findings.report(Problem::invalid(message).at(self.root.place_of(&parts(key))).help(help));
+            self.findings.report(Problem::invalid(message).at(self.place_of(key)).help(help));
         }
     }
 
     /// The key of each item that was read from this list.
     pub fn item_keys(&self, list: &str) -> Vec<String> {
-        let indexes = self.root.get(&parts(list)).into_iter().flat_map(Node::items);
+        let indexes = self.node(list).into_iter().flat_map(Node::items);
         indexes.map(|(index, _)| format!("{list}.{index}")).collect()
-    }
-
-    fn modules(&self, sections: Vec<ModuleSection>) -> Vec<ModuleSpec> {
-        let keys = self.item_keys("modules");
-        let mut names = HashSet::new();
-        for (key, name) in keys.iter().zip(&sections).filter_map(|(key, section)| Some((key, section.name.clone()?))) {
-            let key = format!("{key}.name");
-            if name.is_empty() || name.len() > 100 || name.contains(char::is_control) {
-                self.report(&key, "this is not a module's name", "use 1 to 100 printable characters");
-            } else if !names.insert(name.clone()) {
-                self.report(&key, &format!("two modules are named `{name}`"), "rename one");
-            }
-        }
-        let specs = keys.iter().zip(sections).map(|(key, section)| {
-            let path = self.module_folder.join(&section.source);
-            let name = section.name.unwrap_or_else(|| {
-                let stem = path.file_stem().unwrap_or_default().to_string_lossy().replace(char::is_control, "_");
-                let mut candidates = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
-                candidates.find(|name| names.insert(name.clone())).unwrap_or_default()
-            });
-            let config = section.config.map(|json| json.0).filter(|json| json != "null");
-            ModuleSpec {
-                name: name.into(),
-                source: ModuleSource::File(path),
-                config: config.unwrap_or_else(|| "{}".to_owned()),
-                on_error: section.on_error,
-                limits: section.limits,
-                provenance: Provenance {
-                    place: self.root.place_of(&parts(key)).filter(|place| !place.starts_with("--")),
-                    is_whole: !self.is_spoilt(&format!("{key}.config")),
-                },
-            }
-        });
-        specs.collect()
     }
 
     fn check(&self, job: &Job) {
@@ -164,7 +141,7 @@ impl Resolver<'_> {
         self.check_flags(job);
         for (key, problem) in job.refused_destinations() {
             if !self.is_spoilt("output.kafka.allow_loops") && !self.is_spoilt("output.kafka.allowed_topics") {
-                self.findings.report(problem.at(self.root.place_of(&parts(key))));
+                self.findings.report(problem.at(self.place_of(key)));
             }
         }
     }

@@ -31,6 +31,9 @@ fn loosen(schema: &mut Value) {
     }
     if let Some(Value::Object(properties)) = fields.get_mut("properties") {
         properties.values_mut().for_each(loosen);
+        if let Some(tls) = properties.get_mut("tls") {
+            *tls = json!({"anyOf": [tls.take(), {"type": "boolean"}, {"type": "string", "pattern": "\\$\\{"}]});
+        }
         fields.insert("additionalProperties".to_owned(), false.into());
     } else if let Some(values) = fields.get_mut("additionalProperties") {
         *values = json!({"type": ["string", "number", "boolean"]});

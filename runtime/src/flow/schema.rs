@@ -1,4 +1,6 @@
-//! A schema, as a registry holds it.
+//! Schemas, and what modules can ask of a registry.
+
+use std::sync::Arc;
 
 use serde::Deserialize;
 
@@ -22,4 +24,33 @@ pub struct Reference {
 
 fn avro() -> String {
     "AVRO".to_owned()
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Question {
+    ById(i32),
+    Latest(String),
+    Register { subject: String, format: String, text: String },
+}
+
+#[derive(Clone, Debug)]
+pub enum Unanswered {
+    /// The registry's last word, which the module gets.
+    Refused(String),
+    /// Ask again later.
+    Outage(String),
+}
+
+pub type Answer = Result<Arc<Schema>, Unanswered>;
+
+pub trait Schemas: Send + Sync {
+    /// It may wait, but only briefly.
+    fn ask(&self, question: Question) -> Answer;
+}
+
+/// Gives every question this answer.
+impl Schemas for Unanswered {
+    fn ask(&self, _: Question) -> Answer {
+        Err(self.clone())
+    }
 }

@@ -92,7 +92,7 @@ fn refused_together<T: FromClientConfigAndContext<Inbox>>(
     connection: &Connection,
     mut config: ClientConfig,
 ) -> Option<Problem> {
-    let last = connection.properties.last().filter(|_| refused_properties(connection).next().is_none())?;
+    let last = connection.properties.last()?;
     let made = client::create::<T>(config.remove("bootstrap.servers"), Inbox::quiet());
     made.err().map(|problem| problem.at(last.place.clone()))
 }

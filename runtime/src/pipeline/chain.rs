@@ -15,7 +15,7 @@ use crate::telemetry::{Metrics, Text, Throttle};
 
 pub enum StartError {
     Refused(Problem),
-    /// A module asked about a topic, and the cluster did not answer.
+    /// A module asked about a topic or a schema, and got no answer.
     Outage(Problem),
 }
 
@@ -208,11 +208,10 @@ fn start(module: &Arc<Module>, services: &Services) -> Result<Instance, StartErr
         }
         Err(Fault::Outage(why)) => {
             let problem = Problem::failed(format!("the module `{name}` cannot be configured: {why}"));
-            return Err(StartError::Outage(problem.help("try again when the cluster is up")));
+            return Err(StartError::Outage(problem.help("try again when that is mended")));
         }
         Err(Fault::Crash(failure)) if failure.cause == Cause::Error => {
-            Problem::invalid(format!("the module `{name}` refuses its config: {}", failure.error))
-                .help("correct its `config`, or its `--set KEY=VALUE`")
+            return Err(StartError::Refused(module.spec.refusal(&failure.error)));
         }
         Err(Fault::Crash(failure)) => {
             Problem::invalid(format!("the module `{name}` fails as it starts: {}", failure.error)).help(

@@ -21,7 +21,8 @@ const EVERY: Files = files! {
 // Cargo would leave a folder with a `Cargo.toml` out of the router's package.
 const RUST: Files = files! {
     "" from "templates/rust/": "README.md", ".gitignore" as "gitignore", "Cargo.toml" as "manifest.toml", "sdk/Cargo.toml" as "sdk-manifest.toml", "src/lib.rs" as "lib.rs";
-    "sdk/src/" from "sdk/rust/": "batch.rs", "component.rs", "export.rs", "field.rs", "host.rs", "lib.rs", "module.rs", "record.rs", "scan.rs", "schemas.rs", "testing.rs", "verdict.rs";
+    "sdk/src/" from "sdk/rust/": "batch.rs", "component.rs", "config.rs", "export.rs", "field.rs", "host.rs", "lib.rs", "module.rs", "record.rs", "scan.rs", "schemas.rs", "testing.rs", "verdict.rs";
+    "sdk/src/codec/" from "sdk/rust/codec/": "avro.rs", "avro_read.rs", "avro_write.rs", "data.rs", "json.rs", "ltsv.rs", "mod.rs", "msgpack.rs", "path.rs";
 };
 
 const PYTHON: Files = files! {
@@ -36,7 +37,7 @@ const JS: Files = files! {
 
 const GO: Files = files! {
     "" from "templates/go/": "README.md", ".gitignore" as "gitignore", "go.mod", "main.go";
-    "sdk/" from "sdk/go/": "batch.go", "component_wasip1.go", "go.mod", "host.go", "host_other.go", "host_wasip1.go", "memory_wasip1.go", "module.go", "record.go", "verdict.go";
+    "sdk/" from "sdk/go/": "batch.go", "component_wasip1.go", "go.mod", "host.go", "host_other.go", "host_wasip1.go", "memory_wasip1.go", "module.go", "record.go", "schemas.go", "schemas_wasip1.go", "verdict.go";
 };
 
 const C: Files = files! {

@@ -51,7 +51,7 @@ impl Sandbox {
         if let Some(component) = self.cache.as_ref().and_then(|cache| cache.load(&self.engine, digest)) {
             return Ok(component);
         }
-        const SLOW_TO_COMPILE: usize = 2 << 20;
+        const SLOW_TO_COMPILE: usize = 5 << 20;
         if bytes.len() > SLOW_TO_COMPILE {
             tracing::info!("compiling `{name}`, which takes a while the first time");
         }

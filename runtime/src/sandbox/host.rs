@@ -13,9 +13,10 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use super::bindings::host;
 use super::bindings::types::Failure;
 use super::guest_log::GuestLog;
+use super::schemas::Waits;
 use super::{Module, wasi};
 use crate::config::Time;
-use crate::flow::{Schema, Topic};
+use crate::flow::{Schemas, Topic, Unanswered};
 use crate::telemetry::{Metrics, Series};
 
 /// What the rest of the router lends to modules.
@@ -24,9 +25,9 @@ pub struct Services {
     pub metrics: Arc<Metrics>,
     /// It may wait for a broker, but only briefly.
     pub partition_count: Arc<dyn Fn(&Topic) -> PartitionCount + Send + Sync>,
-    /// The rest is for tests: a clock that stands still, a registry in memory, and a copy of every log line.
+    pub schemas: Arc<dyn Schemas>,
+    /// The rest is for tests: a clock that stands still, and a copy of every log line.
     pub clock: Option<Time>,
-    pub schemas: Option<Arc<Mutex<Vec<Schema>>>>,
     pub transcript: Option<Arc<Mutex<Vec<String>>>>,
 }
 
@@ -39,7 +40,7 @@ impl Services {
             metrics: Arc::clone(metrics),
             partition_count: Arc::new(partition_count),
             clock: None,
-            schemas: None,
+            schemas: Arc::new(Unanswered::Refused("there is no `schema_registry` in the config".to_owned())),
             transcript: None,
         }
     }
@@ -70,6 +71,7 @@ pub struct State {
     table: ResourceTable,
     memory_used: usize,
     pub deadline: Instant,
+    pub waits: Waits,
     /// Held back until the call returns, because a trapped call runs again.
     pub counts: BTreeMap<Series, u64>,
     /// `Some` until `configure` has returned.
@@ -89,6 +91,7 @@ impl State {
             table,
             memory_used: 0,
             deadline: Instant::now(),
+            waits: Waits::default(),
             counts: BTreeMap::new(),
             declared: Some(BTreeSet::new()),
         }

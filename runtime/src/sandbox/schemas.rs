@@ -1,61 +1,66 @@
 //! The contract's `schemas` interface.
 
-use wasmtime::Result;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use wasmtime::{Result, bail};
 
 use super::bindings::schemas;
 use super::bindings::types::Failure;
-use super::host::State;
-use crate::flow::Schema;
+use super::host::{Interruption, State};
+use crate::flow::{Question, Schema, Unanswered};
 
-fn lower(schema: &Schema) -> schemas::Schema {
-    let references = schema.references.iter().map(|reference| (reference.name.clone(), reference.text.clone()));
-    schemas::Schema {
-        id: schema.id,
-        format: schema.format.clone(),
-        text: schema.text.clone(),
-        references: references.collect(),
-    }
+/// What one call has asked of the registry.
+#[derive(Default)]
+pub struct Waits {
+    count: u32,
+    total: Duration,
+}
+
+fn lower(schema: Arc<Schema>) -> schemas::Schema {
+    let Schema { id, format, text, references, .. } = Arc::unwrap_or_clone(schema);
+    let references = references.into_iter().map(|reference| (reference.name, reference.text)).collect();
+    schemas::Schema { id, format, text, references }
 }
 
 impl State {
-    fn with_schemas<T>(
-        &self,
-        answer: impl FnOnce(&mut Vec<Schema>) -> Result<T, String>,
-    ) -> Result<Result<T, Failure>> {
-        let schemas = self.services.schemas.as_ref().ok_or_else(|| "no schema registry is configured".to_owned());
-        Ok(schemas.and_then(|schemas| answer(&mut schemas.lock())).map_err(|message| Failure { message }))
+    /// The registry's time is not the module's, or a slow one would fail good records. A module that
+    /// asks without end still meets its limit.
+    fn ask(&mut self, question: Question) -> Result<Result<Arc<Schema>, Failure>> {
+        const FROM_MEMORY: Duration = Duration::from_micros(200);
+        const FREE_QUESTIONS: u32 = 100;
+        const LONGEST_WAIT: Duration = Duration::from_secs(3);
+        if self.waits.total > LONGEST_WAIT {
+            bail!(Interruption::Outage("the schema registry is slow".to_owned()));
+        }
+        let asked = Instant::now();
+        let answer = self.services.schemas.ask(question);
+        let waited = asked.elapsed();
+        if waited > FROM_MEMORY && self.waits.count < FREE_QUESTIONS {
+            self.waits = Waits { count: self.waits.count + 1, total: self.waits.total + waited };
+            self.deadline += waited;
+        }
+        match answer {
+            Ok(schema) => Ok(Ok(schema)),
+            Err(Unanswered::Refused(message)) => Ok(Err(Failure { message })),
+            Err(Unanswered::Outage(why)) => bail!(Interruption::Outage(why)),
+        }
     }
 }
 
 impl schemas::Host for State {
     fn by_id(&mut self, id: i32) -> Result<Result<schemas::Schema, Failure>> {
-        self.with_schemas(|all| {
-            all.iter().find(|schema| schema.id == id).map(lower).ok_or(format!("there is no schema with the id {id}"))
-        })
+        Ok(self.ask(Question::ById(id))?.map(lower))
     }
 
     fn latest(&mut self, subject: String) -> Result<Result<schemas::Schema, Failure>> {
-        self.with_schemas(|all| {
-            let latest = all.iter().rfind(|schema| schema.subject.as_ref() == Some(&subject));
-            latest.map(lower).ok_or_else(|| format!("there is no subject {subject:?}"))
-        })
+        Ok(self.ask(Question::Latest(subject))?.map(lower))
     }
 
-    /// As in a registry, the same schema has the same id under every subject.
     fn register(&mut self, subject: String, format: String, text: String) -> Result<Result<i32, Failure>> {
-        const MOST_SCHEMAS: usize = 1000;
-        const MOST_BYTES: usize = 1 << 20;
-        self.with_schemas(|all| {
-            let same =
-                all.iter().find(|schema| (&schema.format, &schema.text) == (&format, &text)).map(|schema| schema.id);
-            let id = same.unwrap_or_else(|| all.iter().map(|schema| schema.id).max().unwrap_or(0).saturating_add(1));
-            if !all.iter().any(|schema| schema.id == id && schema.subject.as_ref() == Some(&subject)) {
-                if all.len() >= MOST_SCHEMAS || subject.len() + format.len() + text.len() > MOST_BYTES {
-                    return Err(format!("a test holds at most {MOST_SCHEMAS} schemas of 1 MiB"));
-                }
-                all.push(Schema { id, subject: Some(subject), format, text, references: Vec::new() });
-            }
-            Ok(id)
-        })
+        if !matches!(format.as_str(), "AVRO" | "JSON" | "PROTOBUF") {
+            return Ok(Err(Failure { message: "a schema's format is `AVRO`, `JSON` or `PROTOBUF`".to_owned() }));
+        }
+        Ok(self.ask(Question::Register { subject, format, text })?.map(|schema| schema.id))
     }
 }

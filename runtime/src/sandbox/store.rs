@@ -8,8 +8,9 @@ use wasmtime_wasi::I32Exit;
 
 use super::guest_log::GuestLog;
 use super::host::{Interruption, State};
+use super::schemas::Waits;
 use super::{Module, Services};
-use crate::flow::{Cause, Failure};
+use crate::flow::{Cause, Failure, InvalidTopic};
 
 /// Why a call gave no answer. Either way, the instance's memory is lost.
 #[derive(Debug)]
@@ -50,12 +51,13 @@ impl Store {
         &mut self,
         call: impl FnOnce(&mut wasmtime::Store<State>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
-        let deadline = Instant::now() + self.module.limits.time.0;
-        self.state().deadline = deadline;
+        self.state().deadline = Instant::now() + self.module.limits.time.0;
+        self.state().waits = Waits::default();
         self.store.set_epoch_deadline(1);
         let result = call(&mut self.store);
         let last_words = self.log.end_call();
         let counts = std::mem::take(&mut self.state().counts);
+        let deadline = self.state().deadline;
         match result {
             // A sleep that was cut short can return to the router before the guest is interrupted.
             Ok(_) if Instant::now() >= deadline => Err(self.fault(&Interruption::Time.into(), "")),
@@ -83,6 +85,8 @@ impl Store {
             (_, Some(Trap::StackOverflow)) => {
                 (Cause::StackLimit, format!("its calls nest deeper than `limits.stack` ({})", limits.stack))
             }
+            // A module declares the topics that its config names.
+            _ if error.downcast_ref::<InvalidTopic>().is_some() => (Cause::Error, root),
             // Wasmtime keeps the type of this error to itself.
             _ if root.contains("fuel allocated for hostcalls") => (
                 Cause::SizeLimit,

@@ -70,6 +70,21 @@ static text_t describe(const message_t *m) {
   return all;
 }
 
+static bool describe_schema(text_t subject, verdict_t *verdict, failure_t *failure) {
+  router_guest_schemas_schema_t latest, found;
+  int32_t id;
+  if (!router_guest_schemas_latest(&subject, &latest, failure)) return false;
+  bool is_found = router_guest_schemas_register(&(text_t){(uint8_t *)"s", 1}, &latest.format, &latest.text, &id, failure) &&
+                  router_guest_schemas_by_id(id, &found, failure);
+  router_guest_schemas_schema_free(&latest);
+  if (!is_found) return false;
+#define SHOWN(it) (int)(it).len, (it).ptr
+  EMIT(verdict, EDIT(VALUE_TEXT, .value_text = text("%d %.*s %.*s %.*s %.*s", found.id, SHOWN(found.format), SHOWN(found.text),
+                                                    SHOWN(found.references.ptr->f0), SHOWN(found.references.ptr->f1))));
+  router_guest_schemas_schema_free(&found);
+  return true;
+}
+
 static void split(verdict_t *verdict) {
   EMIT(verdict, EDIT(TOPIC, .topic = text("first")), EDIT(PARTITION, .partition = 4),
        EDIT(TIMESTAMP, .timestamp = 1700000000001), EDIT(KEY_TEXT, .key_text = text("ключ")),
@@ -115,6 +130,8 @@ bool exports_router_guest_routing_route(message_t *message, verdict_t *verdict, 
     uint32_t count;
     succeeded = router_guest_host_partition_count(&(text_t){message->value.val.ptr, message->value.val.len}, &count, failure);
     if (succeeded) EMIT(verdict, EDIT(VALUE_TEXT, .value_text = text("%u", count)));
+  } else if (orders(message, "schemas")) {
+    succeeded = describe_schema((text_t){message->value.val.ptr, message->value.val.len}, verdict, failure);
   } else if (orders(message, "split")) {
     split(verdict);
   }

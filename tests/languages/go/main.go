@@ -65,6 +65,15 @@ func route(record *router.Record) (router.Verdict, error) {
 	case "partitions":
 		count, err := router.PartitionCount(string(record.Value))
 		return router.Emit(c.JSON(count)), err
+	case "schemas":
+		found, err := router.LatestSchema(string(record.Value))
+		if err != nil {
+			return router.Emit(), err
+		}
+		id, _ := router.RegisterSchema("s", "AVRO", found.Text)
+		found, err = router.SchemaByID(id)
+		text := fmt.Sprintf("%d %s %s %s %s", found.ID, found.Format, found.Text, found.References[0].Name, found.References[0].Text)
+		return router.Emit(c.ValueText(text)), err
 	case "split":
 		first := c.Topic("first").Partition(4).Timestamp(1_700_000_000_001).KeyText("ключ").ValueText("значение")
 		return router.Emit(

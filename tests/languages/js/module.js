@@ -30,6 +30,11 @@ const actions = {
   now: () => emit({ json: router.now() }),
   'language-clock': () => emit({ json: Math.floor(Date.now() / 1000) }),
   partitions: (record) => emit({ json: router.partitionCount(record.text()) }),
+  schemas: (record) => {
+    const { byId, latest, register } = router.schemas;
+    const { id, format, text, references } = byId(register('s', 'AVRO', latest(record.text()).text));
+    return emit({ value: [id, format, text, ...references[0]].join(' ') });
+  },
   split: () =>
     emit(
       {

@@ -46,6 +46,9 @@ def route(record):
             return Copy(json=int(datetime.now(UTC).timestamp()))
         case "partitions":
             return Copy(json=router.partition_count(record.text()))
+        case "schemas":
+            found = router.schema_by_id(router.register_schema("s", "AVRO", router.latest_schema(record.text()).text))
+            return Copy(value=f"{found.id} {found.format} {found.text} {' '.join(found.references[0])}")
         case "split":
             return [
                 Copy(

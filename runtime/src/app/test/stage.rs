@@ -12,6 +12,7 @@ use crate::config::{Case, Job};
 use crate::flow::Topic;
 use crate::pipeline::{Dispatcher, Outputs, Shared, Worker};
 use crate::problem::Problem;
+use crate::registry::Memory;
 use crate::sandbox::{Module, PartitionCount, Services};
 use crate::telemetry::Metrics;
 
@@ -40,7 +41,7 @@ impl Stage {
         };
         let services = Services {
             clock: case.now,
-            schemas: Some(Arc::new(Mutex::new(case.schemas.clone()))),
+            schemas: Arc::new(Memory::new(&case.schemas)),
             transcript: Some(Arc::clone(&transcript)),
             ..Services::new(&metrics, partition_count)
         };

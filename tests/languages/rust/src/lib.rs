@@ -45,6 +45,11 @@ wasm_router_sdk::export!(
                 // Its target has no clock but the router's.
                 "language-clock" => edits().value((host::now() / 1000).to_string()).into(),
                 "partitions" => edits().value(host::partition_count(record.text()?)?.to_string()).into(),
+                "schemas" => {
+                    use wasm_router_sdk::schemas::{Schema, by_id, latest, register};
+                    let Schema { id, format, text, references } = by_id(register("s", "AVRO", &latest(record.text()?)?.text)?)?;
+                    edits().value(format!("{id} {format} {text} {} {}", references[0].0, references[0].1)).into()
+                }
                 "split" => {
                     let first = edits().topic("first").partition(4).timestamp(1_700_000_000_001).key("ключ").value("значение");
                     Verdict::emit([

@@ -1,0 +1,177 @@
+//! Tests that the direct forms agree with the interpreter, and that both keep what they pass on.
+
+use proptest::collection::vec;
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::RngSeed;
+use wasm_router_sdk::Record;
+use wasm_router_sdk::codec::Format;
+
+use crate::{Cel, Values};
+
+const FIELDS: &[&str] = &[
+    "value",
+    "value.a",
+    "value.a",
+    "value['b']",
+    "value.a.b",
+    "value.b['a']",
+    "key",
+    "headers.a",
+    "headers['b']",
+    "headers.a.b",
+    "topic",
+    "partition",
+    "timestamp",
+];
+const LITERALS: &[&str] = &[
+    "null",
+    "true",
+    "'a'",
+    "'ab'",
+    "''",
+    "0",
+    "1",
+    "-1",
+    "1.0",
+    "1u",
+    "9007199254740992",
+    "9007199254740993",
+    "9007199254740992.0",
+    "18446744073709551615u",
+];
+const SCALARS: &[&str] = &[
+    "null",
+    "true",
+    "false",
+    "\"a\"",
+    "\"\\u0061b\"",
+    "0",
+    "-0",
+    "1",
+    "-1",
+    "1.0",
+    "1e0",
+    "9007199254740993",
+    "18446744073709551615",
+    "18446744073709551616",
+    "[1]",
+];
+
+fn conditions() -> impl Strategy<Value = String> {
+    let operators = select(&["==", "!=", "<", "<=", ">", ">="][..]);
+    let tests = (select(FIELDS), operators, select(LITERALS), select(LITERALS), 0..9u8).prop_map(
+        |(field, operator, literal, other, form)| match form {
+            0..3 => format!("{field} {operator} {literal}"),
+            3 => format!("{literal} {operator} {field}"),
+            4 => format!("{field} in [{literal}, {other}]"),
+            5 => format!("has({field}.a) || has(headers.b)"),
+            6 => format!("{field}.startsWith('a')"),
+            7 => format!("{field}.endsWith('b') && {field}.contains('')"),
+            _ => field.to_owned(),
+        },
+    );
+    tests.prop_recursive(3, 8, 2, |inner| {
+        (inner.clone(), inner, 0..3u8).prop_map(|(a, b, form)| match form {
+            0 => format!("({a}) || ({b})"),
+            1 => format!("({a}) && ({b})"),
+            _ => format!("!({a})"),
+        })
+    })
+}
+
+fn values() -> impl Strategy<Value = String> {
+    let object = |inner| {
+        vec((select(&["a", "b", "c"][..]), inner), 0..4).prop_map(|fields: Vec<(&str, String)>| {
+            format!("{{{}}}", fields.iter().map(|(name, it)| format!("\"{name}\":{it}")).collect::<Vec<_>>().join(","))
+        })
+    };
+    let scalars = || select(SCALARS).prop_map(str::to_owned).boxed();
+    let nested = prop_oneof![3 => scalars(), 1 => object(scalars())].boxed();
+    prop_oneof![10 => object(nested), 1 => scalars(), 1 => Just("{\"a\":1".to_owned())]
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::with_cases(1500) })]
+
+    #[test]
+    fn both_ways_agree(
+        source in conditions(),
+        records in vec((option::weighted(0.9, values()), option::of(select(vec![&b"a"[..], b"\xff"])), vec(("[ab]", option::of("a?b?")), 0..3), any::<bool>()), 16),
+    ) {
+        let (cel, mut some, mut all) = (Cel::default(), Values::new(Format::Json), Values::new(Format::Json));
+        let condition = cel.compile("when", &source, false, &mut some).unwrap();
+        all.read_every_field();
+        prop_assert!(condition.form.is_some());
+
+        for (value, key, headers, is_dated) in &records {
+            let mut record = value.as_ref().map_or_else(Record::tombstone, Record::new).with_source("ab", 1, 0);
+            record = key.iter().fold(record, |record, key| record.with_key(*key));
+            record = if *is_dated { record.with_timestamp(1) } else { record };
+            for (name, value) in headers {
+                record = match value {
+                    Some(value) => record.with_header(name, value),
+                    None => record.with_null_header(name),
+                };
+            }
+            let direct = cel.matches(&condition, &some.scope(&record)).ok();
+            prop_assert_eq!(direct, cel.interpret_condition(&condition, &all.scope(&record)).ok(), "on {:?}", value);
+        }
+    }
+}
+
+fn evaluate(source: &str, value: &str) -> Result<String, String> {
+    let (cel, mut values) = (Cel::default(), Values::new(Format::Json));
+    let expression = cel.compile("it", source, false, &mut values).map_err(|error| error.to_string())?;
+    let record = Record::new(value).with_key(r#"{"id":1.50}"#);
+    let scope = values.scope(&record);
+    let data = cel.evaluate(&expression, &scope, None).map_err(|error| error.to_string())?;
+    Ok(data.map_or("nothing".to_owned(), |data| String::from_utf8_lossy(&data.to_json()).into_owned()))
+}
+
+#[test]
+fn what_passes_through_the_interpreter_keeps_its_order_and_its_digits() {
+    let value = r#"{"m":{"z":1.10,"y":123456789012345678901234567890,"x":[{"q":2.50,"p":0}]},"s":"a-b"}"#;
+    for (source, expected) in [
+        ("true ? value.m : null", r#"{"z":1.10,"y":123456789012345678901234567890,"x":[{"q":2.50,"p":0}]}"#),
+        ("value.m.x.filter(it, it.q > 2)", r#"[{"q":2.50,"p":0}]"#),
+        (
+            "{'b': value.m.y, 'a': {'a': 1, 'c': value.m.z, 'b': 2}}",
+            r#"{"b":123456789012345678901234567890,"a":{"a":1,"c":1.10,"b":2}}"#,
+        ),
+        ("[value.m.z * 2.0, 2.0 * value.m.z, -value.m.z, int(value.m.z), size(value.m)]", "[2.2,2.2,-1.1,1,3]"),
+        (
+            "[{'q': 2.5, 'p': 0} == value.m.x[0], value.m.x[0] == {'q': 2.5, 'p': 0}, 'z' in value.m]",
+            "[true,true,true]",
+        ),
+        ("[from_json(key).id, to_json(value.m.x)]", r#"[1.50,"[{\"q\":2.50,\"p\":0}]"]"#),
+        ("[value.s.regex_replace('(a)-', '$1_$$'), value.s.matches('^a'), math.abs(-1)]", r#"["a_$b",true,1]"#),
+        (
+            "[sha256('abc'), sha256(null)]",
+            r#"["ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",null]"#,
+        ),
+        ("value.?absent", "nothing"),
+    ] {
+        assert_eq!(evaluate(source, value).as_deref(), Ok(expected), "{source}");
+    }
+}
+
+#[test]
+fn mistakes_are_named_at_start_and_failures_show_no_payload() {
+    let value = r#"{"s":"secret","m":{}}"#;
+    for (source, expected) in [
+        ("vaule.a", "it: there is no variable `vaule`\nhelp: did you mean `value`?"),
+        ("value.s.startswith('a')", "it: there is no function `startswith`"),
+        ("value.s.matches('(')", "it: a pattern is not valid: unclosed group"),
+        ("value.a = 1", "it: this is not CEL: at column 9"),
+        ("item", "it: there is no variable `item`"),
+        ("value.absent", "there is no field `absent`"),
+        ("value.m[value.s]", "a field that it reads is missing"),
+        ("value.s > 1", "`>` does not take (string, int)"),
+        ("int(value.s)", "`int` refuses"),
+    ] {
+        let error = evaluate(source, value).unwrap_err();
+        assert!(error.starts_with(expected) && !error.contains("secret"), "{source}: {error}");
+    }
+}

@@ -1,0 +1,226 @@
+//! Evaluates the common forms of CEL without the interpreter, and gives up on anything unusual.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+
+use cel::IdedExpr;
+use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
+use wasm_router_sdk::Result;
+use wasm_router_sdk::codec::Data;
+
+use crate::analysis::{selection, text_literal};
+use crate::bridge::Numeric;
+use crate::scope::{Scope, Variable};
+
+pub enum Form {
+    Constant(Data<'static>),
+    Field(Field),
+    Test(Field, Test),
+    Not(Box<Form>),
+    /// `||` if true, and `&&` if false: the operand that decides it.
+    Either(bool, Box<[Form; 2]>),
+}
+
+pub struct Field {
+    variable: Variable,
+    names: Vec<String>,
+}
+
+pub enum Test {
+    /// True if whether it equals one of the literals is as given.
+    Among(Vec<Literal>, bool),
+    /// True if whether it compares so is as given.
+    Compares(Literal, Ordering, bool),
+    Has(String),
+    Text(fn(&str, &str) -> bool, String),
+}
+
+pub enum Literal {
+    Null,
+    Bool(bool),
+    Number(Numeric),
+    Text(String),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Truth {
+    Is(bool),
+    Missing,
+    /// The interpreter must say.
+    Unsettled,
+}
+
+impl Form {
+    pub fn of(tree: &IdedExpr) -> Option<Self> {
+        match &tree.expr {
+            Expr::Literal(LiteralValue::Boolean(boolean)) => Some(Self::Constant(Data::Bool(*boolean.inner()))),
+            Expr::Literal(_) => Some(Self::Constant(text_literal(tree)?.to_owned().into())),
+            Expr::Select(select) if select.test => {
+                Some(Self::Test(Field::of(&select.operand)?, Test::Has(select.field.clone())))
+            }
+            Expr::Call(call) if call.func_name != operators::INDEX => Self::of_call(call),
+            _ => Field::of(tree).map(Self::Field),
+        }
+    }
+
+    fn of_call(CallExpr { func_name, target, args }: &CallExpr) -> Option<Self> {
+        let either = |decisive, a, b| Some(Self::Either(decisive, Box::new([Self::of(a)?, Self::of(b)?])));
+        let (field, test) = match (func_name.as_str(), target.as_deref(), &args[..]) {
+            (operators::LOGICAL_NOT, None, [operand]) => return Some(Self::Not(Box::new(Self::of(operand)?))),
+            (operators::LOGICAL_OR, None, [a, b]) => return either(true, a, b),
+            (operators::LOGICAL_AND, None, [a, b]) => return either(false, a, b),
+            (operators::IN, None, [field, IdedExpr { expr: Expr::List(list), .. }]) => {
+                (field, Test::Among(list.elements.iter().map(Literal::of).collect::<Option<_>>()?, true))
+            }
+            (name, Some(field), [argument]) => {
+                let holds: fn(&str, &str) -> bool = match name {
+                    "startsWith" => |text, part| text.starts_with(part),
+                    "endsWith" => |text, part| text.ends_with(part),
+                    "contains" => |text, part| text.contains(part),
+                    _ => return None,
+                };
+                (field, Test::Text(holds, text_literal(argument)?.to_owned()))
+            }
+            (operator, None, [a, b]) => match Literal::of(b) {
+                Some(literal) => (a, Test::of(operator, literal, Ordering::Less)?),
+                None => (b, Test::of(operator, Literal::of(a)?, Ordering::Greater)?),
+            },
+            _ => return None,
+        };
+        Some(Self::Test(Field::of(field)?, test))
+    }
+
+    pub fn truth(&self, scope: &Scope<'_>) -> Result<Truth> {
+        let of_data = |data: &Data<'_>| if let Data::Bool(truth) = data { Truth::Is(*truth) } else { Truth::Unsettled };
+        Ok(match self {
+            Self::Constant(data) => of_data(data),
+            Self::Field(field) => field.find(scope, None)?.map_or(Truth::Missing, |data| of_data(&data)),
+            Self::Test(Field { variable: Variable::Headers, names }, Test::Has(name)) if names.is_empty() => {
+                Truth::Is(scope.header(name).is_some())
+            }
+            Self::Test(field, test) => field.find(scope, None)?.map_or(Truth::Missing, |data| test.on(&data)),
+            Self::Not(operand) => match operand.truth(scope)? {
+                Truth::Is(truth) => Truth::Is(!truth),
+                other => other,
+            },
+            Self::Either(decisive, operands) => {
+                let is_final = |truth| truth == Truth::Is(*decisive) || truth == Truth::Unsettled;
+                match operands[0].truth(scope)? {
+                    left if is_final(left) => left,
+                    Truth::Missing => {
+                        Some(operands[1].truth(scope)?).filter(|&it| is_final(it)).unwrap_or(Truth::Missing)
+                    }
+                    _ => operands[1].truth(scope)?,
+                }
+            }
+        })
+    }
+
+    /// `None` leaves it to the interpreter.
+    pub fn data<'a>(&'a self, scope: &'a Scope<'_>, item: Option<&'a Data<'a>>) -> Result<Option<Cow<'a, Data<'a>>>> {
+        match self {
+            Self::Constant(data) => Ok(Some(Cow::Borrowed(data))),
+            Self::Field(field) => field.find(scope, item),
+            _ => Ok(None),
+        }
+    }
+}
+
+impl Field {
+    fn of(tree: &IdedExpr) -> Option<Self> {
+        match &tree.expr {
+            Expr::Ident(name) => Some(Self { variable: Variable::named(name)?, names: Vec::new() }),
+            Expr::Select(select) if select.test => None,
+            _ => {
+                let (parent, name) = selection(tree)?;
+                let mut field = Self::of(parent)?;
+                field.names.push(name.to_owned());
+                Some(field)
+            }
+        }
+    }
+
+    #[inline]
+    fn find<'a>(&self, scope: &'a Scope<'_>, item: Option<&'a Data<'a>>) -> Result<Option<Cow<'a, Data<'a>>>> {
+        let inside = |root: &'a Data<'a>| self.names.iter().try_fold(root, |data, name| data.field(name));
+        Ok(match (self.variable, &self.names[..]) {
+            (Variable::Value, _) => inside(&scope.value()?.data).map(Cow::Borrowed),
+            (Variable::Item, _) => item.and_then(inside).map(Cow::Borrowed),
+            (Variable::Headers, []) => Some(Cow::Owned(scope.headers())),
+            (Variable::Headers, [name]) => scope.header(name).map(Cow::Owned),
+            (variable, []) => Some(Cow::Owned(scope.scalar(variable))),
+            _ => None,
+        })
+    }
+}
+
+impl Test {
+    /// `less` is how the field compares with the literal when the left operand is the lesser.
+    fn of(operator: &str, literal: Literal, less: Ordering) -> Option<Self> {
+        Some(match operator {
+            operators::EQUALS => Self::Among(vec![literal], true),
+            operators::NOT_EQUALS => Self::Among(vec![literal], false),
+            operators::LESS => Self::Compares(literal, less, true),
+            operators::GREATER_EQUALS => Self::Compares(literal, less, false),
+            operators::GREATER => Self::Compares(literal, less.reverse(), true),
+            operators::LESS_EQUALS => Self::Compares(literal, less.reverse(), false),
+            _ => return None,
+        })
+    }
+
+    #[inline]
+    fn on(&self, data: &Data<'_>) -> Truth {
+        let truth = match (self, data) {
+            (Self::Among(literals, expected), _) => Some(literals.iter().any(|it| it.equals(data)) == *expected),
+            (Self::Compares(literal, order, expected), _) => {
+                literal.compare(data).map(|it| (it == *order) == *expected)
+            }
+            (Self::Has(name), Data::Map(_)) => Some(data.field(name).is_some()),
+            (Self::Text(holds, part), Data::Text(text)) => Some(holds(text, part)),
+            _ => None,
+        };
+        truth.map_or(Truth::Unsettled, Truth::Is)
+    }
+}
+
+impl Literal {
+    fn of(tree: &IdedExpr) -> Option<Self> {
+        let Expr::Literal(literal) = &tree.expr else { return None };
+        Some(match literal {
+            LiteralValue::Null => Self::Null,
+            LiteralValue::Boolean(boolean) => Self::Bool(*boolean.inner()),
+            LiteralValue::Int(number) => Self::Number(Numeric::Int(*number.inner())),
+            LiteralValue::UInt(number) => Self::Number(Numeric::UInt(*number.inner())),
+            LiteralValue::Double(number) => Self::Number(Numeric::Double(*number.inner())),
+            LiteralValue::String(text) => Self::Text(text.inner().to_owned()),
+            LiteralValue::Bytes(_) => return None,
+        })
+    }
+
+    #[inline]
+    fn equals(&self, data: &Data<'_>) -> bool {
+        match (data, self) {
+            (Data::Text(text), Self::Text(literal)) => text == literal,
+            (Data::Bool(boolean), Self::Bool(literal)) => boolean == literal,
+            (Data::Null, Self::Null) => true,
+            _ => self.compare(data) == Some(Ordering::Equal),
+        }
+    }
+
+    /// How `data` compares with it.
+    fn compare(&self, data: &Data<'_>) -> Option<Ordering> {
+        let widen = |number| match number {
+            Numeric::Int(number) => (Some(i128::from(number)), number as f64),
+            Numeric::UInt(number) => (Some(i128::from(number)), number as f64),
+            Numeric::Double(number) => (None, number),
+        };
+        match (data, self) {
+            (Data::Text(text), Self::Text(literal)) => Some((**text).cmp(literal)),
+            (Data::Number(number), Self::Number(literal)) => match (widen(Numeric::of(number)), widen(*literal)) {
+                ((Some(a), _), (Some(b), _)) => Some(a.cmp(&b)),
+                ((_, a), (_, b)) => a.partial_cmp(&b),
+            },
+            _ => None,
+        }
+    }
+}

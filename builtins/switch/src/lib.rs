@@ -1,0 +1,151 @@
+//! `builtin:switch`: sends each record where the first case that it matches says.
+
+use serde::Deserialize;
+use serde_json::Value;
+use wasm_router_expression::{Cel, Expression, Values};
+use wasm_router_sdk::codec::Format;
+use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, ensure, host};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Settings {
+    cases: Vec<CaseSettings>,
+    otherwise: Option<Value>,
+    tombstones: Option<Tombstones>,
+    #[serde(default)]
+    format: Format,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CaseSettings {
+    when: String,
+    to: Option<Vec<String>>,
+    #[serde(default, rename = "continue")]
+    continues: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Tombstones {
+    Broadcast,
+    Keep,
+    Discard,
+    Evaluate,
+}
+
+/// `None` is wherever the record is headed so far.
+type Target = Option<String>;
+
+struct Case {
+    when: Expression,
+    to: Vec<Target>,
+    continues: bool,
+}
+
+struct Switch {
+    cel: Cel,
+    values: Values,
+    cases: Vec<Case>,
+    /// `None` asks for a dead letter.
+    otherwise: Option<Vec<Target>>,
+    tombstones: Tombstones,
+}
+
+fn targets(key: &str, topics: Option<Vec<String>>) -> Result<Vec<Target>> {
+    let Some(topics) = topics else { return Ok(vec![None]) };
+    ensure!(!topics.is_empty(), "{key}.to: it lists no topic\nhelp: name one, or leave `to` out to keep the record");
+    topics.iter().for_each(|topic| host::declare_topic(topic));
+    Ok(topics.into_iter().map(Some).collect())
+}
+
+fn otherwise(setting: Option<Value>) -> Result<Option<Vec<Target>>> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Elsewhere {
+        to: Vec<String>,
+    }
+    const HELP: &str = "help: write `otherwise: discard`, `keep`, `dead_letter` or `{to: TOPIC}`";
+    let Some(setting) = setting else { bail!("it needs `otherwise`, for the records that match no case\n{HELP}") };
+    match setting.as_str() {
+        Some("discard") => Ok(Some(Vec::new())),
+        Some("keep") => Ok(Some(vec![None])),
+        Some("dead_letter") => Ok(None),
+        _ => match Config::new(setting.to_string()).parse() {
+            Ok(Elsewhere { to }) if setting.is_object() => targets("otherwise", Some(to)).map(Some),
+            _ => bail!("otherwise: this is not one of its choices\n{HELP}"),
+        },
+    }
+}
+
+/// One copy for each topic, however many cases name it.
+fn send<'a>(record: &Record, targets: impl IntoIterator<Item = &'a Target>) -> Verdict {
+    let mut topics: Vec<Option<&str>> = Vec::new();
+    for topic in targets.into_iter().map(|target| target.as_deref().or(record.destination())) {
+        if !topics.contains(&topic) {
+            topics.push(topic);
+        }
+    }
+    Verdict::emit(topics.into_iter().map(|topic| topic.into_iter().fold(Edits::new(), Edits::topic)))
+}
+
+#[inline]
+fn send_to(record: &Record, targets: &[Target]) -> Verdict {
+    match targets {
+        [] => Verdict::Discard,
+        [None] => Verdict::Keep,
+        [Some(topic)] => Verdict::forward(topic),
+        several => send(record, several),
+    }
+}
+
+wasm_router_sdk::export!(
+    impl Module for Switch {
+        fn configure(config: &Config) -> Result<Self> {
+            let settings: Settings = config.parse()?;
+            ensure!(!settings.cases.is_empty(), "cases: there are none\nhelp: add `- {{when: CONDITION, to: TOPIC}}`");
+            let (cel, mut values) = (Cel::default(), Values::new(settings.format));
+            let cases = settings.cases.into_iter().enumerate().map(|(index, case)| {
+                let key = format!("cases[{index}]");
+                let when = cel.compile(&format!("{key}.when"), &case.when, false, &mut values)?;
+                Ok(Case { when, to: targets(&key, case.to)?, continues: case.continues })
+            });
+            let cases: Vec<_> = cases.collect::<Result<_>>()?;
+            // A delete has no value to say where its key went.
+            let reads_value = cases.iter().any(|case| case.when.reads_value());
+            let default = if reads_value { Tombstones::Broadcast } else { Tombstones::Evaluate };
+            let tombstones = settings.tombstones.unwrap_or(default);
+            Ok(Self { cel, values, cases, otherwise: otherwise(settings.otherwise)?, tombstones })
+        }
+
+        fn route(&mut self, record: &Record) -> Result<Verdict> {
+            match self.tombstones {
+                _ if !record.is_tombstone() => {}
+                Tombstones::Evaluate => {}
+                Tombstones::Keep => return Ok(Verdict::Keep),
+                Tombstones::Discard => return Ok(Verdict::Discard),
+                Tombstones::Broadcast => {
+                    return Ok(send(record, self.cases.iter().map(|case| &case.to).chain(&self.otherwise).flatten()));
+                }
+            }
+            let (scope, mut matched) = (self.values.scope(record), Vec::new());
+            for (index, case) in self.cases.iter().enumerate() {
+                if !self.cel.matches(&case.when, &scope).with_context(|| format!("cases[{index}].when"))? {
+                    continue;
+                }
+                if matched.is_empty() && !case.continues {
+                    return Ok(send_to(record, &case.to));
+                }
+                matched.extend(&case.to);
+                if !case.continues {
+                    break;
+                }
+            }
+            Ok(match &self.otherwise {
+                _ if !matched.is_empty() => send(record, matched),
+                Some(targets) => send_to(record, targets),
+                None => Verdict::dead_letter("it matches no case"),
+            })
+        }
+    }
+);

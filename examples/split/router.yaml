@@ -1,0 +1,12 @@
+input:
+  kafka:
+    brokers: ${KAFKA_BROKERS:-localhost:9092}
+    topics: [orders]
+modules:
+  - use: builtin:map
+    config:
+      for_each: value.items
+      value: item
+output:
+  kafka:
+    topic: order-items

@@ -1,0 +1,170 @@
+//! JSON, on the field finder's scanner.
+//!
+//! serde_json keeps a number's digits only with a feature that changes how it works for every crate in a build.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
+use super::{Data, Number};
+use crate::scan::{self, MAX_DEPTH, Malformed};
+
+/// With `names`, the other top-level fields are only checked.
+#[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
+pub fn decode<'a>(json: &'a [u8], names: Option<&[String]>) -> Result<Data<'a>, Malformed> {
+    let mut reader = Reader { json, at: scan::space(json, 0) };
+    let data = match names {
+        Some(names) if scan::byte(json, reader.at) == b'{' => reader
+            .object(1, names.len(), |quoted, escaped| names.iter().any(|name| scan::is_name(quoted, escaped, name)))?,
+        _ => reader.value(0)?,
+    };
+    match scan::space(json, reader.at) {
+        end if end == json.len() => Ok(data),
+        end => Err(Malformed::At(end)),
+    }
+}
+
+struct Reader<'a> {
+    json: &'a [u8],
+    at: usize,
+}
+
+impl<'a> Reader<'a> {
+    #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
+    fn value(&mut self, depth: u32) -> Result<Data<'a>, Malformed> {
+        let (json, start) = (self.json, self.at);
+        match scan::byte(json, start) {
+            b'{' | b'[' if depth >= MAX_DEPTH => Err(Malformed::TooDeep),
+            b'{' => self.object(depth + 1, 8, |_, _| true),
+            b'[' => self.array(depth + 1),
+            b'"' => {
+                let mut escaped = false;
+                self.at = scan::string(json, start + 1, &mut escaped)?;
+                self.text(start, self.at, escaped).map(Data::Text)
+            }
+            first => {
+                self.at = scan::skip(json, start, depth)?;
+                Ok(match first {
+                    b'n' => Data::Null,
+                    b't' | b'f' => Data::Bool(first == b't'),
+                    _ => Data::Number(Number(self.utf8(start, self.at)?.into())),
+                })
+            }
+        }
+    }
+
+    #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
+    fn object(
+        &mut self,
+        depth: u32,
+        expected: usize,
+        is_wanted: impl Fn(&[u8], bool) -> bool,
+    ) -> Result<Data<'a>, Malformed> {
+        let (json, mut entries) = (self.json, Vec::with_capacity(expected));
+        self.at = scan::members(json, self.at + 1, |name, escaped, at| {
+            if !is_wanted(&json[name.clone()], escaped) {
+                return scan::skip(json, at, depth);
+            }
+            self.at = at;
+            entries.push((self.text(name.start, name.end, escaped)?, self.value(depth)?));
+            Ok(self.at)
+        })?;
+        Ok(Data::map(entries))
+    }
+
+    #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
+    fn array(&mut self, depth: u32) -> Result<Data<'a>, Malformed> {
+        let mut items = Vec::new();
+        self.at = scan::elements(self.json, self.at + 1, |at| {
+            self.at = at;
+            items.push(self.value(depth)?);
+            Ok(self.at)
+        })?;
+        Ok(Data::List(items))
+    }
+
+    /// The range includes the quotes.
+    fn text(&self, start: usize, end: usize, escaped: bool) -> Result<Cow<'a, str>, Malformed> {
+        if escaped {
+            return serde_json::from_slice(&self.json[start..end]).map(Cow::Owned).map_err(|_| Malformed::At(start));
+        }
+        self.utf8(start + 1, end - 1).map(Cow::Borrowed)
+    }
+
+    fn utf8(&self, start: usize, end: usize) -> Result<&'a str, Malformed> {
+        str::from_utf8(&self.json[start..end]).map_err(|_| Malformed::At(start))
+    }
+}
+
+pub fn encode(data: &Data<'_>, json: &mut Vec<u8>) {
+    match data {
+        Data::Null => json.extend(b"null"),
+        Data::Bool(boolean) => json.extend(if *boolean { "true" } else { "false" }.as_bytes()),
+        Data::Number(Number(digits)) if digits.ends_with(|last: char| last.is_ascii_digit()) => {
+            json.extend(digits.as_bytes());
+        }
+        // JSON has no NaN and no infinity.
+        Data::Text(text) | Data::Number(Number(text)) => quote(text, json),
+        Data::Bytes(bytes) | Data::Extension(_, bytes) => quote(&BASE64_STANDARD.encode(bytes), json),
+        Data::List(items) => enclose(*b"[]", items, json, encode),
+        Data::Map(entries) => enclose(*b"{}", entries, json, |(name, data), json| {
+            quote(name, json);
+            json.push(b':');
+            encode(data, json);
+        }),
+    }
+}
+
+fn enclose<T>([open, close]: [u8; 2], items: &[T], json: &mut Vec<u8>, write: impl Fn(&T, &mut Vec<u8>)) {
+    json.push(open);
+    for (index, item) in items.iter().enumerate() {
+        json.extend((index > 0).then_some(b','));
+        write(item, json);
+    }
+    json.push(close);
+}
+
+fn quote(text: &str, json: &mut Vec<u8>) {
+    // Writing text to a `Vec` cannot fail.
+    let _ = serde_json::to_writer(json, text);
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+    use crate::scan::tests::{damaged, values};
+
+    #[test]
+    fn digits_and_order_survive() {
+        let json = r#"{"z":9007199254740993,"a":[1.10,-0,1E+400,123456789012345678901234567890],"é":"\n"}"#;
+        assert_eq!(decode(json.as_bytes(), None).unwrap().to_json(), json.as_bytes());
+    }
+
+    #[test]
+    fn deep_nesting_is_an_error_and_not_a_stack_overflow() {
+        assert!(matches!(decode(r#"[{"a":"#.repeat(100_000).as_bytes(), None), Err(Malformed::TooDeep)));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(2048))]
+
+        #[test]
+        fn it_reads_what_serde_json_wrote(value in values()) {
+            let pretty = format!("{value:#}");
+            prop_assert_eq!(decode(pretty.as_bytes(), None).unwrap().to_json(), value.to_string().into_bytes());
+            let some = decode(pretty.as_bytes(), Some(&["a".to_owned()])).unwrap();
+            let expected = value.as_object().and_then(|fields| fields.get("a")).map(Value::to_string);
+            prop_assert_eq!(some.field("a").map(Data::to_json), expected.map(String::into_bytes));
+        }
+
+        #[test]
+        fn it_refuses_what_the_field_finder_refuses(json in damaged()) {
+            let is_json = scan::find(&json, scan::Path::Dotted("a")).is_ok();
+            prop_assert_eq!((decode(&json, None).is_ok(), decode(&json, Some(&[])).is_ok()), (is_json, is_json));
+        }
+    }
+}

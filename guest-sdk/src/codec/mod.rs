@@ -1,0 +1,139 @@
+//! Reads and writes whole values, keeping the order of fields and the exact digits of numbers.
+//!
+//! The feature `codecs` brings JSON, text and LTSV. `msgpack` and `avro` each add their format.
+//!
+//! ```
+//! use wasm_router_sdk::codec::{Codec, Data, Format};
+//!
+//! let mut value = Codec::new(Format::Json).decode(br#"{"price":1.10,"card":"4111"}"#)?;
+//! value.data.set(&"card".parse()?, Data::from("hidden"))?;
+//!
+//! assert_eq!(Codec::new(Format::Ltsv).encode(&value.data)?, b"price:1.10\tcard:hidden");
+//! # wasm_router_sdk::Result::<()>::Ok(())
+//! ```
+
+#[cfg(feature = "avro")]
+pub mod avro;
+#[cfg(feature = "avro")]
+mod avro_read;
+#[cfg(feature = "avro")]
+mod avro_write;
+mod data;
+mod json;
+mod ltsv;
+#[cfg(feature = "msgpack")]
+mod msgpack;
+mod path;
+
+pub use data::{Data, Number};
+pub use path::Path;
+use serde::Deserialize;
+
+use crate::{Context, Result};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Format {
+    #[default]
+    Json,
+    /// UTF-8, as one [`Data::Text`].
+    Text,
+    Ltsv,
+    #[cfg(feature = "msgpack")]
+    Msgpack,
+    /// In the schema registry's framing.
+    #[cfg(feature = "avro")]
+    Avro,
+}
+
+/// Keep it from record to record: it remembers the schemas that it has parsed.
+pub struct Codec {
+    format: Format,
+    #[cfg(feature = "avro")]
+    schemas: avro::Schemas,
+}
+
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Decoded<'a> {
+    pub data: Data<'a>,
+    /// How it was written, if it is Avro.
+    #[cfg(feature = "avro")]
+    pub avro: Option<avro::Written>,
+}
+
+impl<'a> From<Data<'a>> for Decoded<'a> {
+    fn from(data: Data<'a>) -> Self {
+        Self {
+            data,
+            #[cfg(feature = "avro")]
+            avro: None,
+        }
+    }
+}
+
+impl Codec {
+    pub fn new(format: Format) -> Self {
+        Self {
+            format,
+            #[cfg(feature = "avro")]
+            schemas: avro::Schemas::default(),
+        }
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// No error repeats the bytes.
+    pub fn decode<'a>(&self, bytes: &'a [u8]) -> Result<Decoded<'a>> {
+        Ok(match self.format {
+            Format::Json => json::decode(bytes, None)?.into(),
+            Format::Text => Data::from(str::from_utf8(bytes).context("the value is not UTF-8 text")?).into(),
+            Format::Ltsv => ltsv::decode(bytes)?.into(),
+            #[cfg(feature = "msgpack")]
+            Format::Msgpack => msgpack::decode(bytes)?.into(),
+            #[cfg(feature = "avro")]
+            Format::Avro => self.schemas.decode(bytes)?,
+        })
+    }
+
+    /// Checks all of it, but may leave out the top-level fields that are not among `names`.
+    #[inline]
+    pub fn decode_some<'a>(&self, bytes: &'a [u8], names: &[String]) -> Result<Decoded<'a>> {
+        match self.format {
+            Format::Json => Ok(json::decode(bytes, Some(names))?.into()),
+            _ => self.decode(bytes),
+        }
+    }
+
+    /// Avro needs a schema, so it takes [`encode_for`](Self::encode_for).
+    pub fn encode(&self, data: &Data<'_>) -> Result<Vec<u8>> {
+        match self.format {
+            Format::Json => Ok(data.to_json()),
+            Format::Text => Ok(data.to_bytes().into_owned()),
+            Format::Ltsv => ltsv::encode(data),
+            #[cfg(feature = "msgpack")]
+            Format::Msgpack => msgpack::encode(data),
+            #[cfg(feature = "avro")]
+            Format::Avro => crate::bail!("Avro cannot be written without a schema"),
+        }
+    }
+
+    /// Avro is written as `like` was if it still fits that schema, and else in the latest schema of `subject`.
+    #[cfg(feature = "avro")]
+    pub fn encode_for(&self, data: &Data<'_>, like: Option<&avro::Written>, subject: Option<&str>) -> Result<Vec<u8>> {
+        if self.format != Format::Avro {
+            return self.encode(data);
+        }
+        let misfit = match like.map(|like| like.schema.encode(data, Some(like))) {
+            Some(Ok(bytes)) => return Ok(bytes),
+            Some(Err(error)) => format!("{error:#}"),
+            None => "Avro needs a schema".to_owned(),
+        };
+        let subject = subject.with_context(|| format!("{misfit}, and there is no destination to name a subject"))?;
+        let latest = self.schemas.latest(subject);
+        latest.with_context(|| format!("{misfit}; register a schema as `{subject}`"))?.encode(data, None)
+    }
+}

@@ -1,0 +1,96 @@
+//! Names one field inside a value.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::Deserialize;
+
+use crate::{Error, Result, anyhow};
+
+/// `a.b.0`, or in JSONPath's notation `$.a.b[0]`. A name with a dot is written `$['a.b']`.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Path {
+    written: String,
+    parts: Vec<String>,
+}
+
+impl Path {
+    /// The top-level field of exactly this name.
+    pub fn of_field(name: &str) -> Self {
+        Self { written: name.to_owned(), parts: vec![name.to_owned()] }
+    }
+
+    /// There is at least one.
+    pub fn parts(&self) -> &[String] {
+        &self.parts
+    }
+
+    /// Its last part.
+    pub fn name(&self) -> &str {
+        self.parts.last().map_or("", String::as_str)
+    }
+}
+
+fn split(written: &str) -> Option<Vec<String>> {
+    let rooted = written.strip_prefix('$').filter(|rest| rest.starts_with(['.', '[']));
+    let dotted = rooted.map_or_else(|| format!(".{written}"), str::to_owned);
+    let (mut rest, mut parts) = (dotted.as_str(), Vec::new());
+    while !rest.is_empty() {
+        let (part, after) = match rest.as_bytes() {
+            [b'[', b'\'', ..] => rest[2..].split_once("']")?,
+            [b'[', b'"', ..] => rest[2..].split_once("\"]")?,
+            [b'[', ..] => rest[1..].split_once(']').filter(|(index, _)| index.parse::<usize>().is_ok())?,
+            [b'.', ..] => Some(rest[1..].split_at(rest[1..].find(['.', '[']).unwrap_or(rest.len() - 1)))
+                .filter(|(name, _)| !matches!(*name, "" | "*"))?,
+            _ => return None,
+        };
+        parts.push(part.to_owned());
+        rest = after;
+    }
+    Some(parts)
+}
+
+impl FromStr for Path {
+    type Err = Error;
+
+    fn from_str(written: &str) -> Result<Self> {
+        let parts = split(written).ok_or_else(|| {
+            anyhow!(
+                "{written:?} is not a field's path\nhelp: write `a.b`, `a[0]` or `$['a.b']`; there are no wildcards"
+            )
+        })?;
+        Ok(Self { written: written.to_owned(), parts })
+    }
+}
+
+impl TryFrom<String> for Path {
+    type Error = Error;
+
+    fn try_from(written: String) -> Result<Self> {
+        written.parse()
+    }
+}
+
+impl fmt::Display for Path {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.written)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_notation_names_the_same_field() {
+        for written in ["a.é.0", "$.a.é[0]", "$['a'][\"é\"].0"] {
+            assert_eq!(written.parse::<Path>().unwrap().parts(), ["a", "é", "0"]);
+        }
+        assert_eq!("$['a.b']".parse::<Path>().unwrap().parts(), ["a.b"]);
+        assert_eq!("$oid".parse::<Path>().unwrap().parts(), ["$oid"]);
+        for written in ["", "a..b", "a.", "$.", "a[", "a[x]", "a[*]", "a.*", "$['a", "a[0]b"] {
+            assert!(written.parse::<Path>().is_err(), "{written}");
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Remembers the registry's answers, and asks it on threads of its own, so that a worker never waits for long.
+//!
+//! A question outlives the hook that asked it: when the hook runs again, the answer is here.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::api::Api;
+use crate::config::SchemaRegistry;
+use crate::flow::{Answer, Question, Schemas, Unanswered};
+use crate::problem::Problem;
+
+/// How long a hook waits for a first answer, and for one in an outage.
+const PATIENCE: Duration = Duration::from_secs(2);
+const SHORT_PATIENCE: Duration = Duration::from_millis(100);
+const LATEST_LASTS: Duration = Duration::from_secs(60);
+const REFUSAL_LASTS: Duration = Duration::from_secs(10);
+const OUTAGE_LASTS: Duration = Duration::from_millis(400);
+const MOST_OPEN: usize = 8;
+const MOST_BYTES: usize = 32 << 20;
+
+#[derive(Clone)]
+pub struct Registry(Arc<Inner>);
+
+struct Inner {
+    api: Api,
+    state: Mutex<State>,
+    answered: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    /// With when each expires, if it does.
+    answers: HashMap<Question, (Answer, Option<Instant>)>,
+    bytes: usize,
+    open: HashSet<Question>,
+    outage: Option<String>,
+}
+
+impl Registry {
+    pub fn new(settings: &SchemaRegistry) -> Result<Self, Problem> {
+        Ok(Self(Arc::new(Inner { api: Api::new(settings)?, state: Mutex::default(), answered: Condvar::new() })))
+    }
+
+    fn send(&self, state: &mut State, question: &Question) {
+        if state.open.len() >= MOST_OPEN || state.open.contains(question) {
+            return;
+        }
+        let (inner, asked) = (Arc::clone(&self.0), question.clone());
+        let sent = thread::Builder::new().name("registry".to_owned()).spawn(move || {
+            let answer = inner.api.answer(&asked);
+            inner.state.lock().store(asked, answer);
+            inner.answered.notify_all();
+        });
+        state.open.extend(sent.is_ok().then(|| question.clone()));
+    }
+}
+
+impl Schemas for Registry {
+    fn ask(&self, question: Question) -> Answer {
+        let (mut state, asked) = (self.0.state.lock(), Instant::now());
+        let deadline = asked + if state.outage.is_some() { SHORT_PATIENCE } else { PATIENCE };
+        loop {
+            match state.answers.get(&question).cloned() {
+                Some((answer, expires)) if expires.is_none_or(|expires| asked < expires) => return answer,
+                stale => {
+                    self.send(&mut state, &question);
+                    // The schema that was the latest serves until the next is known.
+                    if let Some((answer @ Ok(_), _)) = stale {
+                        return answer;
+                    }
+                }
+            }
+            if self.0.answered.wait_until(&mut state, deadline).timed_out() {
+                let why = state.outage.get_or_insert_with(|| "the schema registry does not answer".to_owned());
+                return Err(Unanswered::Outage(why.clone()));
+            }
+        }
+    }
+}
+
+impl State {
+    fn store(&mut self, question: Question, answer: Answer) {
+        const ENTRY: usize = 1024;
+        self.open.remove(&question);
+        self.outage = if let Err(Unanswered::Outage(why)) = &answer { Some(why.clone()) } else { None };
+        let lasts = match (&answer, &question) {
+            (Err(Unanswered::Outage(_)), _) => Some(OUTAGE_LASTS),
+            (Err(Unanswered::Refused(_)), _) => Some(REFUSAL_LASTS),
+            (Ok(_), Question::Latest(_)) => Some(LATEST_LASTS),
+            (Ok(_), _) => None,
+        };
+        let mut size = ENTRY + answer.iter().flat_map(|it| &it.references).map(|it| it.text.len()).sum::<usize>();
+        size += answer.as_ref().map_or(0, |schema| schema.text.len());
+        if let Question::Register { subject, text, .. } = &question {
+            size += text.len();
+            self.answers.remove(&Question::Latest(subject.clone()));
+        }
+        let answer = match self.answers.remove(&question) {
+            Some((earlier @ Ok(_), _)) if self.outage.is_some() => earlier,
+            Some(_) => answer,
+            None => {
+                self.bytes += size;
+                answer
+            }
+        };
+        if self.bytes > MOST_BYTES {
+            (self.answers, self.bytes) = (HashMap::new(), size);
+        }
+        self.answers.insert(question, (answer, lasts.map(|lasts| Instant::now() + lasts)));
+    }
+}

@@ -1,0 +1,7 @@
+//! Certificates, and the HTTP client that the registry and an identity provider are asked with.
+
+mod http;
+mod tls;
+
+pub use http::{Http, basic_credentials, escaped};
+pub use tls::Certificates;

@@ -1,0 +1,4 @@
+schema_registry:
+  url: https://user:hunter2@registry.invalid
+#| error: router.yaml:2: this URL has an `@`
+#|   help: give credentials under their own keys
