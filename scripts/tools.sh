@@ -43,7 +43,7 @@ from_archive() {
 
 need_java() {
   local version
-  version=$(java -version 2>&1 | sed -n 's/.* version "\([0-9]*\).*/\1/p') || true
+  version=$(javac -version 2>&1 | sed -n 's/^javac \([0-9]*\).*/\1/p') || true
   if ((${version:-0} >= 17)); then
     return
   fi
@@ -86,12 +86,27 @@ need_registry() {
   fi
 }
 
-need_shellcheck() {
-  if has shellcheck; then
+# Sets STREAMS to a folder with the benchmark's Kafka Streams application and its libraries.
+need_streams() {
+  local source=$ROOT/tests/bench/streams
+  STREAMS=$TOOLS/streams-$(cksum <"$source/pom.xml" | cut -d ' ' -f 1)
+  export STREAMS
+  need_maven
+  if [[ ! -d $STREAMS ]]; then
+    say "fetching Kafka Streams"
+    mvn --quiet --batch-mode --file "$source/pom.xml" dependency:copy-dependencies -DoutputDirectory="$STREAMS.partial" >&2
+    mv "$STREAMS.partial" "$STREAMS"
+  fi
+  javac -Xlint:all,-classfile,-path -Werror -cp "$STREAMS/*" -d "$STREAMS" "$source/Filter.java"
+}
+
+# need_program NAME: for one that conda-forge has under the same name.
+need_program() {
+  if has "$1"; then
     return
   fi
-  has micromamba || fail "shellcheck is not installed" "install it with your package manager"
-  from_conda shellcheck shellcheck
+  has micromamba || fail "$1 is not installed" "install it with your package manager"
+  from_conda "$1" "$1"
 }
 
 # componentize-py, the Python linters, Confluent's client, and Zig, which brings a C compiler and a libc for WebAssembly.

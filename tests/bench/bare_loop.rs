@@ -15,7 +15,7 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use crate::trades::PARTITIONS;
 
-pub fn run(brokers: &str, from: &str, to: &str, records: u64) {
+pub fn run(brokers: &str, from: &str, to: &str) -> ! {
     let config = |settings: &[(&str, &str)]| -> ClientConfig {
         settings
             .iter()
@@ -45,12 +45,11 @@ pub fn run(brokers: &str, from: &str, to: &str, records: u64) {
 
     let (name, nyse) = (CString::new(to).expect("a name"), memchr::memmem::Finder::new(r#""marketid":"nyse""#));
     let mut messages = [ptr::null_mut(); 1024];
-    let mut read = 0;
     // SAFETY: both clients outlive the queue and the topic, and each message is used before it is destroyed.
     unsafe {
         let queue = sys::rd_kafka_queue_get_consumer(consumer.client().native_ptr());
         let topic = sys::rd_kafka_topic_new(producer.client().native_ptr(), name.as_ptr(), ptr::null_mut());
-        while read < records {
+        loop {
             let count = sys::rd_kafka_consume_batch_queue(queue, 10, messages.as_mut_ptr(), messages.len());
             for &message in &messages[..usize::try_from(count).expect("a batch")] {
                 assert_eq!((*message).err, RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR);
@@ -58,13 +57,9 @@ pub fn run(brokers: &str, from: &str, to: &str, records: u64) {
                     forward(&producer, topic, message);
                 }
                 sys::rd_kafka_message_destroy(message);
-                read += 1;
             }
             producer.poll(Duration::ZERO);
         }
-        producer.flush(Duration::from_secs(60)).expect("every record is answered");
-        sys::rd_kafka_topic_destroy(topic);
-        sys::rd_kafka_queue_destroy(queue);
     }
 }
 

@@ -1,97 +1,116 @@
-//! Runs each contestant over the same trades, and measures it from outside.
+//! Gives each contestant its turns on each workload, and prints the medians and their ratios.
 
-use std::time::{Duration, Instant};
-use std::{env, fs, thread};
+use std::collections::HashMap;
 
-use wasm_router_tests::{Broker, Router, Running};
+use wasm_router_tests::{Broker, Router, root};
 
-use crate::median;
-use crate::trades::{PARTITIONS, is_nyse, trade};
+use crate::contestants::Contestant::{
+    self, BareLoop, Chain, ExactlyOnce, Filter, Rewriting, Streams, StreamsExactlyOnce, Where,
+};
+use crate::trades::{PARTITIONS, Workload};
+use crate::turn::{self, Checksum, Figures};
+use crate::{chart, median};
 
-/// The part of the job over which rates are taken, to leave out starting and stopping.
-const WINDOW: [f64; 2] = [0.3, 0.9];
-/// `USER_HZ`, which is 100 on every Linux.
-const TICK_NANOSECONDS: f64 = 1e7;
-
-/// A name, and the command that routes to a given topic.
-type Contestant<'a> = (&'a str, &'a dyn Fn(&str) -> Router);
-
-struct Figures {
-    cpu_per_record: f64,
-    per_second: f64,
-    peak_mebibytes: f64,
+struct Row {
+    name: String,
+    contestant: Contestant,
+    workload: Workload,
+    turns: Vec<Figures>,
 }
 
-pub fn run(records: u64, rounds: u32) {
-    let kafka = Broker::start();
-    let source = kafka.topic("trades", PARTITIONS);
-    eprintln!("writing {records} trades");
-    kafka.write(&source, (0..records).map(trade));
-    let kept = (0..records).filter(|&number| is_nyse(number)).count() as i64;
-
-    let brokers = &kafka.address;
-    let itself = env::current_exe().expect("this program's path");
-    let contestants: [Contestant<'_>; 2] = [
-        ("bare librdkafka loop", &|to| {
-            Router::new(&format!("bare-loop {brokers} {source} {to} --records {records}")).program(&itself)
-        }),
-        ("router, example filter", &|to| {
-            Router::new(&format!("run --module @filter --brokers {brokers} --from {source} --to {to} --stop-at-end"))
-        }),
-    ];
-    let mut figures = contestants.map(|_| Vec::new());
-    for round in 1..=rounds {
-        for ((name, command), figures) in contestants.iter().zip(&mut figures) {
-            let output = kafka.topic("nyse", PARTITIONS);
-            let turn = measure(command(&output).spawn(), || kafka.total(&output) as f64 / kept as f64, records);
-            assert_eq!(kafka.total(&output), kept, "{name} wrote the wrong number of records");
-            kafka.delete(&output);
-            eprintln!(
-                "round {round}, {name}: {:.0} ns, {:.0} records/s, {:.0} MiB",
-                turn.cpu_per_record, turn.per_second, turn.peak_mebibytes
-            );
-            figures.push(turn);
+impl Row {
+    fn median(&self) -> Figures {
+        let of = |figure: fn(&Figures) -> f64| median(self.turns.iter().map(figure));
+        Figures {
+            cpu_per_record: of(|it| it.cpu_per_record),
+            per_second: of(|it| it.per_second),
+            peak_mebibytes: of(|it| it.peak_mebibytes),
         }
     }
+}
 
-    let bytes: usize = (0..1000).map(|number| trade(number).text().len()).sum();
-    println!("\n{records} trades of {} bytes, medians of {rounds} rounds\n", bytes / 1000);
-    println!(
-        "| Contestant | CPU ns per record | Against the bare loop | Records/s | Peak MiB |\n|---|---|---|---|---|"
+pub fn run(records: u64, rounds: u32, only: &[String]) {
+    let main = Workload { records, partitions: PARTITIONS, padding: 0 };
+    let (short, wide) = (Workload { records: records / 10, ..main }, Workload { partitions: 10 * PARTITIONS, ..main });
+    let (larger, huge) = (
+        Workload { records: records / 6, padding: 750, ..main },
+        Workload { records: records / 600, padding: 100_000, ..main },
     );
-    let floor = median(figures[0].iter().map(|turn| turn.cpu_per_record));
-    for ((name, _), turns) in contestants.iter().zip(&figures) {
-        let cpu = median(turns.iter().map(|turn| turn.cpu_per_record));
-        let (speed, peak) =
-            (median(turns.iter().map(|turn| turn.per_second)), median(turns.iter().map(|turn| turn.peak_mebibytes)));
-        println!("| {name} | {cpu:.0} | {:.2} | {speed:.0} | {peak:.0} |", cpu / floor);
+    // Those that are compared with the example filter take their turns next to it.
+    let field = [
+        ("", main, &[StreamsExactlyOnce, Streams, BareLoop, ExactlyOnce, Filter, Where][..]),
+        ("120 partitions: ", wide, &[Filter]),
+        ("A tenth of the records: ", short, &[Filter, Rewriting, Chain]),
+        ("1 KB: ", larger, &[Streams, BareLoop, Filter]),
+        ("100 KB: ", huge, &[Streams, BareLoop, Filter]),
+    ];
+    let rows = field.into_iter().flat_map(|(prefix, workload, contestants)| {
+        contestants.iter().map(move |&contestant| Row {
+            name: format!("{prefix}{}", contestant.name()),
+            contestant,
+            workload,
+            turns: Vec::new(),
+        })
+    });
+    let mut rows: Vec<_> =
+        rows.filter(|row| only.is_empty() || only.iter().any(|text| row.name.contains(text))).collect();
+    compete(&mut rows, rounds);
+
+    println!("\n{records} trades, medians of {rounds} turns\n");
+    println!("| Contestant | CPU ns per record | Records/s | Peak MiB |\n|---|---|---|---|");
+    for row in &rows {
+        let Figures { cpu_per_record, per_second, peak_mebibytes } = row.median();
+        println!("| {} | {cpu_per_record:.0} | {per_second:.0} | {peak_mebibytes:.0} |", row.name);
     }
+    let comparisons = [
+        ("Example filter against Kafka Streams", (Filter, main), (Streams, main)),
+        ("Example filter against the bare loop", (Filter, main), (BareLoop, main)),
+        ("`--where` against the example filter", (Where, main), (Filter, main)),
+        ("`--exactly-once` against at-least-once", (ExactlyOnce, main), (Filter, main)),
+        ("`--exactly-once` against `exactly_once_v2`", (ExactlyOnce, main), (StreamsExactlyOnce, main)),
+        ("All the records against a tenth", (Filter, main), (Filter, short)),
+        ("120 partitions against 12", (Filter, wide), (Filter, main)),
+        ("Rewriting against the filter alone", (Rewriting, short), (Filter, short)),
+        ("Three modules against the filter alone", (Chain, short), (Filter, short)),
+        ("1 KB records, against Kafka Streams", (Filter, larger), (Streams, larger)),
+        ("100 KB records, against Kafka Streams", (Filter, huge), (Streams, huge)),
+    ];
+    println!("\n| Ratio | CPU per record | Records/s | Peak memory |\n|---|---|---|---|");
+    let find = |wanted| rows.iter().find(|row| (row.contestant, row.workload) == wanted).map(Row::median);
+    for (name, a, b) in comparisons.into_iter().filter_map(|(name, a, b)| Some((name, find(a)?, find(b)?))) {
+        let (cpu, speed, peak) =
+            (a.cpu_per_record / b.cpu_per_record, a.per_second / b.per_second, a.peak_mebibytes / b.peak_mebibytes);
+        println!("| {name} | {cpu:.2} | {speed:.2} | {peak:.2} |");
+    }
+    let bars = [Filter, Where, ExactlyOnce, BareLoop, Streams, StreamsExactlyOnce];
+    let bars: Vec<_> =
+        bars.into_iter().filter_map(|contestant| Some((contestant, find((contestant, main))?))).collect();
+    std::fs::write(root().join("target/performance.svg"), chart::draw(&bars)).expect("the chart is written");
 }
 
-/// `progress` is the share of its output that the broker has.
-fn measure(mut running: Running, progress: impl Fn() -> f64, records: u64) -> Figures {
-    let (mut marks, mut peak_mebibytes) = (Vec::new(), 0.0);
-    while !running.has_exited() {
-        let done = progress();
-        if WINDOW.get(marks.len()).is_some_and(|&mark| done >= mark) {
-            marks.extend(cpu_nanoseconds(running.id()).map(|cpu| (done, cpu, Instant::now())));
+fn compete(rows: &mut [Row], rounds: u32) {
+    // Compiling a module takes memory once, and is in the table of languages.
+    Router::new("run --module @filter --module @stamp_a --module builtin:ttl --module builtin:map --where true")
+        .run()
+        .succeeds();
+    let kafka = Broker::start();
+    let (mut sources, mut checksums) = (HashMap::new(), HashMap::new());
+    for round in 1..=rounds {
+        for Row { name, contestant, workload, turns } in rows.iter_mut() {
+            let source = sources.entry(*workload).or_insert_with(|| {
+                let source = kafka.topic("trades", workload.partitions);
+                kafka.write(&source, workload.trades());
+                // So that no contestant shares the disk with the writing of its input.
+                std::process::Command::new("sync").status().expect("sync runs");
+                source
+            });
+            let output = (*workload, contestant.is_streams(), *contestant == Rewriting, *contestant == Chain);
+            let expected = *checksums.entry(output).or_insert_with(|| Checksum::expected(*contestant, *workload));
+            let Figures { cpu_per_record, per_second, peak_mebibytes } =
+                *turns.push_mut(turn::take(&kafka, *contestant, source, *workload, expected));
+            eprintln!(
+                "round {round}, {name}: {cpu_per_record:.0} ns, {per_second:.0} records/s, {peak_mebibytes:.0} MiB"
+            );
         }
-        peak_mebibytes = running.mebibytes("VmHWM").unwrap_or(peak_mebibytes);
-        thread::sleep(Duration::from_millis(50));
     }
-    running.wait().succeeds();
-    let [from, to] = marks[..] else { panic!("the run was too short to measure; give more --records") };
-    let routed = (to.0 - from.0) * records as f64;
-    Figures {
-        cpu_per_record: (to.1 - from.1) / routed,
-        per_second: routed / (to.2 - from.2).as_secs_f64(),
-        peak_mebibytes,
-    }
-}
-
-/// User and system time, of all its threads.
-fn cpu_nanoseconds(process: u32) -> Option<f64> {
-    let stat = fs::read_to_string(format!("/proc/{process}/stat")).ok()?;
-    let ticks = stat.rsplit_once(") ")?.1.split(' ').skip(11).take(2).map(|field| field.parse::<f64>().ok());
-    Some(ticks.sum::<Option<f64>>()? * TICK_NANOSECONDS)
 }

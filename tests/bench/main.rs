@@ -1,12 +1,21 @@
 //! The benchmark. Contestants take turns against one real broker, so only ratios within a run mean much.
 
 mod bare_loop;
+mod chart;
 mod contest;
+mod contestants;
 mod languages;
+mod latency;
+mod outage;
+mod pipes;
 mod reloading;
 mod trades;
+mod turn;
 
 use clap::{Parser, Subcommand};
+use wasm_router_tests::Writer;
+
+use self::trades::Workload;
 
 #[derive(Parser)]
 #[command(bin_name = "scripts/bench")]
@@ -15,7 +24,7 @@ struct Arguments {
     #[command(subcommand)]
     part: Option<Part>,
     /// How many trades to route
-    #[arg(long, global = true, default_value_t = 12_000_000, value_parser = clap::value_parser!(u64).range(500_000..))]
+    #[arg(long, global = true, default_value_t = 12_000_000, value_parser = clap::value_parser!(u64).range(3_000_000..))]
     records: u64,
     /// How many turns each contestant has
     #[arg(long, global = true, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
@@ -24,27 +33,51 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Part {
-    /// CPU, speed and memory of the router against the bare librdkafka loop
-    Throughput,
+    /// CPU, speed and memory against Kafka Streams and the bare librdkafka loop; it draws target/performance.svg
+    Throughput {
+        /// Only the rows whose names hold one of these texts
+        only: Vec<String>,
+    },
+    /// End-to-end latency at a steady 10,000 records a second, and the CPU of an idle router
+    Latency,
+    /// Stdin to stdout, against jq
+    Pipes,
+    /// Memory while the output's cluster is down
+    Outage,
     /// How long a reload takes, how long it holds records up, and what it does to memory
     Reload,
     /// Size, start-up time, speed and memory of each language, over a million records
     Languages,
+    /// Write the trades to a topic of your own, to profile with
+    Fill { brokers: String, topic: String, partitions: i32 },
     #[command(hide = true)]
     BareLoop { brokers: String, from: String, to: String },
 }
 
 fn main() {
     let Arguments { part, records, rounds } = Arguments::parse();
-    match part {
-        Some(Part::BareLoop { brokers, from, to }) => bare_loop::run(&brokers, &from, &to, records),
-        Some(Part::Throughput) => contest::run(records, rounds),
-        Some(Part::Reload) => reloading::run(),
-        Some(Part::Languages) => languages::run(),
-        None => {
-            contest::run(records, rounds);
-            reloading::run();
-            languages::run();
+    let all = [
+        Part::Throughput { only: Vec::new() },
+        Part::Latency,
+        Part::Pipes,
+        Part::Outage,
+        Part::Reload,
+        Part::Languages,
+    ];
+    for part in part.map_or(all.into(), |part| vec![part]) {
+        match part {
+            Part::Throughput { only } => contest::run(records, rounds, &only),
+            Part::Latency => latency::run(rounds),
+            Part::Pipes => pipes::run(rounds),
+            Part::Outage => outage::run(),
+            Part::Reload => reloading::run(),
+            Part::Languages => languages::run(),
+            Part::Fill { brokers, topic, partitions } => {
+                let writer = Writer::new(&brokers, &[]);
+                Workload { records, partitions, padding: 0 }.trades().for_each(|trade| writer.send(&topic, &trade));
+                writer.flush();
+            }
+            Part::BareLoop { brokers, from, to } => bare_loop::run(&brokers, &from, &to),
         }
     }
 }

@@ -35,3 +35,32 @@ pub fn trade(number: u64) -> Record {
         .header("trace-id", format!("{:016x}", d ^ e))
         .header("source", pick(&["gateway-east", "gateway-west"], b >> 24))
 }
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Workload {
+    pub records: u64,
+    pub partitions: i32,
+    /// About how many bytes of notes each trade has besides.
+    pub padding: usize,
+}
+
+impl Workload {
+    pub fn trades(self) -> impl Iterator<Item = Record> {
+        (0..self.records).map(move |number| self.trade(number))
+    }
+
+    fn trade(self, number: u64) -> Record {
+        const WORDS: [&str; 8] = ["filled", "partly", "desk", "client", "order", "venue", "limit", "at"];
+        let mut record = trade(number).partition((number % self.partitions as u64) as i32);
+        if let Some(value) = record.value.as_mut().filter(|_| self.padding > 0) {
+            let mut random = fastrand::Rng::with_seed(number);
+            let end = value.len() + self.padding;
+            value.splice(value.len() - 1.., *br#","notes":""#);
+            while value.len() < end {
+                value.extend(format!("{} {} ", WORDS[random.usize(..WORDS.len())], random.u8(..100)).bytes());
+            }
+            value.extend(br#""}"#);
+        }
+        record
+    }
+}

@@ -1,9 +1,9 @@
-//! A real Apache Kafka on free loopback ports, run by `scripts/kafka`.
+//! A real Apache Kafka on free loopback ports, run by `scripts/kafka`: one broker, or a cluster of three.
 
 use std::io::{BufRead, BufReader};
-use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
+use std::thread;
 
 use rdkafka::admin::AdminClient;
 use rdkafka::client::DefaultClientContext;
@@ -11,23 +11,56 @@ use tempfile::TempDir;
 
 use crate::{client, free_ports, root, signal};
 
-/// So that tests need not wait for compaction and deletion.
-const SETTINGS: [&str; 3] =
-    ["log.cleaner.backoff.ms=100", "log.segment.delete.delay.ms=100", "log.cleaner.dedupe.buffer.size=4194304"];
+/// So that tests need not wait for compaction, deletion, heartbeats and time-outs.
+const SETTINGS: [&str; 8] = [
+    "log.cleaner.backoff.ms=100",
+    "log.segment.delete.delay.ms=100",
+    "log.cleaner.dedupe.buffer.size=4194304",
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms=500",
+    "group.consumer.min.heartbeat.interval.ms=300",
+    "group.consumer.heartbeat.interval.ms=300",
+    "group.consumer.min.session.timeout.ms=6000",
+    "group.consumer.session.timeout.ms=6000",
+];
+
+/// Every write needs two of three copies, and a dead broker is noticed within seconds.
+const CLUSTER_SETTINGS: [&str; 13] = [
+    "min.insync.replicas=2",
+    "offsets.topic.replication.factor=3",
+    "offsets.topic.num.partitions=3",
+    "transaction.state.log.replication.factor=3",
+    "transaction.state.log.min.isr=2",
+    "transaction.state.log.num.partitions=3",
+    "broker.heartbeat.interval.ms=250",
+    "broker.session.timeout.ms=3000",
+    "controller.quorum.fetch.timeout.ms=1500",
+    "controller.quorum.election.timeout.ms=750",
+    "controller.quorum.election.backoff.max.ms=250",
+    "replica.lag.time.max.ms=4000",
+    "auto.leader.rebalance.enable=false",
+];
+
+/// Another test can take a port between its choice and the broker's start.
+const ATTEMPTS: usize = 3;
 
 pub struct Broker {
     pub address: String,
     pub(crate) admin: AdminClient<DefaultClientContext>,
-    /// It stops the broker when its stdin closes, and so also when this process dies.
-    script: Child,
-    process: u32,
+    pub(crate) nodes: Vec<Node>,
     data: Option<TempDir>,
+}
+
+pub struct Node {
+    arguments: Vec<String>,
+    /// The script and the broker's process. The script stops the broker when its stdin closes, and
+    /// so also when this process dies.
+    running: Mutex<Option<(Child, u32)>>,
 }
 
 impl Broker {
     /// The one that tests share. Each uses topics and groups of its own.
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Broker> = LazyLock::new(|| Broker::launch(None, &[]));
+        static SHARED: LazyLock<Broker> = LazyLock::new(|| Broker::launch(None, 1, |_| Vec::new()));
         &SHARED
     }
 
@@ -37,74 +70,141 @@ impl Broker {
     }
 
     pub fn start_with(settings: &[&str]) -> Self {
-        Self::launch(Some(TempDir::new().expect("a folder for the broker")), settings)
+        Self::start_custom(|_| set(settings))
     }
 
-    fn launch(data: Option<TempDir>, settings: &[&str]) -> Self {
-        // Another test can take a port between its choice here and the broker's start.
-        const ATTEMPTS: usize = 3;
-        let started = (0..ATTEMPTS).find_map(|_| try_start(data.as_ref().map(TempDir::path), settings));
-        let (script, address, process) = started.expect("Kafka does not start; its errors are above");
+    /// `arguments` are for `scripts/kafka`. It is given the `listeners` that a broker has anyway.
+    pub fn start_custom(arguments: impl Fn(&str) -> Vec<String>) -> Self {
+        Self::launch(Some(TempDir::new().expect("a folder for the broker")), 1, arguments)
+    }
+
+    /// Its topics have three replicas.
+    pub fn start_cluster() -> Self {
+        let arguments = |_: &str| {
+            let small =
+                ["--java", "-Xmx384m", "--java", "-XX:TieredStopAtLevel=1", "--cluster-id", "AAAAAAAAAAAAAAAAAAAAAw"];
+            [set(&CLUSTER_SETTINGS), small.map(str::to_owned).into()].concat()
+        };
+        Self::launch(Some(TempDir::new().expect("a folder for the brokers")), 3, arguments)
+    }
+
+    fn launch(data: Option<TempDir>, count: usize, arguments: impl Fn(&str) -> Vec<String>) -> Self {
+        let attempt = |attempt| {
+            let ports = free_ports::<6>();
+            let (ports, controller_ports) = (&ports[..count], &ports[3..3 + count]);
+            let voters = controller_ports.iter().zip(1..).map(|(port, id)| format!("{id}@127.0.0.1:{port}"));
+            let voters = format!("controller.quorum.voters={}", voters.collect::<Vec<_>>().join(","));
+            let nodes = ports.iter().zip(controller_ports).zip(1..).map(|((port, controller_port), id)| {
+                let mut own = vec![
+                    "--port".to_owned(),
+                    port.to_string(),
+                    "--controller-port".to_owned(),
+                    controller_port.to_string(),
+                ];
+                let folder = data.iter().map(|data| data.path().join(format!("{attempt}-{id}")).display().to_string());
+                own.extend(folder.flat_map(|folder| ["--data".to_owned(), folder]));
+                own.extend([set(&SETTINGS), set(&[&voters, &format!("node.id={id}")])].concat());
+                own.extend(arguments(&format!(
+                    "PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"
+                )));
+                Node { arguments: own, running: Mutex::new(None) }
+            });
+            let nodes: Vec<_> = nodes.collect();
+            // Each waits for the others.
+            let have_started = thread::scope(|scope| {
+                let starts: Vec<_> = nodes.iter().map(|node| scope.spawn(|| node.start())).collect();
+                starts.into_iter().all(|start| start.join().expect("a start"))
+            });
+            let addresses: Vec<_> = ports.iter().map(|port| format!("127.0.0.1:{port}")).collect();
+            have_started.then(|| (nodes, addresses.join(",")))
+        };
+        let (nodes, address) = (0..ATTEMPTS).find_map(attempt).expect("Kafka does not start; its errors are above");
         let admin = client::config(&address).create().expect("an admin client");
-        Self { address, admin, script, process, data }
+        Self { address, admin, nodes, data }
+    }
+
+    pub fn node(&self, index: usize) -> &Node {
+        &self.nodes[index]
     }
 
     /// It keeps its connections open and answers nothing.
     pub fn freeze(&self) {
-        assert!(signal(self.process, "STOP"));
+        self.nodes.iter().for_each(|node| node.signal("STOP"));
     }
 
     pub fn thaw(&self) {
-        assert!(signal(self.process, "CONT"));
+        self.nodes.iter().for_each(|node| node.signal("CONT"));
     }
 
-    /// Lets clients read a topic and no more. It needs a broker with an authorizer.
-    pub fn make_read_only(&self, topic: &str) {
-        let libraries = format!("{}/*", std::env::var("KAFKA_LIBS").expect("scripts/test sets KAFKA_LIBS"));
-        let mut acls = Command::new("java");
-        acls.args([
-            "-cp",
-            &libraries,
-            "org.apache.kafka.tools.AclCommand",
-            "--bootstrap-server",
-            &self.address,
-            "--add",
-        ]);
-        acls.args(["--allow-principal", "User:*", "--operation", "Read", "--topic", topic]);
+    /// Runs Kafka's ACL tool. It needs a broker with an authorizer.
+    pub fn change_acls(&self, arguments: &str) {
+        let mut acls = java("org.apache.kafka.tools.AclCommand");
+        acls.args(["--bootstrap-server", &self.address, "--force"]).args(arguments.split(' '));
         assert!(acls.output().expect("Kafka's tool runs").status.success());
+    }
+
+    /// Lets clients read a topic and no more.
+    pub fn make_read_only(&self, topic: &str) {
+        self.change_acls(&format!("--add --allow-principal User:* --operation Read --topic {topic}"));
     }
 
     /// The file that holds the start of a partition.
     pub fn segment(&self, topic: &str, partition: i32) -> std::path::PathBuf {
         let data = self.data.as_ref().expect("a broker of the test's own");
-        data.path().join(format!("logs/{topic}-{partition}/{:020}.log", 0))
+        let files = (0..ATTEMPTS)
+            .map(|attempt| data.path().join(format!("{attempt}-1/logs/{topic}-{partition}/{:020}.log", 0)));
+        files.into_iter().find(|file| file.exists()).expect("the partition's file")
     }
 }
 
-fn try_start(data: Option<&Path>, settings: &[&str]) -> Option<(Child, String, u32)> {
-    let [port, controller_port] = free_ports().map(|port| port.to_string());
-    let mut script = Command::new(root().join("scripts/kafka"))
-        .args(["--until-eof", "--port", &port, "--controller-port", &controller_port])
-        .args(SETTINGS.iter().chain(settings).flat_map(|setting| ["--set", setting]))
-        .args(data.iter().flat_map(|data| [Path::new("--data"), data]))
-        .stdin(Stdio::piped())
-        .stdout(Stdio::piped())
-        .spawn()
-        .expect("scripts/kafka runs");
-    let mut line = String::new();
-    BufReader::new(script.stdout.as_mut().expect("its stdout")).read_line(&mut line).expect("its first line");
-    match line.trim().strip_suffix(')').and_then(|line| line.rsplit_once(' ')?.1.parse().ok()) {
-        Some(process) => Some((script, format!("127.0.0.1:{port}"), process)),
-        None => {
+/// Runs a class or a source file with Kafka's libraries.
+pub fn java(program: &str) -> Command {
+    let libraries = format!("{}/*", std::env::var("KAFKA_LIBS").expect("the scripts set KAFKA_LIBS"));
+    let mut java = Command::new("java");
+    java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=error"]);
+    java.args(["-cp", &libraries, program]);
+    java
+}
+
+/// The arguments of `scripts/kafka` for these broker properties.
+pub fn set(settings: &[&str]) -> Vec<String> {
+    settings.iter().flat_map(|setting| ["--set", setting]).map(str::to_owned).collect()
+}
+
+impl Node {
+    /// Returns once it serves, or has failed to.
+    pub fn start(&self) -> bool {
+        let mut script = Command::new(root().join("scripts/kafka"))
+            .arg("--until-eof")
+            .args(&self.arguments)
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .expect("scripts/kafka runs");
+        let mut line = String::new();
+        BufReader::new(script.stdout.as_mut().expect("its stdout")).read_line(&mut line).expect("its first line");
+        let Some(process) = line.trim().strip_suffix(')').and_then(|line| line.rsplit_once(' ')?.1.parse().ok()) else {
             script.wait().expect("its status");
-            None
-        }
+            return false;
+        };
+        *self.running.lock().expect("the node") = Some((script, process));
+        true
+    }
+
+    /// With SIGKILL.
+    pub fn kill(&self) {
+        // Waiting closes its stdin first.
+        let running = self.running.lock().ok().and_then(|mut running| running.take());
+        running.into_iter().for_each(|(mut script, _)| drop(script.wait()));
+    }
+
+    fn signal(&self, name: &str) {
+        assert!(self.running.lock().expect("the node").as_ref().is_some_and(|(_, process)| signal(*process, name)));
     }
 }
 
-impl Drop for Broker {
+impl Drop for Node {
     fn drop(&mut self) {
-        // Waiting closes its stdin first.
-        let _ = self.script.wait();
+        self.kill();
     }
 }

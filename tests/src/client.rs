@@ -1,20 +1,17 @@
 //! Topics, records and offsets, through the plain rdkafka crate.
 
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
 use rdkafka::admin::{AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
-use rdkafka::{ClientConfig, ClientContext, Offset, TopicPartitionList};
+use rdkafka::error::KafkaError;
+use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use crate::{Broker, Record, eventually, until};
+use crate::{Broker, Record, Writer, eventually, until};
 
-const TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub(crate) fn config(address: &str) -> ClientConfig {
     let mut config = ClientConfig::new();
@@ -41,8 +38,10 @@ impl Broker {
     }
 
     pub fn create(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
-        let topic =
-            NewTopic { config: settings.to_vec(), ..NewTopic::new(name, partitions, TopicReplication::Fixed(1)) };
+        let topic = NewTopic {
+            config: settings.to_vec(),
+            ..NewTopic::new(name, partitions, TopicReplication::Fixed(self.nodes.len() as i32))
+        };
         block_on(self.admin.create_topics([&topic], &AdminOptions::new()))
             .expect("an answer")
             .remove(0)
@@ -104,6 +103,40 @@ impl Broker {
     /// How many offsets a topic has taken.
     pub fn total(&self, topic: &str) -> i64 {
         self.ends(topic).iter().sum()
+    }
+
+    /// The same, with those of open transactions.
+    pub fn total_uncommitted(&self, topic: &str) -> i64 {
+        self.watch_total(topic)()
+    }
+
+    /// For asking that often: each call is one request.
+    pub fn watch_total(&self, topic: &str) -> impl Fn() -> i64 + use<> {
+        let mut config = config(&self.address);
+        let consumer: BaseConsumer = config.set("isolation.level", "read_uncommitted").create().expect("a consumer");
+        let partitions = list(topic, self.partition_count(topic), Offset::End);
+        move || {
+            let ends = eventually("the end offsets", || consumer.offsets_for_times(partitions.clone(), TIMEOUT).ok());
+            ends.elements().iter().filter_map(|element| element.offset().to_raw()).sum()
+        }
+    }
+
+    /// The end offsets that a cluster in trouble gives at once.
+    pub fn reachable_ends(&self, topic: &str) -> Vec<Option<i64>> {
+        const SOON: Duration = Duration::from_millis(200);
+        let client = self.admin.inner();
+        let count =
+            client.fetch_metadata(Some(topic), SOON).map_or(0, |metadata| metadata.topics()[0].partitions().len());
+        (0..count as i32)
+            .map(|partition| client.fetch_watermarks(topic, partition, SOON).ok().map(|(_, end)| end))
+            .collect()
+    }
+
+    pub fn is_in_sync(&self) -> bool {
+        let Ok(metadata) = self.admin.inner().fetch_metadata(None, Duration::from_secs(1)) else { return false };
+        let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
+        metadata.brokers().len() == self.nodes.len()
+            && partitions.all(|partition| partition.isr().len() == partition.replicas().len())
     }
 
     pub fn consumer(&self, group: &str) -> BaseConsumer {
@@ -183,69 +216,4 @@ fn list(topic: &str, partitions: i32, offset: Offset) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
     (0..partitions).for_each(|partition| list.add_partition_offset(topic, partition, offset).expect("an offset"));
     list
-}
-
-#[derive(Default)]
-struct Failures(Mutex<Vec<String>>);
-
-impl ClientContext for Failures {}
-
-impl ProducerContext for Failures {
-    type DeliveryOpaque = ();
-
-    fn delivery(&self, result: &DeliveryResult<'_>, (): ()) {
-        if let Err((error, _)) = result {
-            self.0.lock().expect("the failures").push(error.to_string());
-        }
-    }
-}
-
-pub struct Writer(BaseProducer<Failures>);
-
-impl Writer {
-    pub fn new(address: &str, settings: &[(&str, &str)]) -> Self {
-        let mut config = config(address);
-        config.set("enable.idempotence", "true").set("compression.type", "lz4").set("message.max.bytes", "100000000");
-        config.extend(settings.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
-        Self(config.create_with_context(Failures::default()).expect("a producer"))
-    }
-
-    pub fn send(&self, topic: &str, record: &Record) {
-        let headers = record
-            .headers
-            .iter()
-            .fold(OwnedHeaders::new(), |all, (key, value)| all.insert(Header { key, value: value.as_ref() }));
-        let unsent = BaseRecord::to(topic)
-            .partition(record.partition)
-            .timestamp(record.timestamp.unwrap_or(-1))
-            .headers(headers);
-        let mut unsent = BaseRecord { key: record.key.as_ref(), payload: record.value.as_ref(), ..unsent };
-        while let Err((error, returned)) = self.0.send(unsent) {
-            assert_eq!(error.rdkafka_error_code(), Some(RDKafkaErrorCode::QueueFull));
-            self.0.poll(Duration::from_millis(5));
-            unsent = returned;
-        }
-    }
-
-    /// Serves delivery reports, which a writer that goes on for long must do.
-    pub fn poll(&self) {
-        self.0.poll(Duration::ZERO);
-    }
-
-    pub fn flush(&self) {
-        self.0.flush(TIMEOUT).expect("every record is answered");
-        assert_eq!(self.0.context().0.lock().expect("the failures").first(), None);
-    }
-
-    /// Needs a `transactional.id`.
-    pub fn write_transactions(&self, topic: &str, transactions: &[(Record, bool)]) {
-        self.0.init_transactions(TIMEOUT).expect("a transactional producer");
-        for (record, commits) in transactions {
-            self.0.begin_transaction().expect("a transaction");
-            self.send(topic, record);
-            self.flush();
-            if *commits { self.0.commit_transaction(TIMEOUT) } else { self.0.abort_transaction(TIMEOUT) }
-                .expect("its end");
-        }
-    }
 }

@@ -12,14 +12,14 @@ mod registry;
 mod router;
 mod wait;
 mod web;
+mod writer;
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 
 pub use audit::Audit;
 pub use authority::Identity;
-pub use broker::Broker;
-pub use client::Writer;
+pub use broker::{Broker, Node, java, set};
 pub use feeder::{Feeder, numbered};
 pub use project::{LANGUAGES, Project};
 pub use record::Record;
@@ -27,6 +27,7 @@ pub use registry::Registry;
 pub use router::{Finished, Router, Running};
 pub use wait::{eventually, until};
 pub use web::{Request, serve_web};
+pub use writer::Writer;
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are inside the workspace")

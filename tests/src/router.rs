@@ -69,7 +69,8 @@ impl Router {
     }
 
     pub fn command(&self) -> Command {
-        let mut command = Command::new(built(self.program.clone()));
+        let mut command =
+            Command::new(if self.program.is_absolute() { built(self.program.clone()) } else { self.program.clone() });
         command
             .args(&self.arguments)
             .env_remove("RUST_LOG")

@@ -7,9 +7,11 @@ use std::time::Duration;
 use anyhow::Result;
 use tracing::warn;
 
-use crate::config::{Cluster, Compression, Connection, Input, Job, Output, Selection, UnknownTopic};
+use crate::config::{Cluster, Compression, Connection, Delivery, Input, Job, Output, Selection, UnknownTopic};
 use crate::flow::{Partitioner, Sink, Source, Topic};
-use crate::kafka::{self, Directory, Entry, Facts, KafkaSink, KafkaSource, Plan};
+use crate::kafka::{
+    self, Directory, Entry, Facts, KafkaSink, KafkaSource, Plan, SharedTransactions, SinkSettings, Transactions,
+};
 use crate::pipeline::Outputs;
 use crate::problem::Problem;
 use crate::registry::Registry;
@@ -50,7 +52,9 @@ impl Clusters {
         Self::refusals(job).into_iter().next().map_or(Ok(()), Err)?;
         let [input, output] = job.connections();
         let is_on_input = job.dead_letter.as_ref().is_some_and(|dead_letter| dead_letter.cluster == Cluster::Input);
-        let is_apart = |input: &&Connection| is_on_input && output != Some(*input);
+        // A transaction has one producer.
+        let is_apart =
+            |input: &&Connection| is_on_input && output != Some(*input) && job.delivery == Delivery::AtLeastOnce;
         Ok(Self {
             plan: None,
             output: output.map(Directory::open).transpose()?,
@@ -70,6 +74,8 @@ impl Clusters {
         if problems.is_empty() {
             problems.extend(output.and_then(kafka::refused_by_producer));
             problems.extend(job.kafka_input().and_then(kafka::refused_by_consumer));
+            let transactional = job.kafka_input().zip(output).filter(|_| job.delivery == Delivery::ExactlyOnce);
+            problems.extend(transactional.and_then(|(input, output)| kafka::refused_by_transactions(input, output)));
         }
         // The output may have inherited one from the input.
         let is_first = |index: &usize| !problems[..*index].contains(&problems[*index]);
@@ -183,30 +189,62 @@ impl Clusters {
         services
     }
 
-    pub fn source(&self, job: &Job, worker: usize, metrics: &Arc<Metrics>, waker: &Waker) -> Result<Box<dyn Source>> {
+    /// One worker's source and sinks.
+    pub fn ends(
+        &self,
+        job: &Job,
+        worker: usize,
+        metrics: &Arc<Metrics>,
+        waker: &Waker,
+    ) -> Result<(Box<dyn Source>, Outputs)> {
+        let transactions = match (job.delivery, job.kafka_input(), &job.output) {
+            (Delivery::ExactlyOnce, Some(input), Output::Kafka { connection, compression }) => {
+                Some(Transactions::start(input, (connection, *compression), worker, metrics, waker)?)
+            }
+            _ => None,
+        };
+        let outputs = self.outputs(job, transactions.clone(), metrics, waker)?;
+        Ok((self.source(job, worker, transactions, metrics, waker)?, outputs))
+    }
+
+    pub fn source(
+        &self,
+        job: &Job,
+        worker: usize,
+        transactions: Option<SharedTransactions>,
+        metrics: &Arc<Metrics>,
+        waker: &Waker,
+    ) -> Result<Box<dyn Source>> {
         Ok(match (&job.input, &self.plan) {
             (Input::Stdin(format), _) => Box::new(StdinSource::new(*format, &job.limits, waker)?),
             (_, Some(plan)) => {
-                Box::new(KafkaSource::new(plan, (worker, job.workers), Allowance::of(job).prefetch, metrics, waker)?)
+                let prefetch = Allowance::of(job).prefetch;
+                Box::new(KafkaSource::new(plan, (worker, job.workers), prefetch, transactions, metrics, waker)?)
             }
             (_, None) => anyhow::bail!("the input's cluster is not connected"),
         })
     }
 
-    pub fn outputs(&self, job: &Job, metrics: &Arc<Metrics>, waker: &Waker) -> Result<Outputs> {
-        let compression =
-            if let Output::Kafka { compression, .. } = job.output { compression } else { Compression::default() };
+    fn outputs(
+        &self,
+        job: &Job,
+        transactions: Option<SharedTransactions>,
+        metrics: &Arc<Metrics>,
+        waker: &Waker,
+    ) -> Result<Outputs> {
+        let settings = SinkSettings {
+            compression: if let Output::Kafka { compression, .. } = job.output {
+                compression
+            } else {
+                Compression::default()
+            },
+            max_bytes_out: Allowance::of(job).producing,
+            stamps_undated: job.kafka_input().is_none(),
+            transactions,
+        };
         let kafka = |directory: &Arc<Directory>| -> Result<Box<dyn Sink>> {
             directory.wake_on_answers(waker);
-            let stamps_undated = job.kafka_input().is_none();
-            Ok(Box::new(KafkaSink::new(
-                directory,
-                compression,
-                Allowance::of(job).producing,
-                stamps_undated,
-                metrics,
-                waker,
-            )?))
+            Ok(Box::new(KafkaSink::new(directory, settings.clone(), metrics, waker)?))
         };
         let copies = match (&job.output, &self.output) {
             (Output::Stdout(format), _) => Box::new(StdoutSink::new(*format, waker)?),

@@ -32,8 +32,9 @@ pub fn diff(invocation: &Invocation, samples: usize) -> Result<Ending, Problem> 
 
     let mut found = Disagreements::new(samples);
     loader.on_guest_stack(|| {
-        let source =
-            clusters.source(&job, 0, &metrics, &current_thread_waker()).map_err(|error| Problem::from_error(&error))?;
+        let source = clusters
+            .source(&job, 0, None, &metrics, &current_thread_waker())
+            .map_err(|error| Problem::from_error(&error))?;
         let bar = clusters.plan.as_ref().map(|plan| (plan, ProgressBar::show()));
         let result = read_all(source, |batch| {
             bar.iter().for_each(|(plan, bar)| bar.set(plan.progress()));

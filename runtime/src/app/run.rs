@@ -13,7 +13,7 @@ use super::control::Control;
 use super::loader::{self, Loader};
 use super::reload::Reloader;
 use super::{Ending, admin};
-use crate::config::{Format, Input, Invocation, Job, Output, Selection};
+use crate::config::{Delivery, Format, Input, Invocation, Job, Output, Selection};
 use crate::kafka::Plan;
 use crate::pipeline::{Dispatcher, Shared, StartError, Worker, current_thread_waker};
 use crate::problem::Problem;
@@ -107,10 +107,8 @@ fn no_thread(error: io::Error) -> Problem {
 
 fn work(index: usize, shared: &Arc<Shared>, clusters: &Clusters) -> Result<(), Problem> {
     let (job, metrics, waker) = (&shared.job, &shared.metrics, current_thread_waker());
-    let explain = |error| Problem::from_error(&error);
-    let dispatcher = Dispatcher::new(job, clusters.outputs(job, metrics, &waker).map_err(explain)?, metrics);
-    let source = clusters.source(job, index, metrics, &waker).map_err(explain)?;
-    Worker::new(index, shared, source, dispatcher, Allowance::of(job).held).run()
+    let (source, outputs) = clusters.ends(job, index, metrics, &waker).map_err(|error| Problem::from_error(&error))?;
+    Worker::new(index, shared, source, Dispatcher::new(job, outputs, metrics), Allowance::of(job).held).run()
 }
 
 fn announce(Shared { job, rollout, .. }: &Shared) {
@@ -134,5 +132,6 @@ fn announce(Shared { job, rollout, .. }: &Shared) {
         (_, Some(topic)) => format!("`{topic}`"),
         (_, None) => "the topics that the modules name".to_owned(),
     };
-    info!("{}", Text(&format!("routing {from} to {to} with {}{group}", rollout.status().current.describe())));
+    let once = if job.delivery == Delivery::ExactlyOnce { " exactly once" } else { "" };
+    info!("{}", Text(&format!("routing {from} to {to}{once} with {}{group}", rollout.status().current.describe())));
 }

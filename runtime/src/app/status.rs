@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::reload::{ReloadHandle, masked};
-use crate::config::{Output, Time};
+use crate::config::{Delivery, Output, Time};
 use crate::pipeline::{Shared, Version};
 
 pub fn status(Shared { job, rollout, metrics, health, .. }: &Shared, reload: &ReloadHandle, started: Time) -> Value {
@@ -14,6 +14,7 @@ pub fn status(Shared { job, rollout, metrics, health, .. }: &Shared, reload: &Re
         "started": started.to_string(),
         "ready": troubles.is_empty(),
         "waiting_for": troubles,
+        "delivery": if job.delivery == Delivery::ExactlyOnce { "exactly_once" } else { "at_least_once" },
         "workers": job.workers,
         "input": job.kafka_input().map_or(json!("stdin"), |input| json!({"topics": input.selection.names(), "group": input.group})),
         "output": match job.output {

@@ -126,6 +126,9 @@ pub struct RunFlags {
     #[arg(long, value_name = "POLICY", help_heading = "Output")]
     on_error: Option<String>,
 
+    /// Commit copies, dead letters and offsets in one transaction
+    #[arg(long, help_heading = "Running")]
+    exactly_once: bool,
     /// Threads, each with its own consumer, producer and module instances [default: 1]
     #[arg(long, value_name = "N", help_heading = "Running")]
     workers: Option<String>,
@@ -153,6 +156,7 @@ impl RunFlags {
             ("--partitioner", "output.kafka.partitioner", self.partitioner.as_deref()),
             ("--dead-letter", "dead_letter.topic", self.dead_letter.as_deref()),
             ("--on-error", "on_error", self.on_error.as_deref()),
+            ("--exactly-once", "delivery", self.exactly_once.then_some("exactly_once")),
             ("--workers", "workers", self.workers.as_deref()),
             ("--admin", "admin.listen", self.admin.as_deref()),
             ("--no-watch", "reload.watch", self.no_watch.then_some("false")),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Start;
-use super::file::{File, Format, KafkaInputSection, KafkaOutputSection, PartitionSpec};
+use super::file::{Delivery, File, Format, KafkaInputSection, KafkaOutputSection, PartitionSpec};
 use super::job::{Connection, End, Input, KafkaInput, Output, Property, Selection};
 use super::resolve::Resolver;
 use super::security::{Sasl, Tls};
@@ -49,14 +49,14 @@ impl Resolver<'_> {
 
         let job_input = match (input, self.invocation.input_format) {
             (Some(section), None) => {
-                let mut input = self.kafka_input(section, output, stdout.is_some());
+                let mut input = self.kafka_input(file, section, stdout.is_some());
                 // The file's group belongs to its real job, which would never see what a look commits.
                 let is_from_file =
                     self.root.place_of(&["input", "kafka", "group"]).is_some_and(|place| !place.starts_with("--"));
                 if self.invocation.output_format.is_some() && file.output.stdout.is_none() && is_from_file {
                     input.group = None;
                 }
-                Input::Kafka(input)
+                Input::Kafka(Box::new(input))
             }
             (_, format) => {
                 Input::Stdin(format.or(file.input.stdin.as_ref().map(|stream| stream.format)).unwrap_or_default())
@@ -72,12 +72,9 @@ impl Resolver<'_> {
         (job_input, job_output)
     }
 
-    fn kafka_input(
-        &self,
-        section: &KafkaInputSection,
-        output: Option<&KafkaOutputSection>,
-        to_stdout: bool,
-    ) -> KafkaInput {
+    fn kafka_input(&self, file: &File, section: &KafkaInputSection, to_stdout: bool) -> KafkaInput {
+        let output = file.output.kafka.as_ref();
+        let interval = Duration::from_millis(if file.delivery == Delivery::ExactlyOnce { 100 } else { 1000 });
         let (selection, end) = (self.selection(section), self.invocation.end);
         if matches!((section.start, end), (Start::At(start), Some(End::At(end))) if start >= end) {
             self.report("input.kafka.start", "the start is not before `--end`", "give an earlier start");
@@ -109,7 +106,8 @@ impl Resolver<'_> {
         }
         KafkaInput {
             connection: self.connection("input", section.brokers.as_deref(), &[section.layer()]),
-            commit_interval: section.commit_interval.map_or(Duration::from_secs(1), |period| period.0),
+            commit_interval: section.commit_interval.map_or(interval, |period| period.0),
+            instance_id: file.instance_id.clone(),
             start: section.start,
             out_of_range: section.out_of_range,
             selection: selection.unwrap_or(Selection::Topics(Vec::new())),

@@ -23,7 +23,10 @@ pub struct File {
     /// What to do with a record that fails; `dead_letter` if there is such a topic, else `stop`.
     pub on_error: Option<OnError>,
     pub dead_letter: Option<DeadLetterSection>,
+    /// `exactly_once` commits copies, dead letters and offsets in one transaction.
     pub delivery: Delivery,
+    /// A name that stays with this router. It gives static membership, and stable transactional ids.
+    pub instance_id: Option<String>,
     /// Threads, each with its own consumer, producer and instances; 1.
     pub workers: Option<NonZeroU8>,
     /// How long a stop or a rebalance waits for what is in flight; 30s.
@@ -56,6 +59,7 @@ pub struct KafkaInputSection {
     pub start: Start,
     /// What to do when a stored offset is no longer in its partition.
     pub out_of_range: OutOfRange,
+    /// 1s, or 100ms under `exactly_once`.
     pub commit_interval: Option<Period>,
     pub tls: Option<Tls>,
     pub sasl: Option<Sasl>,
@@ -179,11 +183,12 @@ pub enum Cluster {
     Output,
 }
 
-#[derive(Default, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Delivery {
     #[default]
     AtLeastOnce,
+    ExactlyOnce,
 }
 
 #[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]

@@ -194,7 +194,7 @@ impl ModuleFlag {
 
 /// Takes out what only a real run needs, so that a test needs none of its variables.
 fn disconnect(root: &mut Node) {
-    ["admin", "schema_registry", "instance_id"].iter().for_each(|key| root.remove(&[key]));
+    ["admin", "schema_registry", "instance_id", "delivery"].iter().for_each(|key| root.remove(&[key]));
     for side in ["input", "output"] {
         ["properties", "tls", "sasl"].iter().for_each(|key| root.remove(&[side, "kafka", key]));
         for path in [[side, "kafka", "brokers"], [side, "kafka", "group"]] {

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::file::{Cluster, Compression, Format, OutOfRange, PartitionSpec, Reload, UnknownTopic};
+use super::file::{Cluster, Compression, Delivery, Format, OutOfRange, PartitionSpec, Reload, UnknownTopic};
 use super::limits::Limits;
 use super::modules::ModuleSpec;
 use super::quantity::{Start, Time};
@@ -21,6 +21,7 @@ pub struct Job {
     pub routing: Routing,
     pub on_error: OnError,
     pub dead_letter: Option<DeadLetter>,
+    pub delivery: Delivery,
     pub workers: usize,
     pub drain_timeout: Duration,
     pub reload: Reload,
@@ -32,7 +33,7 @@ pub struct Job {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Input {
     Stdin(Format),
-    Kafka(KafkaInput),
+    Kafka(Box<KafkaInput>),
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -41,6 +42,7 @@ pub struct KafkaInput {
     pub selection: Selection,
     /// Where offsets are stored. Without one, nothing is joined or committed.
     pub group: Option<String>,
+    pub instance_id: Option<String>,
     pub start: Start,
     pub end: Option<End>,
     pub out_of_range: OutOfRange,
@@ -223,6 +225,7 @@ impl Job {
             ("output", (&self.output, &self.routing) != (&new.output, &new.routing)),
             ("on_error", self.on_error != new.on_error),
             ("dead_letter", self.dead_letter != new.dead_letter),
+            ("delivery", self.delivery != new.delivery),
             ("workers", self.workers != new.workers),
             ("drain_timeout", self.drain_timeout != new.drain_timeout),
             ("reload", self.reload != new.reload),

@@ -21,7 +21,7 @@ mod text_file;
 mod yaml;
 
 pub use cases::{Case, Expectation, read_cases};
-pub use file::{Cluster, Compression, Format, OutOfRange, UnknownTopic};
+pub use file::{Cluster, Compression, Delivery, Format, OutOfRange, UnknownTopic};
 pub use invocation::{Invocation, ModuleFlag};
 pub use job::{Connection, DeadLetter, End, Input, Job, KafkaInput, Output, Property, Selection};
 pub use limits::Limits;

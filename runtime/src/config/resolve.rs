@@ -8,10 +8,10 @@ use std::time::Duration;
 use super::Invocation;
 use super::file::{Cluster, Delivery, File, Format, UnknownTopic};
 use super::findings::Findings;
-use super::job::{DeadLetter, End, Input, Job, Output, Routing};
+use super::job::{DeadLetter, End, Input, Job, KafkaInput, Output, Routing};
 use super::modules::ModuleSource;
 use super::node::Node;
-use crate::flow::OnError;
+use crate::flow::{OnError, Topic};
 use crate::problem::Problem;
 
 pub struct Resolver<'a> {
@@ -27,7 +27,6 @@ fn parts(key: &str) -> Vec<&str> {
 
 impl Resolver<'_> {
     pub fn resolve(&self, file: File) -> Job {
-        let Delivery::AtLeastOnce = file.delivery;
         let (input, output) = self.ends(&file);
         let section = file.output.kafka.unwrap_or_default();
         let sources = match (&input, &output) {
@@ -44,7 +43,18 @@ impl Resolver<'_> {
             cluster: if reads_kafka { section.cluster } else { Cluster::Output },
             omit_value: section.omit_value,
         });
+        // A look at a transactional job writes nothing and commits nothing.
+        let is_look = self.invocation.output_format.is_some()
+            && self.place_of("delivery").is_some_and(|place| !place.starts_with("--"));
+        if file.instance_id.is_some_and(|id| id.len() > 200 || id.parse::<Topic>().is_err()) {
+            self.report(
+                "instance_id",
+                "this is not an instance's name",
+                "use 1 to 200 letters, digits, `.`, `_` or `-`",
+            );
+        }
         let mut job = Job {
+            delivery: if is_look { Delivery::AtLeastOnce } else { file.delivery },
             modules: self.modules(file.modules),
             routing: Routing {
                 topic: section.topic,
@@ -138,12 +148,35 @@ impl Resolver<'_> {
                 "write HOST:PORT, as in `127.0.0.1:9464`",
             );
         }
+        self.check_delivery(job);
         self.check_flags(job);
         for (key, problem) in job.refused_destinations() {
             if !self.is_spoilt("output.kafka.allow_loops") && !self.is_spoilt("output.kafka.allowed_topics") {
                 self.findings.report(problem.at(self.place_of(key)));
             }
         }
+    }
+
+    fn check_delivery(&self, job: &Job) {
+        if job.delivery != Delivery::ExactlyOnce || self.is_spoilt("input") || self.is_spoilt("output") {
+            return;
+        }
+        let (message, help) = match (job.kafka_input(), job.connections()[1]) {
+            (Some(input), Some(output)) if input.connection.brokers != output.brokers => (
+                "`exactly_once` cannot cross clusters: the offsets commit in the copies' transaction, which one cluster holds",
+                "use `at_least_once`, or remove `output.kafka.brokers` if it is the same cluster",
+            ),
+            (Some(KafkaInput { group: None, .. }), Some(_)) => (
+                "`exactly_once` needs a consumer group, whose offsets the transactions commit",
+                "name one with `--group` or `input.kafka.group`",
+            ),
+            (Some(_), Some(_)) => return,
+            _ => (
+                "`exactly_once` needs Kafka at both ends, because a pipe takes no part in a transaction",
+                "give `--from TOPIC` and `--to TOPIC`, or use `at_least_once`",
+            ),
+        };
+        self.report("delivery", message, help);
     }
 
     fn check_flags(&self, job: &Job) {

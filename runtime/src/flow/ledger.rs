@@ -42,6 +42,8 @@ pub struct Ledger {
     /// The sequence number of the front of `open`.
     first: u64,
     next: Option<i64>,
+    /// The first record that will never settle.
+    stop: Option<i64>,
 }
 
 impl Ledger {
@@ -73,6 +75,16 @@ impl Ledger {
     /// `None` until the partition has shown an offset.
     pub fn resume_at(&self) -> Option<ResumeAt> {
         self.open.front().map(|open| open.offset).or(self.next).map(ResumeAt)
+    }
+
+    /// This record and those after it are given up, and the next run must read them.
+    pub fn stop_at(&mut self, offset: i64) {
+        self.stop = Some(self.stop.map_or(offset, |stop| stop.min(offset)));
+    }
+
+    /// Where to resume once every outstanding copy is written: what a transaction that holds them all commits.
+    pub fn horizon(&self) -> Option<ResumeAt> {
+        self.stop.or(self.next).map(ResumeAt)
     }
 
     /// Grows for as long as one stuck copy keeps later, settled ones on the books.

@@ -22,7 +22,7 @@ pub enum Input {
 pub enum Event {
     /// Finish and commit these, then call `release`.
     Revoked(Vec<Claim>),
-    /// These already belong to someone else: write and commit no more of them.
+    /// These already belong to someone else, or will be read again under new claims: write and commit no more of them.
     Lost(Vec<Claim>),
     Committed(Vec<Position>),
 }
@@ -50,6 +50,12 @@ pub trait Source {
 
     /// Starts to store what `advance` said, without waiting for the commit interval.
     fn commit(&mut self) {}
+
+    /// `Some` if offsets commit together with the copies, with when that is next due. From then until
+    /// `commit` has taken them, the worker routes nothing, and `advance` says how far it has routed.
+    fn transaction_due(&self) -> Option<Instant> {
+        None
+    }
 
     fn is_committed(&self, _claim: Claim) -> bool {
         true

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, HashMap};
 use anyhow::{Result, bail};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
-use super::clerk::Commit;
+use super::errands::Commit;
 use super::native::{Message, Queue, TopicId};
-use super::offsets::{Key, TopicIds};
+use super::offsets::Key;
 use crate::flow::{Batch, Claim, Input, Origin, Topic};
 use crate::problem::Problem;
 
@@ -18,8 +18,11 @@ pub struct Held {
     pub end: Option<i64>,
     /// False once it is revoked or has reached its end.
     pub is_reading: bool,
+    pub is_rewinding: bool,
     pub is_paused: bool,
     pub is_disowned: bool,
+    /// Where it begins if the group has stored nothing; `None` is its first record.
+    pub first: Option<i64>,
     /// The offset after the last record that was read.
     pub next: Option<i64>,
     pub settled: Option<i64>,
@@ -70,15 +73,32 @@ impl Assignment {
         self.held.values_mut()
     }
 
-    pub fn uncommitted(&self) -> Commit {
-        let held = self.claims.values().map(|claim| (*claim, &self.held[claim]));
-        held.filter(|(_, held)| held.is_behind())
-            .filter_map(|(claim, held)| Some((claim, held.key.clone(), held.settled?)))
-            .collect()
+    pub fn claims(&self) -> impl Iterator<Item = Claim> {
+        self.claims.values().copied()
     }
 
-    pub fn topic_ids(&self, commit: &Commit) -> TopicIds {
-        commit.iter().filter_map(|(claim, (topic, _), _)| Some((topic.clone(), self.get(*claim)?.topic_id?))).collect()
+    pub fn uncommitted(&self) -> Commit {
+        let behind = || self.claims().map(|claim| (claim, &self.held[&claim])).filter(|(_, held)| held.is_behind());
+        Commit {
+            offsets: behind().filter_map(|(claim, held)| Some((claim, held.key.clone(), held.settled?))).collect(),
+            ids: behind().filter_map(|(_, held)| Some((held.key.0.clone(), held.topic_id?))).collect(),
+        }
+    }
+
+    /// What the group has, unless someone else has committed.
+    pub fn stored_offsets(&self) -> BTreeMap<Key, Option<i64>> {
+        self.held.values().filter(|held| !held.is_rewinding).map(|held| (held.key.clone(), held.committed)).collect()
+    }
+
+    /// Gives every partition a new claim, which reads nothing until it has been told where to begin.
+    pub fn start_over(&mut self) {
+        for held in std::mem::take(&mut self.held).into_values() {
+            self.insert(Held { is_reading: false, is_rewinding: true, next: None, settled: None, ..held });
+        }
+    }
+
+    pub fn rewinding(&self) -> Vec<Key> {
+        self.held.values().filter(|held| held.is_rewinding).map(|held| held.key.clone()).collect()
     }
 
     /// Nothing more of this topic will be committed.

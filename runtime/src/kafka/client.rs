@@ -6,16 +6,19 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rdkafka::admin::AdminClient;
 use rdkafka::client::Client;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::consumer::{BaseConsumer, Consumer as _, ConsumerContext, RebalanceProtocol};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::producer::{BaseProducer, DeliveryResult, ProducerContext};
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientConfig, ClientContext, Message, TopicPartitionList};
+use rdkafka::{ClientConfig, ClientContext, TopicPartitionList};
 use tracing::{debug, info, warn};
 
-use crate::flow::{Receipt, Topic};
+use super::tokens;
+use crate::config::{Connection, Mechanism};
+use crate::flow::Topic;
 use crate::problem::{Problem, nearest};
 use crate::telemetry::{Text, Throttle};
 
@@ -25,7 +28,41 @@ pub type Producer = BaseProducer<Inbox>;
 /// How long a cluster has to answer at start.
 pub const PATIENCE: Duration = Duration::from_secs(8);
 
-pub fn create<T: FromClientConfigAndContext<Inbox>>(config: &ClientConfig, inbox: Inbox) -> Result<Arc<T>, Problem> {
+pub trait HasClient: Send + Sync {
+    fn client(&self) -> &Client<Inbox>;
+}
+
+impl HasClient for Consumer {
+    fn client(&self) -> &Client<Inbox> {
+        rdkafka::consumer::Consumer::client(self)
+    }
+}
+
+impl HasClient for Producer {
+    fn client(&self) -> &Client<Inbox> {
+        rdkafka::producer::Producer::client(self)
+    }
+}
+
+impl HasClient for AdminClient<Inbox> {
+    fn client(&self) -> &Client<Inbox> {
+        self.inner()
+    }
+}
+
+pub fn create<T>(connection: &Connection, config: &ClientConfig, inbox: Inbox) -> Result<Arc<T>, Problem>
+where
+    T: FromClientConfigAndContext<Inbox> + HasClient + 'static,
+{
+    let client = create_without_token(config, inbox)?;
+    let oauth = connection.sasl.as_ref().filter(|sasl| sasl.mechanism == Mechanism::OauthBearer);
+    oauth.map_or(Ok(()), |sasl| tokens::supply(sasl, &client)).map(|()| client)
+}
+
+pub fn create_without_token<T: FromClientConfigAndContext<Inbox>>(
+    config: &ClientConfig,
+    inbox: Inbox,
+) -> Result<Arc<T>, Problem> {
     config.create_with_context(inbox).map(Arc::new).map_err(|error| {
         let reason = match error {
             KafkaError::ClientCreation(reason) => reason,
@@ -34,11 +71,6 @@ pub fn create<T: FromClientConfigAndContext<Inbox>>(config: &ClientConfig, inbox
         };
         Problem::invalid(format!("librdkafka refuses its properties: {reason}")).help("correct `properties` or `-X`")
     })
-}
-
-pub struct Report {
-    pub tag: usize,
-    pub result: Result<Receipt, RDKafkaErrorCode>,
 }
 
 pub enum Rebalance {
@@ -62,7 +94,6 @@ pub struct Inbox {
     /// `None` for a client whose owner reports failures itself.
     warnings: Option<Mutex<Throttle>>,
     last_error: Mutex<Option<(RDKafkaErrorCode, String, Instant)>>,
-    pub reports: Mutex<Vec<Report>>,
     /// They are answered later, so that a worker can drain without leaving its loop.
     pub rebalances: Mutex<VecDeque<Rebalance>>,
     pub is_closing: AtomicBool,
@@ -73,7 +104,6 @@ impl Inbox {
         Self {
             warnings: None,
             last_error: Mutex::default(),
-            reports: Mutex::default(),
             rebalances: Mutex::default(),
             is_closing: AtomicBool::new(false),
         }
@@ -108,28 +138,41 @@ impl Inbox {
             None => debug!(target: "librdkafka", "{}", Text(text)),
         }
     }
+
+    /// `level` is syslog's.
+    pub fn log_line(&self, level: i32, facility: &str, text: &str) {
+        let text = text.split_once("]: ").map_or(text, |(_thread, text)| text);
+        match facility {
+            // These come only when the `debug` property asks for them.
+            _ if level > RDKafkaLogLevel::Warning as i32 => info!(target: "librdkafka", "{facility} {}", Text(text)),
+            // The first is repeated as an error, the second is about properties for the other client,
+            // and the third is an abort, which is routine.
+            "FAIL" | "CONFWARN" | "TXNERR" => debug!(target: "librdkafka", "{}", Text(text)),
+            // Records are being skipped, which must never go unseen.
+            "OFFSET" => warn!(target: "librdkafka", "{}", Text(text)),
+            _ => self.warn(text),
+        }
+    }
 }
 
 impl ClientContext for Inbox {
     fn log(&self, level: RDKafkaLogLevel, facility: &str, text: &str) {
-        let text = text.split_once("]: ").map_or(text, |(_thread, text)| text);
-        match (level, facility) {
-            // These come only when the `debug` property asks for them.
-            (RDKafkaLogLevel::Debug | RDKafkaLogLevel::Info | RDKafkaLogLevel::Notice, _) => {
-                info!(target: "librdkafka", "{facility} {}", Text(text));
-            }
-            // The first is repeated as an error, and the second is about properties for the other client.
-            (_, "FAIL" | "CONFWARN") => debug!(target: "librdkafka", "{}", Text(text)),
-            // Records are being skipped, which must never go unseen.
-            (_, "OFFSET") => warn!(target: "librdkafka", "{}", Text(text)),
-            _ => self.warn(text),
-        }
+        self.log_line(level as i32, facility, text);
     }
 
     fn error(&self, error: KafkaError, reason: &str) {
-        let code = error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown);
+        // Under TLS 1.3, a client's certificate is refused only after the handshake, as a lost connection.
+        let code = if reason.contains("SSL alert") { Some(RDKafkaErrorCode::SSL) } else { error.rdkafka_error_code() };
+        let code = code.unwrap_or(RDKafkaErrorCode::Unknown);
         if code != RDKafkaErrorCode::AllBrokersDown {
-            *self.last_error.lock() = Some((code, reason.to_owned(), Instant::now()));
+            // A refusal explains the lost connections that follow it.
+            let is_refusal = |code| matches!(code, RDKafkaErrorCode::Authentication | RDKafkaErrorCode::SSL);
+            let mut last = self.last_error.lock();
+            if is_refusal(code)
+                || !last.as_ref().is_some_and(|(last, _, at)| is_refusal(*last) && at.elapsed() < PATIENCE)
+            {
+                *last = Some((code, reason.to_owned(), Instant::now()));
+            }
             self.warn(reason);
         }
     }
@@ -142,16 +185,8 @@ impl ClientContext for Inbox {
 impl ProducerContext for Inbox {
     type DeliveryOpaque = usize;
 
-    fn delivery(&self, result: &DeliveryResult<'_>, tag: usize) {
-        let result = match result {
-            Ok(message) => Ok(Receipt {
-                offset: Some(message.offset()).filter(|&offset| offset >= 0),
-                timestamp: message.timestamp().to_millis(),
-            }),
-            Err((error, _)) => Err(error.rdkafka_error_code().unwrap_or(RDKafkaErrorCode::Unknown)),
-        };
-        self.reports.lock().push(Report { tag, result });
-    }
+    /// The sink reads its reports by the batch. Only those of a producer that is closing come here.
+    fn delivery(&self, _: &DeliveryResult<'_>, _: usize) {}
 }
 
 impl ConsumerContext for Inbox {
@@ -170,7 +205,7 @@ impl ConsumerContext for Inbox {
 }
 
 /// Waits for a cluster's first answer, and returns its id. `poll` serves the client's errors.
-pub fn reach(client: &Client<Inbox>, brokers: &str, poll: impl Fn()) -> Result<Option<String>, Problem> {
+pub fn reach(client: &Client<Inbox>, connection: &Connection, poll: impl Fn()) -> Result<Option<String>, Problem> {
     let deadline = Instant::now() + PATIENCE;
     let mut wait = Duration::from_millis(250);
     loop {
@@ -180,15 +215,26 @@ pub fn reach(client: &Client<Inbox>, brokers: &str, poll: impl Fn()) -> Result<O
         }
         let Err(error) = client.fetch_metadata(None, wait) else { return Ok(client.fetch_cluster_id(wait)) };
         poll();
-        let is_refused = matches!(client.context().last_error(), Some((RDKafkaErrorCode::Authentication, _)));
-        wait = (wait * 2).min(deadline.saturating_duration_since(Instant::now()) / 2);
-        if is_refused || wait < Duration::from_millis(100) {
-            return Err(Problem::failed(format!(
-                "cannot reach Kafka at `{brokers}`: {}",
-                client.context().explain(&error)
-            ))
-            .help("check the address and the security settings, and that a broker is running there"));
-        }
+        let (brokers, why) = (&connection.brokers, client.context().explain(&error));
+        let (what, help) = match client.context().last_error().map(|(code, _)| code) {
+            Some(RDKafkaErrorCode::Authentication) => ("refuses the credentials", "check the settings under `sasl`"),
+            Some(RDKafkaErrorCode::SSL) if why.contains("certificate verify failed") => (
+                "has a certificate that is not trusted",
+                "give its authority's certificate as `tls.ca`, and use an address that the certificate names",
+            ),
+            Some(RDKafkaErrorCode::SSL) if why.contains("alert") => {
+                ("refuses the TLS handshake", "give a `tls.cert` and a `tls.key` that it trusts")
+            }
+            _ => {
+                wait = (wait * 2).min(deadline.saturating_duration_since(Instant::now()) / 2);
+                if wait >= Duration::from_millis(100) {
+                    continue;
+                }
+                return Err(Problem::failed(format!("cannot reach Kafka at `{brokers}`: {why}"))
+                    .help("check the address and the security settings, and that a broker is running there"));
+            }
+        };
+        return Err(Problem::failed(format!("Kafka at `{brokers}` {what}: {why}")).help(help));
     }
 }
 

@@ -59,7 +59,7 @@ pub struct Directory {
 impl Directory {
     pub fn open(connection: &Connection) -> Result<Arc<Self>, Problem> {
         let directory = Arc::new(Self {
-            client: client::create(&properties::for_questions(connection), Inbox::quiet())?,
+            client: client::create(connection, &properties::for_questions(connection), Inbox::quiet())?,
             connection: connection.clone(),
             state: Mutex::default(),
             changed: Condvar::new(),
@@ -75,7 +75,7 @@ impl Directory {
 
     /// Waits for the cluster, and returns its id.
     pub fn reach(&self) -> Result<Option<String>, Problem> {
-        client::reach(self.client.client(), &self.connection.brokers, || self.poll())
+        client::reach(self.client.client(), &self.connection, || self.poll())
     }
 
     pub(super) fn poll(&self) {

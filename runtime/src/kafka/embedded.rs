@@ -62,7 +62,7 @@ impl EmbeddedCluster {
             .set("enable.auto.commit", "false")
             .set("enable.partition.eof", "true")
             .set("fetch.wait.max.ms", "10");
-        let consumer = client::create::<BaseConsumer<Inbox>>(&config, Inbox::quiet())?;
+        let consumer = client::create_without_token::<BaseConsumer<Inbox>>(&config, Inbox::quiet())?;
         let mut partitions = TopicPartitionList::new();
         for topic in consumer.fetch_metadata(None, PATIENCE)?.topics() {
             topic.partitions().iter().try_for_each(|partition| {

@@ -80,9 +80,10 @@ pub fn stored(consumer: &Consumer, keys: &[Key]) -> KafkaResult<Offsets> {
     if keys.is_empty() {
         return Ok(Offsets::new());
     }
-    // The first use of groups on a cluster creates their topic, which takes a while.
+    // The first use of groups on a cluster creates their topic, which takes a while. And the offsets in
+    // a crashed router's transaction hold the answer back until the broker has aborted it.
     once_settled(|| {
-        offsets(&consumer.committed_offsets(list(keys.iter().map(|key| (key, Offset::Invalid)))?, PATIENCE * 2)?)
+        offsets(&consumer.committed_offsets(list(keys.iter().map(|key| (key, Offset::Invalid)))?, PATIENCE * 4)?)
     })
 }
 

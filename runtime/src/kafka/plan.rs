@@ -59,8 +59,9 @@ pub struct Plan {
 impl Plan {
     /// Checks the input against the cluster. It joins no group and commits nothing.
     pub fn make(input: &KafkaInput) -> Result<Arc<Self>, Problem> {
-        let scout: Arc<Consumer> = client::create(&properties::for_consumer(input, 0), Inbox::quiet())?;
-        let cluster_id = client::reach(scout.client(), &input.connection.brokers, || offsets::poll(&scout))?;
+        let scout: Arc<Consumer> =
+            client::create(&input.connection, &properties::for_consumer(input, 0), Inbox::quiet())?;
+        let cluster_id = client::reach(scout.client(), &input.connection, || offsets::poll(&scout))?;
         let counts =
             offsets::partition_counts(&scout, &input.selection).map_err(|(missing, problem)| match missing {
                 Some(topic) => client::suggest(scout.client(), &topic, problem, "create it, or correct the name"),

@@ -1,6 +1,8 @@
 //! The settings of each librdkafka client: the router's defaults, then the user's, unless those would
 //! void a guarantee.
 
+use std::hash::{BuildHasher, RandomState};
+use std::path::Path;
 use std::time::Duration;
 
 use rdkafka::ClientConfig;
@@ -27,7 +29,7 @@ const PRODUCER_ONLY: &[&str] = &[
     "acks", "batch.num.messages", "batch.size", "compression.level", "compression.type", "delivery.report.only.error",
     "enable.gapless.guarantee", "enable.idempotence", "linger.ms", "message.max.bytes", "message.timeout.ms",
     "queue.buffering.backpressure.threshold", "queuing.strategy", "request.timeout.ms", "retries",
-    "sticky.partitioning.linger.ms",
+    "sticky.partitioning.linger.ms", "transaction.timeout.ms",
 ];
 
 const ALIASES: &[(&str, &str)] = &[
@@ -39,6 +41,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("metadata.broker.list", "bootstrap.servers"),
     ("queue.buffering.max.ms", "linger.ms"),
     ("request.required.acks", "acks"),
+    ("sasl.mechanism", "sasl.mechanisms"),
 ];
 
 /// A property, the values that it may have, and why it may have no other.
@@ -62,7 +65,12 @@ const FIXED: &[(&str, &[&str], &str)] = &[
     ("queue.buffering.max.messages", &[], "the router sizes this queue; use `limits.in_flight`"),
     ("queuing.strategy", &["fifo"], "records would be reordered"),
     ("retries", &["2147483647"], "a write that was given up may yet land, and would be duplicated"),
-    ("transactional.id", &[], "this router writes without transactions"),
+    ("sasl.oauthbearer.method", &["default"], "the router gets tokens itself; use `sasl.oidc`"),
+    (
+        "transactional.id",
+        &[],
+        "each worker needs its own; use `delivery: exactly_once`, and `instance_id` for a stable one",
+    ),
 ];
 
 fn canonical(name: &str) -> &str {
@@ -87,13 +95,22 @@ pub fn refused_by_consumer(input: &KafkaInput) -> Option<Problem> {
     refused_together::<Consumer>(&input.connection, for_consumer(input, 0))
 }
 
+pub fn refused_by_transactions(input: &KafkaInput, output: &Connection) -> Option<Problem> {
+    let (config, timeout) = for_transactions(input, (output, Compression::default()), 0);
+    let too_slow = (input.commit_interval > timeout / 2).then(|| {
+        Problem::invalid(format!("`commit_interval` is over half of a transaction's time-out ({timeout:?})"))
+            .help("shorten it, or raise the property `transaction.timeout.ms`")
+    });
+    too_slow.or_else(|| refused_together::<Producer>(output, config))
+}
+
 /// Some properties are wrong only together, which only making a client shows. This one connects to nothing.
 fn refused_together<T: FromClientConfigAndContext<Inbox>>(
     connection: &Connection,
     mut config: ClientConfig,
 ) -> Option<Problem> {
     let last = connection.properties.last()?;
-    let made = client::create::<T>(config.remove("bootstrap.servers"), Inbox::quiet());
+    let made = client::create_without_token::<T>(config.remove("bootstrap.servers"), Inbox::quiet());
     made.err().map(|problem| problem.at(last.place.clone()))
 }
 
@@ -147,10 +164,30 @@ fn config(connection: &Connection, defaults: &[(&str, &str)], skipped: &[&[&str]
     ];
     let own = connection.properties.iter().map(|property| (canonical(&property.name), &*property.value));
     let own = own.filter(|(name, _)| !skipped.iter().any(|list| list.contains(name)));
+    secure(connection, &mut config);
     for (name, value) in shared.into_iter().chain(defaults.iter().copied()).chain(own) {
         config.set(name, value);
     }
     config
+}
+
+fn secure(Connection { tls, sasl, .. }: &Connection, config: &mut ClientConfig) {
+    let mut set = |name, value: Option<&str>| value.into_iter().for_each(|value| _ = config.set(name, value));
+    let protocols = [None, Some("ssl"), Some("sasl_plaintext"), Some("sasl_ssl")];
+    set("security.protocol", protocols[usize::from(tls.is_some()) + 2 * usize::from(sasl.is_some())]);
+    if let Some(tls) = tls {
+        // The OpenSSL that is built in knows no folder of roots by itself.
+        let ca = tls.ca.clone().or_else(|| openssl_probe::probe().cert_file);
+        set("ssl.ca.location", ca.as_deref().and_then(Path::to_str).or(Some("probe")));
+        set("ssl.certificate.location", tls.cert.as_deref().and_then(Path::to_str));
+        set("ssl.key.location", tls.key.as_deref().and_then(Path::to_str));
+        set("ssl.key.password", tls.key_password.as_ref().map(|password| password.expose()));
+    }
+    if let Some(sasl) = sasl {
+        set("sasl.mechanisms", Some(sasl.mechanism.name()));
+        set("sasl.username", sasl.username.as_deref());
+        set("sasl.password", sasl.password.as_ref().map(|password| password.expose()));
+    }
 }
 
 /// For a client that only asks about topics.
@@ -190,6 +227,37 @@ pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
     config(&input.connection, &defaults, &[PRODUCER_ONLY])
 }
 
+/// The consumer of one worker.
+pub fn for_member(input: &KafkaInput, prefetch: usize, worker: usize) -> ClientConfig {
+    let mut config = for_consumer(input, prefetch);
+    if let Some(id) = config.get("group.instance.id").or(input.instance_id.as_deref()) {
+        // Two members with one static id would fence each other.
+        config.set("group.instance.id", if worker == 0 { id.to_owned() } else { format!("{id}.{worker}") });
+    }
+    config
+}
+
+/// The transactional producer of one worker, and its time-out. The form of its id is a promise to users.
+pub fn for_transactions(
+    input: &KafkaInput,
+    output: (&Connection, Compression),
+    worker: usize,
+) -> (ClientConfig, Duration) {
+    let instance = input.instance_id.clone().unwrap_or_else(|| format!("{:016x}", RandomState::new().hash_one(worker)));
+    let (mut config, timeout) = (for_producer(output.0, output.1), transaction_timeout(output.0));
+    config.set(
+        "transactional.id",
+        format!("wasm-router.{}.{instance}.{worker}", input.group.as_deref().unwrap_or_default()),
+    );
+    // A copy that times out is aborted, so it cannot be duplicated.
+    config.set("transaction.timeout.ms", timeout.as_millis().to_string()).remove("message.timeout.ms");
+    (config, timeout)
+}
+
+fn transaction_timeout(connection: &Connection) -> Duration {
+    Duration::from_millis(given(connection, "transaction.timeout.ms").and_then(|it| it.parse().ok()).unwrap_or(10_000))
+}
+
 /// The router forms the batches, so librdkafka is told to send at once whatever it is given.
 pub fn for_producer(connection: &Connection, compression: Compression) -> ClientConfig {
     let codec = format!("{compression:?}").to_lowercase();
@@ -227,9 +295,9 @@ mod tests {
     }
 
     #[test]
-    fn every_codec_is_built_in() {
+    fn every_codec_and_mechanism_is_built_in() {
         let features = ClientConfig::new().create_native_config().unwrap().get("builtin.features").unwrap();
-        for codec in ["gzip", "snappy", "lz4", "zstd"] {
+        for codec in ["gzip", "snappy", "lz4", "zstd", "ssl", "sasl_plain", "sasl_scram", "sasl_oauthbearer"] {
             assert!(features.contains(codec), "{codec} is not among {features}");
         }
     }

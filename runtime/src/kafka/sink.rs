@@ -3,6 +3,9 @@
 //! A round must reach the broker as a single batch: if librdkafka sent half of it early and
 //! that half were refused, the other half would land ahead of it. So a partition is paused
 //! while its round is handed over.
+//!
+//! A failed round spoils its transaction. The sink then carries on in transactions that it will abort,
+//! until every copy has been taken once or blamed, and only then sends them all again.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -12,41 +15,26 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use rdkafka::TopicPartitionList;
-use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer as _;
 
-use super::client::{self, Inbox, Producer, Report};
+use super::client::{self, Inbox, Producer};
 use super::native::{self, Queue, TopicHandle};
-use super::{Directory, properties};
+use super::route::{Round, Route};
+use super::transaction::{News, SharedTransactions};
+use super::{Directory, STALL, properties};
 use crate::config::{Compression, Time};
-use crate::flow::{Lane, Outcome, Receipt, RoundLimits, Sink, Target, Topic, Write};
+use crate::flow::{Outcome, RoundLimits, Sink, Target, Topic, Write};
 use crate::problem::Problem;
 use crate::telemetry::Metrics;
 
-/// A round that is out for longer than this is reported.
-const STALL: Duration = Duration::from_secs(5);
-const BACKOFF: Duration = Duration::from_millis(250);
-
-struct Route {
-    topic: Topic,
-    partition: i32,
-    handle: Option<Rc<TopicHandle>>,
-    lane: Lane<Write>,
-    /// When the oldest copy that is not out was queued.
-    queued: Instant,
-    /// The same for the round that is out, and when it left.
-    round_queued: Instant,
-    round_left: Instant,
-    round_bytes: usize,
-    results: Vec<Result<Receipt, Code>>,
-    /// Why the last round was put off, and until when.
-    postponed: Option<(Code, Instant)>,
-}
-
-impl Route {
-    fn is_unanswered(&self, now: Instant) -> bool {
-        self.lane.out() > 0 && now.duration_since(self.round_left) > STALL
-    }
+#[derive(Clone)]
+pub struct SinkSettings {
+    pub compression: Compression,
+    /// The most that librdkafka may hold its own copy of.
+    pub max_bytes_out: usize,
+    /// A record with no timestamp gets the current time, as from any producer.
+    pub stamps_undated: bool,
+    pub transactions: Option<SharedTransactions>,
 }
 
 pub struct KafkaSink {
@@ -56,32 +44,38 @@ pub struct KafkaSink {
     last_route: usize,
     /// The routes that hold copies.
     busy: Vec<usize>,
-    /// Those whose round has all its results.
+    /// Those whose round has all its reports.
     finished: Vec<usize>,
     linger: Duration,
     limits: RoundLimits,
-    /// librdkafka holds its own copy of these.
     bytes_out: usize,
-    max_bytes_out: usize,
-    stamps_undated: bool,
+    /// A round has failed, and what was written since the last commit must be written again.
+    is_probing: bool,
+    settings: SinkSettings,
     events: Queue,
     producer: Arc<Producer>,
     directory: Arc<Directory>,
     metrics: Arc<Metrics>,
+    waker: Waker,
 }
 
 impl KafkaSink {
-    /// With `stamps_undated`, a record with no timestamp gets the current time, as from any producer.
     pub fn new(
         directory: &Arc<Directory>,
-        compression: Compression,
-        max_bytes_out: usize,
-        stamps_undated: bool,
+        settings: SinkSettings,
         metrics: &Arc<Metrics>,
         waker: &Waker,
     ) -> Result<Self> {
-        let producer = client::create(&properties::for_producer(&directory.connection, compression), Inbox::warning())?;
-        let (linger, limits) = properties::batching(&directory.connection);
+        let connection = &directory.connection;
+        let producer = match &settings.transactions {
+            Some(transactions) => Arc::clone(&transactions.borrow().producer),
+            None => client::create(
+                connection,
+                &properties::for_producer(connection, settings.compression),
+                Inbox::warning(),
+            )?,
+        };
+        let (linger, limits) = properties::batching(connection);
         Ok(Self {
             routes: Vec::new(),
             topics: HashMap::new(),
@@ -91,22 +85,27 @@ impl KafkaSink {
             linger,
             limits,
             bytes_out: 0,
-            max_bytes_out,
-            stamps_undated,
+            is_probing: false,
+            settings,
             events: Queue::producer_events(&producer).context("the producer has no queue")?.waking(waker),
             producer,
             directory: Arc::clone(directory),
             metrics: Arc::clone(metrics),
+            waker: waker.clone(),
         })
     }
 
-    fn route(&mut self, target: Target<'_>) -> &mut Route {
+    /// `size` is that of the copy which is about to be queued there.
+    fn route(&mut self, target: Target<'_>, size: usize) -> &mut Route {
         let (Some(topic), Some(partition)) = (target.topic, target.partition) else {
             unreachable!("a copy for Kafka has a topic and a partition");
         };
         if !self.routes.get(self.last_route).is_some_and(|last| last.partition == partition && last.topic == *topic) {
             let known = self.topics.get(topic).and_then(|partitions| partitions.get(&partition)).copied();
             self.last_route = known.unwrap_or_else(|| self.open_route(topic, partition));
+        }
+        if let Some(mut transactions) = self.settings.transactions.as_ref().map(|shared| shared.borrow_mut()) {
+            (transactions.is_complete, transactions.bytes) = (false, transactions.bytes + size);
         }
         let route = &mut self.routes[self.last_route];
         if route.lane.is_empty() {
@@ -125,19 +124,8 @@ impl KafkaSink {
         partitions.insert(partition, self.routes.len());
         let most = self.directory.entry(topic).and_then(|entry| entry.facts?.max_batch_bytes);
         let bytes = self.limits.bytes.min(most.map_or(usize::MAX, |most| most.saturating_sub(BATCH_HEADER)));
-        let now = Instant::now();
-        self.routes.push(Route {
-            handle: sibling.or_else(|| TopicHandle::new(&self.producer, topic).map(Rc::new)),
-            topic: topic.clone(),
-            partition,
-            lane: Lane::new(RoundLimits { bytes, ..self.limits }),
-            queued: now,
-            round_queued: now,
-            round_left: now,
-            round_bytes: 0,
-            results: Vec::new(),
-            postponed: None,
-        });
+        let handle = sibling.or_else(|| TopicHandle::new(&self.producer, topic).map(Rc::new));
+        self.routes.push(Route::new(topic, partition, handle, RoundLimits { bytes, ..self.limits }));
         self.routes.len() - 1
     }
 
@@ -148,14 +136,14 @@ impl KafkaSink {
         for &index in &self.busy {
             let route = &mut self.routes[index];
             let due = match route.postponed {
-                _ if route.lane.out() > 0 => continue,
+                _ if route.is_out() => continue,
                 Some((_, until)) => until,
                 None if hurry || route.lane.has_full_round() => now,
                 None => route.queued + self.linger,
             };
             if due > now {
                 next_due = Some(next_due.map_or(due, |next| next.min(due)));
-            } else if self.bytes_out >= self.max_bytes_out {
+            } else if self.bytes_out >= self.settings.max_bytes_out {
                 is_full = true;
             } else {
                 let (length, bytes) = route.lane.next_round();
@@ -172,23 +160,27 @@ impl KafkaSink {
     }
 
     fn hand_over(&mut self, index: usize, length: usize, now: Instant) -> Result<()> {
-        let route = &mut self.routes[index];
-        let handle =
-            route.handle.as_ref().with_context(|| format!("librdkafka refuses the topic `{}`", route.topic))?;
-        // Left out, librdkafka would use the current time.
-        let undated = if self.stamps_undated { Time::now().0 } else { -1 };
-        let mut accepted = 0;
-        let handed = route.lane.front(length).try_for_each(|write| {
-            let view = write.view();
-            handle.produce(route.partition, &view, view.timestamp().unwrap_or(undated), index).map(|()| accepted += 1)
-        });
-        if let (Err(code), 0) = (handed, accepted) {
-            route.results.push(Err(code));
-            self.finished.push(index);
-        }
-        route.lane.sent(accepted.max(1));
-        (route.round_queued, route.round_left) = (route.queued, now);
+        let stamp = self.settings.stamps_undated.then(|| Time::now().0);
+        let is_over = self.routes[index].hand_over(index, length, stamp, now)?;
+        self.finished.extend(is_over.then_some(index));
         Ok(())
+    }
+
+    fn hand_over_whole(&mut self, rounds: &[(usize, usize)], now: Instant) -> Result<()> {
+        let mut partitions = TopicPartitionList::with_capacity(rounds.len());
+        for route in rounds.iter().map(|&(index, _)| &self.routes[index]) {
+            partitions.add_partition(route.topic.as_str(), route.partition);
+        }
+        native::pause(&self.producer, &mut partitions);
+        // A partition that librdkafka does not know yet cannot be paused.
+        let handed = rounds.iter().zip(partitions.elements()).try_for_each(|(&(index, length), paused)| {
+            self.hand_over(index, if paused.error().is_ok() { length } else { 1 }, now)
+        });
+        native::resume(&self.producer, &mut partitions);
+        for route in rounds.iter().map(|&(index, _)| &self.routes[index]) {
+            route.handle.iter().for_each(|handle| handle.discard_pause_markers(route.partition));
+        }
+        handed
     }
 
     /// librdkafka holds a deleted topic's round without a word, so the directory is asked.
@@ -206,16 +198,13 @@ impl KafkaSink {
             if entry.as_ref().is_none_or(|entry| entry.checked.elapsed() > STALL) {
                 self.directory.ask(topic, None);
             }
-            if let Some(count) = entry
-                .and_then(|entry| entry.facts)
-                .map(|facts| facts.partitions)
-                .filter(|&count| count <= *partition as u32)
-            {
+            let count = entry.and_then(|entry| entry.facts).map(|facts| facts.partitions);
+            if let Some(count) = count.filter(|&count| count <= *partition as u32) {
+                let message = format!(
+                    "`{topic}` now has {count} partitions, and copies are waiting for its partition {partition}"
+                );
                 bail!(
-                    Problem::failed(format!(
-                        "`{topic}` now has {count} partitions, and copies are waiting for its partition {partition}"
-                    ))
-                    .help("add partitions to it, or start the router again to place them anew")
+                    Problem::failed(message).help("add partitions to it, or start the router again to place them anew")
                 );
             }
         }
@@ -224,40 +213,22 @@ impl KafkaSink {
 
     fn finish_round(&mut self, index: usize, outcomes: &mut Vec<Outcome>) -> Result<()> {
         let route = &mut self.routes[index];
-        let (topic, partition) = (route.topic.clone(), route.partition);
         self.bytes_out -= route.round_bytes;
-        let results = std::mem::take(&mut route.results);
-        let written = results.iter().take_while(|result| result.is_ok()).count();
-        if results[written..].iter().any(Result::is_ok) {
-            bail!("`{topic}` partition {partition} took records that follow one that it refused");
-        }
-        if written > 0 {
-            let writes = route.lane.written(written).zip(results.iter().flatten().copied()).collect();
-            outcomes.push(Outcome::Written { topic: Some(topic.clone()), partition: Some(partition), writes });
-            self.metrics.observe_delivery(route.round_queued.elapsed());
-        }
-        route.postponed = None;
-        match results.get(written).and_then(|result| result.err()).map(|code| (code, blame(code))) {
-            None => {}
-            Some((code, Blame::Record { too_large })) => {
-                let error = format!("the broker refused it: {code}");
-                outcomes.extend(route.lane.refused(too_large).map(|write| Outcome::Rejected {
-                    topic,
-                    partition,
-                    write,
-                    error,
-                    too_large,
-                }));
+        let round = route.finish_round();
+        match (&self.settings.transactions, &round) {
+            (None, _) => outcomes.extend(route.take_written()),
+            (Some(_), Ok(Round::Written)) => {}
+            (Some(transactions), _) => {
+                transactions.borrow_mut().doom();
+                self.is_probing = true;
             }
-            Some((code, Blame::Outage)) => {
-                route.lane.postponed();
-                route.postponed = Some((code, Instant::now() + BACKOFF));
-                // Asking is what refreshes the producer's own view of the topic; the answer is not needed.
-                let _ = self.producer.client().fetch_metadata(Some(topic.as_str()), Duration::from_millis(2));
-            }
-            Some((code, Blame::Setup(help))) => {
-                route.lane.postponed();
-                bail!(Problem::failed(format!("`{topic}` refuses every write: {code}")).help(help));
+        }
+        match round? {
+            Round::Written => self.metrics.observe_delivery(route.round_queued.elapsed()),
+            Round::Refused(rejected) => outcomes.extend(rejected),
+            // Asking is what refreshes the producer's own view of the topic; the answer is not needed.
+            Round::Postponed => {
+                let _ = self.producer.client().fetch_metadata(Some(route.topic.as_str()), Duration::from_millis(2));
             }
         }
         route.lane.shrink();
@@ -266,97 +237,95 @@ impl KafkaSink {
         }
         Ok(())
     }
-}
 
-enum Blame {
-    Record { too_large: bool },
-    Outage,
-    Setup(&'static str),
-}
+    fn restore(&mut self) {
+        self.routes.iter_mut().for_each(Route::restore);
+        self.busy = (0..self.routes.len()).filter(|&index| !self.routes[index].lane.is_empty()).collect();
+        self.is_probing = false;
+    }
 
-fn blame(code: Code) -> Blame {
-    match code {
-        Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => Blame::Record { too_large: true },
-        Code::InvalidRecord | Code::InvalidTimestamp | Code::InvalidMessage | Code::InvalidDifferentRecord => {
-            Blame::Record { too_large: false }
+    /// Acts on how the last transaction ended, and tells the next whether it has all the copies.
+    fn follow_transactions(&mut self, shared: &SharedTransactions, outcomes: &mut Vec<Outcome>) -> Result<()> {
+        let news = shared.borrow_mut().news.take();
+        match news {
+            Some(News::Committed) => outcomes.extend(self.routes.iter_mut().filter_map(Route::take_written)),
+            Some(News::Aborted) if !self.is_probing => self.restore(),
+            Some(News::NewProducer) => {
+                *self = Self::new(&self.directory, self.settings.clone(), &self.metrics, &self.waker)?
+            }
+            _ => {}
         }
-        Code::UnsupportedCompressionType => {
-            Blame::Setup("set `output.kafka.compression` to a codec that the broker takes, or `none`")
+        let mut transactions = shared.borrow_mut();
+        if self.is_probing && self.busy.is_empty() && transactions.is_settled() {
+            if transactions.is_open() { transactions.doom() } else { self.restore() }
         }
-        Code::UnsupportedForMessageFormat | Code::UnsupportedVersion | Code::UnsupportedFeature => {
-            Blame::Setup("the router needs Kafka 0.11 or later, with its message format")
-        }
-        _ => Blame::Outage,
+        transactions.is_complete = self.busy.is_empty() && !self.is_probing;
+        Ok(())
     }
 }
 
 impl Sink for KafkaSink {
     fn send(&mut self, target: Target<'_>, write: Write) {
         let size = write.wire_size();
-        self.route(target).lane.push(write, size);
+        self.route(target, size).lane.push(write, size);
     }
 
     fn resend(&mut self, target: Target<'_>, write: Write) {
         let size = write.wire_size();
-        self.route(target).lane.push_front(write, size);
+        self.route(target, size).lane.push_front(write, size);
     }
 
     fn flush(&mut self, now: Instant, hurry: bool) -> Result<Option<Instant>> {
         self.check_stalled_partitions(now)?;
+        if self.busy.is_empty() || self.settings.transactions.as_ref().is_some_and(|it| !it.borrow_mut().open()) {
+            return Ok(None);
+        }
         let (mut rounds, next_due) = self.due_rounds(now, hurry);
         rounds.sort_by_key(|&(_, length)| length == 1);
         let (large, single) = rounds.split_at(rounds.partition_point(|&(_, length)| length > 1));
         single.iter().try_for_each(|&(index, _)| self.hand_over(index, 1, now))?;
         if !large.is_empty() {
-            let mut partitions = TopicPartitionList::with_capacity(large.len());
-            for route in large.iter().map(|&(index, _)| &self.routes[index]) {
-                partitions.add_partition(route.topic.as_str(), route.partition);
-            }
-            native::pause(&self.producer, &mut partitions);
-            // A partition that librdkafka does not know yet cannot be paused.
-            let handed = large.iter().zip(partitions.elements()).try_for_each(|(&(index, length), paused)| {
-                self.hand_over(index, if paused.error().is_ok() { length } else { 1 }, now)
-            });
-            native::resume(&self.producer, &mut partitions);
-            for route in large.iter().map(|&(index, _)| &self.routes[index]) {
-                route.handle.iter().for_each(|handle| handle.discard_pause_markers(route.partition));
-            }
-            handed?;
+            self.hand_over_whole(large, now)?;
         }
         Ok(if self.finished.is_empty() { next_due } else { Some(now) })
     }
 
     fn poll(&mut self, outcomes: &mut Vec<Outcome>) -> Result<()> {
-        if self.events.len() == 0 && self.finished.is_empty() {
-            return Ok(());
+        let (mut reports, has_events) = (Vec::new(), self.events.len() > 0);
+        if has_events {
+            self.events.serve(self.producer.context(), &mut reports);
         }
-        while self.events.len() > 0 {
-            self.producer.poll(Duration::ZERO);
-        }
-        for Report { tag, result } in self.producer.context().reports.lock().drain(..) {
-            let route = &mut self.routes[tag];
-            route.results.push(result);
-            if route.results.len() == route.lane.out() {
-                self.finished.push(tag);
-            }
+        for report in reports {
+            let index = report.tag;
+            self.finished.extend(self.routes[index].hear(report).then_some(index));
         }
         while let Some(index) = self.finished.pop() {
             self.finish_round(index, outcomes)?;
         }
-        if let Some((_, reason)) = self.producer.client().fatal_error() {
-            bail!(
+        let fatal = has_events.then(|| self.producer.client().fatal_error()).flatten();
+        match (self.settings.transactions.clone(), fatal) {
+            (Some(shared), _) => self.follow_transactions(&shared, outcomes),
+            (None, Some((_, reason))) => bail!(
                 Problem::failed(format!("the producer cannot go on: {reason}"))
                     .help("start the router again; it resumes at the first record that was not acknowledged")
-            );
+            ),
+            (None, None) => Ok(()),
         }
-        Ok(())
     }
 
     fn abandon(&mut self, doomed: &dyn Fn(&Write) -> bool) {
-        self.busy.retain(|&index| {
-            self.routes[index].lane.abandon(doomed);
-            !self.routes[index].lane.is_empty()
-        });
+        for route in &mut self.routes {
+            let is_in_transaction = |route: &Route| {
+                route.written.iter().map(|(write, _)| write).chain(route.lane.front(route.lane.out())).any(doomed)
+            };
+            if let Some(transactions) = self.settings.transactions.as_ref().filter(|_| is_in_transaction(route)) {
+                transactions.borrow_mut().doom();
+                route.written.retain(|(write, _)| !doomed(write));
+                route.lane.postponed();
+            }
+            route.lane.abandon(doomed);
+        }
+        self.busy.retain(|&index| !self.routes[index].lane.is_empty());
     }
 
     fn backlog(&self, topic: &Topic, partition: i32) -> usize {
@@ -367,6 +336,7 @@ impl Sink for KafkaSink {
     fn trouble(&self, now: Instant) -> Option<String> {
         self.busy.iter().map(|&index| &self.routes[index]).find_map(|route| {
             let why = match route.postponed {
+                Some((rdkafka::error::RDKafkaErrorCode::MessageTimedOut, _)) => self.why_stalled(&route.topic),
                 Some((code, _)) => {
                     client::absence(&route.topic, code).map_or(code.to_string(), |problem| problem.message)
                 }

@@ -92,7 +92,11 @@ impl Surveyor {
     fn admin(&mut self, directory: &Directory) -> Result<&AdminClient<Inbox>, Problem> {
         let admin = match self.admin.take() {
             Some(admin) => admin,
-            None => client::create(&properties::for_questions(&directory.connection), Inbox::quiet())?,
+            None => client::create(
+                &directory.connection,
+                &properties::for_questions(&directory.connection),
+                Inbox::quiet(),
+            )?,
         };
         Ok(self.admin.insert(admin))
     }

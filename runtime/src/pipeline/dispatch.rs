@@ -199,8 +199,10 @@ impl Dispatcher {
             }
             Outcome::Rejected { topic, partition, write, error, too_large } => {
                 let (held, sequence) = (Rc::clone(&write.held), write.pending.sequence());
+                let offset = held.batch.offset(write.draft.record);
                 return self.rejected(&topic, partition, write, &error, too_large, lineup).inspect_err(|_| {
                     // The rejected copy never settles, so these would all be read again.
+                    held.share.ledger.borrow_mut().stop_at(offset);
                     self.outputs.abandon(&|write| {
                         Rc::ptr_eq(&write.held.share, &held.share) && write.pending.sequence() >= sequence
                     });

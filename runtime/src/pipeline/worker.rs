@@ -13,7 +13,7 @@ use super::lineup::Lineup;
 use super::watchdog::Watchdog;
 use super::{Chain, Dispatcher, Rollout};
 use crate::config::Job;
-use crate::flow::{Claim, Event, Outcome, Source};
+use crate::flow::{Claim, Event, Outcome, Position, Source};
 use crate::problem::Problem;
 use crate::sandbox::Module;
 use crate::telemetry::{Health, Metrics};
@@ -78,6 +78,8 @@ pub struct Worker {
     dispatcher: Dispatcher,
     phase: Phase,
     revoking: Option<(Vec<Claim>, Instant)>,
+    /// Not told to the modules yet, because the acknowledgements of a transaction come first.
+    commits: Vec<Vec<Position>>,
     problem: Option<Problem>,
     watchdog: Watchdog,
     next_bookkeeping: Instant,
@@ -101,6 +103,7 @@ impl Worker {
             dispatcher,
             phase: Phase::Running,
             revoking: None,
+            commits: Vec::new(),
             problem: None,
             watchdog: Watchdog::new(index),
             next_bookkeeping: Instant::now(),
@@ -119,9 +122,17 @@ impl Worker {
 
             let until = Instant::now() + SLICE;
             let is_told = self.lineup.deliver(until);
-            let is_busy = !is_told || self.route(until);
+            if is_told {
+                self.commits.drain(..).for_each(|offsets| self.lineup.commit(&offsets));
+            }
+            let is_sealing = self.seal();
+            let is_busy = !is_told || (!is_sealing && self.route(until));
             let now = Instant::now();
-            let due = self.flush(now);
+            let due = self
+                .flush(now, is_sealing)
+                .into_iter()
+                .chain(self.source.transaction_due().filter(|_| !is_sealing))
+                .min();
             if self.keep_books(now, is_told) {
                 break;
             }
@@ -133,6 +144,7 @@ impl Worker {
             }
         }
         self.shared.metrics.bytes_in_flight.dec_by(self.reported_bytes);
+        self.commits.drain(..).for_each(|offsets| self.lineup.commit(&offsets));
         self.lineup.close();
         self.source.close(Instant::now() + GRACE);
         self.problem.map_or(Ok(()), Err)
@@ -168,7 +180,7 @@ impl Worker {
         let result = self.source.poll(&mut events);
         for event in events {
             match event {
-                Event::Committed(offsets) => self.lineup.commit(&offsets),
+                Event::Committed(offsets) => self.commits.push(offsets),
                 Event::Revoked(claims) => {
                     self.intake.drop_unrouted(|claim| claims.contains(&claim));
                     self.revoking = Some((claims, Instant::now() + self.shared.job.drain_timeout));
@@ -200,6 +212,34 @@ impl Worker {
         result.unwrap_or_else(|error| self.leave(Some(Problem::from_error(&error))));
     }
 
+    /// Ends the transaction if it is time. Returns true while that waits for copies, and no more may be routed.
+    fn seal(&mut self) -> bool {
+        let is_due = |source: &dyn Source| source.transaction_due().map(|due| due <= Instant::now());
+        let Some(is_time) = is_due(&*self.source) else { return false };
+        let has_no_room = self.intake.is_full() && self.commits.is_empty();
+        if is_time || has_no_room || self.revoking.is_some() || self.phase != Phase::Running {
+            self.commit();
+        }
+        is_due(&*self.source) == Some(true)
+    }
+
+    fn advance(&mut self) {
+        let is_transactional = self.source.transaction_due().is_some();
+        for (&claim, share) in &self.intake.shares {
+            let ledger = share.ledger.borrow();
+            let resume_at = if is_transactional { ledger.horizon() } else { ledger.resume_at() };
+            resume_at.into_iter().for_each(|resume_at| self.source.advance(claim, resume_at));
+        }
+    }
+
+    fn commit(&mut self) {
+        // The copies that were given up on leaving would be missing from the transaction.
+        if self.source.transaction_due().is_none() || !matches!(self.phase, Phase::Leaving(_)) {
+            self.advance();
+            self.source.commit();
+        }
+    }
+
     /// Returns whether there may be more to do right away.
     fn route(&mut self, until: Instant) -> bool {
         let may_read = self.intake.is_empty() && !self.intake.is_full();
@@ -224,8 +264,8 @@ impl Worker {
         }) != Ok(Pause::Blocked)
     }
 
-    fn flush(&mut self, now: Instant) -> Option<Instant> {
-        let hurry = self.phase != Phase::Running || self.revoking.is_some() || self.intake.is_full();
+    fn flush(&mut self, now: Instant, is_sealing: bool) -> Option<Instant> {
+        let hurry = is_sealing || self.phase != Phase::Running || self.revoking.is_some() || self.intake.is_full();
         self.dispatcher.outputs.flush(now, hurry).unwrap_or_else(|error| {
             self.leave(Some(Problem::from_error(&error)));
             None
@@ -238,9 +278,7 @@ impl Worker {
         if now < self.next_bookkeeping && !has_ended && self.revoking.is_none() {
             return false;
         }
-        for (&claim, share) in &self.intake.shares {
-            share.ledger.borrow().resume_at().into_iter().for_each(|resume_at| self.source.advance(claim, resume_at));
-        }
+        self.advance();
         if now >= self.next_bookkeeping {
             self.next_bookkeeping = now + BOOKKEEPING;
             self.report(now);
@@ -248,9 +286,10 @@ impl Worker {
         self.finish_revoking(now);
 
         let is_drained = is_told && self.intake.is_empty() && self.intake.shares.values().all(|share| share.is_idle());
-        if has_ended && (is_drained || matches!(self.phase, Phase::Leaving(_))) {
-            self.source.commit();
-            if self.source.is_all_committed() {
+        let is_leaving = matches!(self.phase, Phase::Leaving(_));
+        if has_ended && (is_drained || is_leaving) {
+            self.commit();
+            if self.source.is_all_committed() || (is_leaving && self.source.transaction_due().is_some()) {
                 return true;
             }
         }
@@ -258,7 +297,9 @@ impl Worker {
             Phase::Draining(deadline) if now >= deadline => {
                 let why = self.trouble(now).unwrap_or_else(|| "records are still in flight".to_owned());
                 let timeout = self.shared.job.drain_timeout;
-                let help = if self.source.can_replay() {
+                let help = if self.source.transaction_due().is_some() {
+                    "nothing is lost: they are not committed, and the next run reads them again"
+                } else if self.source.can_replay() {
                     "nothing is lost: the next run reads those records again, and may write them twice"
                 } else {
                     "the count of written records says how far the input got"
@@ -281,7 +322,7 @@ impl Worker {
         } else if !is_idle {
             return;
         } else if !claims.iter().all(|&claim| self.source.is_committed(claim)) {
-            return self.source.commit();
+            return self.commit();
         }
         self.revoking.take().into_iter().for_each(|(claims, _)| self.forget(&claims));
         self.source.release().unwrap_or_else(|error| self.halt(Problem::from_error(&error)));

@@ -1,7 +1,9 @@
-//! Certificates, and the HTTP client that the registry and an identity provider are asked with.
+//! Certificates, tokens, and the HTTP client that the registry and an identity provider are asked with.
 
 mod http;
 mod tls;
+mod token;
 
 pub use http::{Http, basic_credentials, escaped};
 pub use tls::Certificates;
+pub use token::Token;

@@ -37,6 +37,7 @@ pub struct Metrics {
     delivery_seconds: Histogram,
     restarts: Family<Labels<1>, Counter>,
     lag: Family<Labels<2>, Gauge>,
+    transactions: Family<Labels<1>, Counter>,
     reloads: Family<Labels<1>, Counter>,
     modules: Family<Labels<2>, Gauge>,
 }
@@ -72,6 +73,7 @@ impl Metrics {
             hook_seconds: register(r, "hook_seconds", "Time spent in hooks"),
             restarts: register(r, "instance_restarts", "Times that a module lost its memory to a fault"),
             lag: register(r, "lag", "Offsets between what has settled and the end of a partition"),
+            transactions: register(r, "transactions", "Transactions that ended"),
             reloads: register(r, "reloads", "Attempts to replace the modules"),
             modules: register(r, "module_info", "The modules that are running"),
             guests,
@@ -103,6 +105,10 @@ impl Metrics {
             Some(lag) => _ = self.lag.get_or_create(&labels).set(lag),
             None => _ = self.lag.remove(&labels),
         }
+    }
+
+    pub fn transactions(&self, result: &str) -> Counter {
+        self.transactions.get_or_create(&[("result", label(result))]).clone()
     }
 
     pub fn reloads(&self, result: &str) -> Counter {

@@ -3,6 +3,8 @@
 //! Records arrive on a queue of their own. The worker can then stop reading under back-pressure,
 //! which stops the fetching too, and still serve the group's queue, so it keeps its partitions.
 
+mod exactly_once;
+
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::task::Waker;
@@ -15,18 +17,18 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use tracing::{info, warn};
 
 use super::assignment::{Assignment, Held, Notice};
-use super::clerk::{Clerk, Done, Errand};
+use super::clerk::Clerk;
 use super::client::{self, Consumer, Inbox, Rebalance};
+use super::errands::{self, Commit, Done};
 use super::native::{Message, Queue};
 use super::offsets::{self, Key, Offsets, TopicIds};
-use super::{Plan, properties};
+use super::{Plan, STALL, SharedTransactions, properties};
 use crate::config::{End, Time};
 use crate::flow::{Claim, Event, Input, Position, ResumeAt, Source, Topic};
 use crate::problem::Problem;
 use crate::telemetry::Metrics;
 
-/// What takes longer than this is reported.
-const STALL: Duration = Duration::from_secs(5);
+const LAG_INTERVAL: Duration = Duration::from_millis(500);
 
 /// A rebalance that the group is waiting for this consumer to answer.
 enum Pending {
@@ -47,13 +49,17 @@ pub struct KafkaSource {
     is_stopped: bool,
     read_size: usize,
     next_commit: Instant,
+    next_lag: Instant,
+    transactions: Option<SharedTransactions>,
+    /// The member and the generation of the last transaction that committed.
+    checked_membership: Option<(String, i32)>,
     group_trouble: Option<(Instant, String)>,
     read_trouble: Option<(Instant, String)>,
     metrics: Arc<Metrics>,
     records: Queue,
     events: Queue,
     consumer: Arc<Consumer>,
-    clerk: Clerk,
+    clerk: Clerk<Done>,
 }
 
 impl KafkaSource {
@@ -62,17 +68,12 @@ impl KafkaSource {
         plan: &Arc<Plan>,
         worker: (usize, usize),
         prefetch: usize,
+        transactions: Option<SharedTransactions>,
         metrics: &Arc<Metrics>,
         waker: &Waker,
     ) -> Result<Self> {
-        let mut config = properties::for_consumer(&plan.input, prefetch);
-        // Two members with one static id would fence each other.
-        if let Some(id) =
-            config.get("group.instance.id").filter(|_| worker.0 > 0).map(|id| format!("{id}-{}", worker.0))
-        {
-            config.set("group.instance.id", id);
-        }
-        let consumer = client::create(&config, Inbox::warning())?;
+        let config = properties::for_member(&plan.input, prefetch, worker.0);
+        let consumer = client::create(&plan.input.connection, &config, Inbox::warning())?;
         Ok(Self {
             plan: Arc::clone(plan),
             plan_revision: None,
@@ -84,12 +85,15 @@ impl KafkaSource {
             is_stopped: false,
             read_size: 1,
             next_commit: Instant::now(),
+            next_lag: Instant::now(),
+            transactions,
+            checked_membership: None,
             group_trouble: None,
             read_trouble: None,
             metrics: Arc::clone(metrics),
             records: Queue::new(&consumer).context("the consumer has no queue")?.waking(waker),
             events: Queue::consumer_events(&consumer).context("the consumer has no queue")?.waking(waker),
-            clerk: Clerk::start(&consumer, waker).context("cannot start a thread")?,
+            clerk: Clerk::start("clerk", waker).context("cannot start a thread")?,
             consumer,
         })
     }
@@ -128,8 +132,8 @@ impl KafkaSource {
             let topic_id = ids.get(&key.0).copied();
             let is_as_planned =
                 topic_id.is_none() || planned_ids.get(&key.0).is_none_or(|&planned| Some(planned) == topic_id);
-            let start =
-                committed.or(self.plan.partition(key).filter(|_| is_as_planned).and_then(|partition| partition.start));
+            let first = self.plan.partition(key).filter(|_| is_as_planned).and_then(|partition| partition.start);
+            let start = committed.or(first);
             starts.push((key, start.map_or(Offset::Beginning, Offset::Offset)));
             self.assignment.insert(Held {
                 _queue: self.records.gather(&self.consumer, &key.0, key.1).context("a partition has no queue")?,
@@ -137,9 +141,11 @@ impl KafkaSource {
                 partition_count: counts.get(&key.0).copied(),
                 end: self.plan.end_of(key),
                 is_reading: true,
+                is_rewinding: false,
                 is_paused: false,
                 is_disowned: false,
                 topic_id,
+                first,
                 next: start,
                 // So `latest` is committed at once, and means the same after a restart.
                 settled: start,
@@ -157,7 +163,10 @@ impl KafkaSource {
                 let claims: Vec<_> =
                     offsets::keys(partitions).iter().filter_map(|key| self.assignment.claim(key)).collect();
                 for claim in &claims {
-                    self.assignment.get_mut(*claim).into_iter().for_each(|held| held.is_reading = false);
+                    self.assignment
+                        .get_mut(*claim)
+                        .into_iter()
+                        .for_each(|held| (held.is_reading, held.is_rewinding) = (false, false));
                 }
                 events.push(Event::Revoked(claims.clone()));
                 Pending::Revoke(rebalance, claims)
@@ -168,23 +177,13 @@ impl KafkaSource {
     fn finish_errand(&mut self, done: Done, events: &mut Vec<Event>) -> Result<()> {
         let failure = match done {
             Done::Commit(commit, Ok(())) => {
-                for (claim, _, offset) in &commit {
-                    self.assignment.get_mut(*claim).into_iter().for_each(|held| held.committed = Some(*offset));
-                }
-                let positions =
-                    commit.into_iter().map(|(_, (topic, partition), offset)| Position { topic, partition, offset });
-                events.extend(self.plan.input.group.is_some().then(|| Event::Committed(positions.collect())));
+                self.note_commit(commit, events);
                 None
             }
-            Done::Replaced(topic) => {
-                self.assignment.disown(&topic);
-                bail!(
-                    Problem::failed(format!("the topic `{topic}` was deleted and made again while it was being read"))
-                        .help("start the router again with `start: earliest`; nothing of the new topic is committed")
-                );
-            }
-            Done::FetchStored(Ok(stored), ids) => {
-                if let Some(Pending::Assign(keys)) = self.pending.take() {
+            Done::Replaced(topic) => return Err(self.disown(&topic)),
+            Done::FetchStored(keys, Ok(stored), ids) => {
+                self.resume_rewound(&keys, &stored)?;
+                if self.pending.take_if(|pending| matches!(pending, Pending::Assign(new) if *new == keys)).is_some() {
                     Rebalance::Assign(self.take_on(&keys, &stored, &ids)?).answer(&self.consumer)?;
                     self.joining_since = None;
                     self.announce("assigned", &keys);
@@ -197,13 +196,41 @@ impl KafkaSource {
                 }
                 _ => format!("cannot commit offsets: {}", self.consumer.context().explain(&error)),
             }),
-            Done::FetchStored(Err(error), _) => {
+            Done::FetchStored(_, Err(error), _) => {
                 Some(format!("cannot read the group's offsets: {}", self.consumer.context().explain(&error)))
             }
         };
         self.group_trouble =
             failure.map(|text| (self.group_trouble.take().map_or(Instant::now(), |(since, _)| since), text));
         Ok(())
+    }
+
+    fn note_commit(&mut self, commit: Commit, events: &mut Vec<Event>) {
+        for (claim, _, offset) in &commit.offsets {
+            self.assignment.get_mut(*claim).into_iter().for_each(|held| held.committed = Some(*offset));
+        }
+        let positions =
+            commit.offsets.into_iter().map(|(_, (topic, partition), offset)| Position { topic, partition, offset });
+        events.extend(self.plan.input.group.is_some().then(|| Event::Committed(positions.collect())));
+    }
+
+    fn disown(&mut self, topic: &Topic) -> anyhow::Error {
+        self.assignment.disown(topic);
+        Problem::failed(format!("the topic `{topic}` was deleted and made again while it was being read"))
+            .help("start the router again with `start: earliest`; nothing of the new topic is committed")
+            .into()
+    }
+
+    fn fetch_stored(&mut self, keys: Vec<Key>) {
+        let consumer = Arc::clone(&self.consumer);
+        self.clerk.give(move || errands::fetch_stored(&consumer, keys));
+    }
+
+    fn publish_lag(&mut self) {
+        for held in self.assignment.iter_mut() {
+            let high = self.plan.partition(&held.key).map(|partition| partition.high).max(held.next);
+            self.metrics.set_lag(&held.key.0, held.key.1, high.map(|high| (high - held.settled.unwrap_or(0)).max(0)));
+        }
     }
 
     fn announce(&self, what: &str, keys: &[Key]) {
@@ -249,11 +276,16 @@ impl Source for KafkaSource {
             match self.consumer.poll(Duration::ZERO) {
                 Some(Ok(_)) => bail!("librdkafka delivered a record on the group's queue"),
                 Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
-                    let reason = self.consumer.client().fatal_error().map_or(error.to_string(), |(_, reason)| reason);
-                    bail!(
-                        Problem::failed(format!("the consumer cannot go on: {reason}"))
-                            .help("check the group's settings")
-                    );
+                    let (code, reason) =
+                        self.consumer.client().fatal_error().unwrap_or((Code::Fatal, error.to_string()));
+                    let help = match code {
+                        Code::FencedInstanceId => "give each router its own `instance_id`",
+                        Code::UnreleasedInstanceId => {
+                            "give each router its own `instance_id`; after a crash, start again when its session has ended"
+                        }
+                        _ => "check the group's settings",
+                    };
+                    bail!(Problem::failed(format!("the consumer cannot go on: {reason}")).help(help));
                 }
                 // The inbox has logged the others, and librdkafka retries.
                 _ => {}
@@ -265,17 +297,26 @@ impl Source for KafkaSource {
         if self.pending.is_none() {
             self.start_rebalance(events);
         }
+        if let Some(shared) = self.transactions.clone() {
+            self.follow_transactions(&shared, events)?;
+        }
+        let (now, rewinding) = (Instant::now(), self.assignment.rewinding());
         match &self.pending {
             Some(Pending::Revoke(_, claims)) if self.is_revoking_lost_partitions() => {
-                warn!("the group took this worker's partitions away; what they had in flight may be written twice");
+                let fate = if self.transactions.is_some() { "is aborted" } else { "may be written twice" };
+                warn!("the group took this worker's partitions away; what they had in flight {fate}");
                 events.push(Event::Lost(claims.clone()));
                 self.release()?;
             }
-            Some(Pending::Assign(keys)) if self.clerk.busy_since().is_none() => {
-                self.clerk.give(Errand::FetchStored(keys.clone()))
-            }
-            _ if Instant::now() >= self.next_commit => self.commit(),
+            _ if self.clerk.busy_since().is_some() => {}
+            Some(Pending::Assign(keys)) => self.fetch_stored(keys.clone()),
+            _ if !rewinding.is_empty() && !self.is_stopped => self.fetch_stored(rewinding),
+            _ if self.transactions.is_none() && now >= self.next_commit => self.commit(),
             _ => {}
+        }
+        if now >= self.next_lag {
+            self.next_lag = now + LAG_INTERVAL;
+            self.publish_lag();
         }
         Ok(())
     }
@@ -319,26 +360,32 @@ impl Source for KafkaSource {
     fn advance(&mut self, claim: Claim, resume_at: ResumeAt) {
         if let Some(held) = self.assignment.get_mut(claim).filter(|held| held.settled != Some(resume_at.offset())) {
             held.settled = Some(resume_at.offset());
-            self.plan.settle(&held.key, resume_at.offset());
+            // What is in a transaction may yet be read again.
+            if self.transactions.is_none() {
+                self.plan.settle(&held.key, resume_at.offset());
+            }
         }
     }
 
     fn commit(&mut self) {
+        if let Some(shared) = self.transactions.clone() {
+            return self.propose(&shared);
+        }
         if self.clerk.busy_since().is_some() || self.is_revoking_lost_partitions() {
             return;
         }
         self.next_commit = Instant::now() + self.plan.input.commit_interval;
-        for held in self.assignment.iter_mut() {
-            let high = self.plan.partition(&held.key).map(|partition| partition.high).max(held.next);
-            self.metrics.set_lag(&held.key.0, held.key.1, high.map(|high| (high - held.settled.unwrap_or(0)).max(0)));
-        }
         let commit = self.assignment.uncommitted();
-        if commit.is_empty() {
+        if commit.offsets.is_empty() {
             self.group_trouble = None;
         } else {
-            let (ids, stores) = (self.assignment.topic_ids(&commit), self.plan.input.group.is_some());
-            self.clerk.give(Errand::Commit { commit, ids, stores });
+            let (consumer, stores) = (Arc::clone(&self.consumer), self.plan.input.group.is_some());
+            self.clerk.give(move || errands::commit(&consumer, commit, stores));
         }
+    }
+
+    fn transaction_due(&self) -> Option<Instant> {
+        self.transactions.as_ref().map(|shared| shared.borrow().next_due())
     }
 
     fn is_committed(&self, claim: Claim) -> bool {
@@ -346,7 +393,7 @@ impl Source for KafkaSource {
     }
 
     fn is_all_committed(&self) -> bool {
-        self.plan.input.group.is_none() || self.assignment.uncommitted().is_empty()
+        self.plan.input.group.is_none() || self.assignment.uncommitted().offsets.is_empty()
     }
 
     fn release(&mut self) -> Result<()> {
@@ -369,7 +416,8 @@ impl Source for KafkaSource {
     }
 
     fn close(self: Box<Self>, deadline: Instant) {
-        let Self { pending, assignment, records, events, consumer, clerk, .. } = *self;
+        let Self { pending, assignment, records, events, consumer, mut clerk, transactions, .. } = *self;
+        transactions.into_iter().for_each(|shared| shared.borrow_mut().close(deadline));
         consumer.context().is_closing.store(true, Ordering::Relaxed);
         let pending = pending.map(|pending| match pending {
             Pending::Revoke(rebalance, _) => rebalance,
@@ -378,8 +426,9 @@ impl Source for KafkaSource {
         let queued = std::mem::take(&mut *consumer.context().rebalances.lock());
         // Closing waits for these answers, whatever comes of them.
         pending.iter().chain(&queued).for_each(|rebalance| drop(rebalance.answer(&consumer)));
-        drop((assignment, records, events, consumer));
-        clerk.dismiss(deadline);
+        drop((assignment, records, events));
+        // As the last owner, the clerk leaves the group, which has no deadline of its own.
+        clerk.dismiss(deadline, move || drop(consumer));
     }
 
     fn trouble(&self) -> Option<String> {
@@ -392,10 +441,11 @@ impl Source for KafkaSource {
             "waiting for the group to assign partitions; after a crash, that takes up to `session.timeout.ms`"
                 .to_owned()
         });
-        self.plan.trouble().or(group).or(read).or(coordinator).or(joining)
+        let transactions = self.transactions.as_ref().and_then(|shared| shared.borrow().trouble());
+        self.plan.trouble().or(transactions).or(group).or(read).or(coordinator).or(joining)
     }
 
     fn is_starting(&self) -> bool {
-        self.joining_since.is_some()
+        self.joining_since.is_some() || self.transactions.as_ref().is_some_and(|shared| shared.borrow().is_starting())
     }
 }

@@ -1,0 +1,60 @@
+//! What a consumer has its clerk do.
+//!
+//! Commits are synchronous, because librdkafka does not report the outcome of other manual ones.
+
+use std::thread;
+use std::time::Duration;
+
+use rdkafka::consumer::{CommitMode, Consumer as _};
+use rdkafka::error::KafkaResult;
+use rdkafka::{Offset, TopicPartitionList};
+
+use super::client::Consumer;
+use super::offsets::{self, Key, Offsets, TopicIds};
+use crate::flow::{Claim, Topic};
+
+pub struct Commit {
+    pub offsets: Vec<(Claim, Key, i64)>,
+    /// Those of the topics as they were read.
+    pub ids: TopicIds,
+}
+
+pub enum Done {
+    Commit(Commit, KafkaResult<()>),
+    /// Nothing was committed, because this topic is no longer the one that was read.
+    Replaced(Topic),
+    /// With the partitions that were asked about.
+    FetchStored(Vec<Key>, KafkaResult<Offsets>, TopicIds),
+}
+
+impl Commit {
+    /// librdkafka reads on in a new topic at the old one's offset. That must never be committed.
+    pub fn replaced_topic(&self, consumer: &Consumer) -> Option<Topic> {
+        let mut current = offsets::topic_ids(consumer, self.ids.keys()).into_iter();
+        current.find(|(topic, id)| self.ids.get(topic) != Some(id)).map(|(topic, _)| topic)
+    }
+
+    pub fn list(&self) -> KafkaResult<TopicPartitionList> {
+        offsets::list(self.offsets.iter().map(|(_, key, offset)| (key, Offset::Offset(*offset))))
+    }
+}
+
+/// So that the retry which follows a failure does not spin.
+pub fn pause<E>(_: &E) {
+    thread::sleep(Duration::from_millis(50));
+}
+
+/// Without `stores`, the topics are only checked.
+pub fn commit(consumer: &Consumer, commit: Commit, stores: bool) -> Done {
+    if let Some(topic) = commit.replaced_topic(consumer) {
+        return Done::Replaced(topic);
+    }
+    let result = if stores { commit.list().and_then(|list| consumer.commit(&list, CommitMode::Sync)) } else { Ok(()) };
+    Done::Commit(commit, result.inspect_err(pause))
+}
+
+pub fn fetch_stored(consumer: &Consumer, keys: Vec<Key>) -> Done {
+    let ids = offsets::topic_ids(consumer, keys.iter().map(|(topic, _)| topic));
+    let stored = offsets::stored(consumer, &keys).inspect_err(pause);
+    Done::FetchStored(keys, stored, ids)
+}

@@ -1,0 +1,160 @@
+//! The calls about topics, group membership and tokens.
+
+use std::collections::BTreeMap;
+use std::ffi::{CStr, CString, NulError};
+use std::ptr::NonNull;
+use std::time::Duration;
+
+use rdkafka::TopicPartitionList;
+use rdkafka::client::Client;
+use rdkafka::consumer::Consumer as _;
+use rdkafka::producer::Producer as _;
+use rdkafka_sys as sys;
+use sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
+
+use super::{c_name, string};
+use crate::flow::Topic;
+use crate::kafka::client::{Consumer, Inbox, Producer, has_admin_api};
+use crate::kafka::transaction::Setback;
+use crate::security::Token;
+
+/// It tells a topic from an earlier one of the same name.
+pub type TopicId = (i64, i64);
+
+/// Each part is `None` where the cluster does not say.
+pub struct Description {
+    pub id: Option<TopicId>,
+    pub may_write: Option<bool>,
+}
+
+/// Leaves out the topics about which no answer comes in time.
+pub fn describe(client: &Client<Inbox>, topics: &[&Topic], timeout: Duration) -> BTreeMap<Topic, Description> {
+    use sys::rd_kafka_AclOperation_t::{RD_KAFKA_ACL_OPERATION_ALL as ALL, RD_KAFKA_ACL_OPERATION_WRITE as WRITE};
+    let names: Vec<_> = topics.iter().map(|topic| c_name(topic)).collect();
+    let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+    let mut described = BTreeMap::new();
+    if !has_admin_api(client) {
+        return described;
+    }
+    // SAFETY: the client is alive, the names are copied, and all that is read belongs to the event. A
+    // request always ends in one event, at the latest when it times out. Each handle is freed once.
+    unsafe {
+        let client = client.native_ptr();
+        let collection = sys::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
+        let options =
+            sys::rd_kafka_AdminOptions_new(client, sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+        sys::rd_kafka_AdminOptions_set_request_timeout(options, timeout.as_millis() as i32, [0; 128].as_mut_ptr(), 128);
+        sys::rd_kafka_error_destroy(sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1));
+        let queue = sys::rd_kafka_queue_new(client);
+        sys::rd_kafka_DescribeTopics(client, collection, options, queue);
+        let event = sys::rd_kafka_queue_poll(queue, -1);
+        if !event.is_null() && sys::rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR_NO_ERROR {
+            let mut count = 0;
+            let all = sys::rd_kafka_DescribeTopics_result_topics(
+                sys::rd_kafka_event_DescribeTopics_result(event),
+                &raw mut count,
+            );
+            for one in (0..count)
+                .map(|index| *all.add(index))
+                .filter(|&one| sys::rd_kafka_TopicDescription_error(one).is_null())
+            {
+                let name = CStr::from_ptr(sys::rd_kafka_TopicDescription_name(one)).to_string_lossy();
+                let id = sys::rd_kafka_TopicDescription_topic_id(one);
+                let id = (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
+                let mut allowed = 0;
+                let operations = sys::rd_kafka_TopicDescription_authorized_operations(one, &raw mut allowed);
+                // As integers, because a newer broker may name an operation that the enum lacks.
+                let may_write = (0..allowed)
+                    .any(|index| [WRITE as u32, ALL as u32].contains(&*operations.cast::<u32>().add(index)));
+                let description =
+                    Description { id: (id != (0, 0)).then_some(id), may_write: (allowed > 0).then_some(may_write) };
+                described.extend(name.parse().ok().map(|topic| (topic, description)));
+            }
+        }
+        sys::rd_kafka_event_destroy(event);
+        sys::rd_kafka_queue_destroy(queue);
+        sys::rd_kafka_AdminOptions_destroy(options);
+        sys::rd_kafka_TopicCollection_destroy(collection);
+    }
+    described
+}
+
+/// A consumer's place in its group at one moment. The crate's own hides the member and the generation.
+pub struct Membership(NonNull<sys::rd_kafka_consumer_group_metadata_t>);
+
+// SAFETY: it is a copy that nothing else refers to.
+unsafe impl Send for Membership {}
+
+impl Membership {
+    pub fn of(consumer: &Consumer) -> Option<Self> {
+        // SAFETY: the client is alive.
+        NonNull::new(unsafe { sys::rd_kafka_consumer_group_metadata(consumer.client().native_ptr()) }).map(Self)
+    }
+
+    /// The member's id, and the group's generation.
+    pub fn identity(&self) -> (String, i32) {
+        let own = self.0.as_ptr();
+        // SAFETY: it is ours until `drop`, and so is its id.
+        unsafe {
+            let member = string(sys::rd_kafka_consumer_group_metadata_member_id(own));
+            (member, sys::rd_kafka_consumer_group_metadata_generation_id(own))
+        }
+    }
+
+    pub fn send_offsets(
+        &self,
+        producer: &Producer,
+        offsets: &TopicPartitionList,
+        timeout: Duration,
+    ) -> Result<(), Setback> {
+        let (client, timeout) = (producer.client().native_ptr(), timeout.as_millis() as i32);
+        // SAFETY: all three are alive, and an error is ours to destroy.
+        unsafe {
+            let error = sys::rd_kafka_send_offsets_to_transaction(client, offsets.ptr(), self.0.as_ptr(), timeout);
+            if error.is_null() {
+                return Ok(());
+            }
+            let setback = Setback::new(
+                sys::rd_kafka_error_is_retriable(error) == 1,
+                sys::rd_kafka_error_txn_requires_abort(error) == 1,
+                sys::rd_kafka_error_code(error).into(),
+                string(sys::rd_kafka_error_string(error)),
+            );
+            sys::rd_kafka_error_destroy(error);
+            Err(setback)
+        }
+    }
+}
+
+impl Drop for Membership {
+    fn drop(&mut self) {
+        // SAFETY: it is ours.
+        unsafe { sys::rd_kafka_consumer_group_metadata_destroy(self.0.as_ptr()) }
+    }
+}
+
+/// The crate sets tokens only from `poll`, which would hold a worker up, and without extensions.
+pub fn set_token(client: &Client<Inbox>, token: &Token, extensions: &BTreeMap<String, String>) -> Result<(), String> {
+    let has_nul = |_: NulError| "it holds a NUL".to_owned();
+    let value = CString::new(token.value.as_str()).map_err(has_nul)?;
+    let extensions = extensions.iter().flat_map(|(name, value)| [name, value]).map(|text| CString::new(text.as_str()));
+    let extensions: Vec<_> = extensions.collect::<Result<_, _>>().map_err(has_nul)?;
+    let mut pointers: Vec<_> = extensions.iter().map(|text| text.as_ptr()).collect();
+    let mut error = [0; 256];
+    // SAFETY: the client is alive, the strings are copied, and the error is a C string within its buffer.
+    unsafe {
+        match sys::rd_kafka_oauthbearer_set_token(
+            client.native_ptr(),
+            value.as_ptr(),
+            token.expires.0,
+            c"wasm-router".as_ptr(),
+            pointers.as_mut_ptr(),
+            pointers.len(),
+            error.as_mut_ptr(),
+            error.len(),
+        ) {
+            RD_KAFKA_RESP_ERR_NO_ERROR => Ok(()),
+            _ => Err(string(error.as_ptr())),
+        }
+    }
+}

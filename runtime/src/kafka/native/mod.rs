@@ -1,0 +1,28 @@
+//! The librdkafka calls that the rdkafka crate lacks, or makes at a cost for each record.
+//!
+//! All of the router's unsafe code is here. Every handle keeps its client alive, because librdkafka
+//! must be destroyed last.
+#![allow(unsafe_code)]
+
+mod control;
+mod producing;
+mod queue;
+
+use std::ffi::{CStr, CString, c_char};
+
+pub use control::{Membership, TopicId, describe, set_token};
+pub use producing::{Report, TopicHandle, pause, resume};
+pub use queue::{Message, Queue};
+
+use crate::flow::Topic;
+
+fn c_name(topic: &Topic) -> CString {
+    CString::new(topic.as_str()).unwrap_or_default()
+}
+
+/// # Safety
+/// `text` is null, or a C string.
+unsafe fn string(text: *const c_char) -> String {
+    // SAFETY: as the caller promised.
+    if text.is_null() { String::new() } else { unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned() }
+}

@@ -1,0 +1,73 @@
+//! The programs that the benchmark compares. Each keeps the NYSE trades.
+
+use std::env;
+use std::path::Path;
+
+use wasm_router_tests::{Record, Router};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Contestant {
+    BareLoop,
+    Filter,
+    Where,
+    ExactlyOnce,
+    Rewriting,
+    Chain,
+    Streams,
+    StreamsExactlyOnce,
+}
+
+impl Contestant {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BareLoop => "Bare librdkafka loop",
+            Self::Filter => "Router, example filter",
+            Self::Where => "Router, `--where`",
+            Self::ExactlyOnce => "Router, `--exactly-once`",
+            Self::Rewriting => "Router, filter and `builtin:map` rewriting",
+            Self::Chain => "Router, chain of three modules",
+            Self::Streams => "Kafka Streams",
+            Self::StreamsExactlyOnce => "Kafka Streams, `exactly_once_v2`",
+        }
+    }
+
+    pub fn is_streams(self) -> bool {
+        matches!(self, Self::Streams | Self::StreamsExactlyOnce)
+    }
+
+    /// Its group has the name of `to`. It runs until it is stopped.
+    pub fn command(self, brokers: &str, from: &str, to: &str) -> Router {
+        let router =
+            |flags| Router::new(&format!("run --brokers {brokers} --from {from} --to {to} --group {to} {flags}"));
+        let streams = |settings| {
+            let folder = env::var("STREAMS").expect("scripts/bench sets STREAMS");
+            let java = Router::new("-Xmx512m -XX:+UseParallelGC -Dorg.slf4j.simpleLogger.defaultLogLevel=error -cp");
+            let java = java.program(Path::new("java")).arg(&format!("{folder}:{folder}/*"));
+            java.with(&format!("Filter {brokers} {from} {to} {settings}"))
+        };
+        match self {
+            Self::BareLoop => Router::new(&format!("bare-loop {brokers} {from} {to}"))
+                .program(&env::current_exe().expect("its own path")),
+            Self::Filter => router("--module @filter"),
+            Self::Where => router("--where value.marketid=='nyse'"),
+            Self::ExactlyOnce => router("--module @filter --exactly-once"),
+            Self::Rewriting => router("--module @filter --module builtin:map --set set.settlement=value.side"),
+            Self::Chain => router("--module builtin:ttl --module @filter --module @stamp_a"),
+            Self::Streams => streams(""),
+            Self::StreamsExactlyOnce => streams("processing.guarantee=exactly_once_v2"),
+        }
+    }
+
+    /// What it must make of a trade that it keeps.
+    pub fn expected(self, mut trade: Record) -> Record {
+        match self {
+            Self::Chain => return trade.header("version", "a"),
+            Self::Rewriting => {
+                let side = if trade.text().contains(r#""side":"buy""#) { "buy" } else { "sell" };
+                trade.value = Some(trade.text().replace("regular-way-t1", side).into());
+            }
+            _ => {}
+        }
+        trade
+    }
+}

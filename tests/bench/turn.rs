@@ -1,0 +1,86 @@
+//! One contestant's turn: measured from outside, and its output checked.
+
+use std::fs;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use wasm_router_tests::{Broker, Record, until};
+
+use crate::contestants::Contestant;
+use crate::trades::{Workload, is_nyse};
+
+/// The part of the job over which rates are taken, to leave out starting, warming up and stopping.
+const WINDOW: [f64; 2] = [0.3, 0.9];
+
+#[derive(Clone, Copy)]
+pub struct Figures {
+    pub cpu_per_record: f64,
+    pub per_second: f64,
+    pub peak_mebibytes: f64,
+}
+
+/// Stands for a set of records, whatever their order.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Checksum {
+    count: u64,
+    sum: u64,
+}
+
+impl Checksum {
+    pub fn expected(contestant: Contestant, workload: Workload) -> Self {
+        let mut checksum = Self::default();
+        let kept = workload.trades().zip(0..).filter(|(_, number)| is_nyse(*number));
+        kept.for_each(|(trade, _)| checksum.add(contestant, &contestant.expected(trade)));
+        checksum
+    }
+
+    fn add(&mut self, contestant: Contestant, record: &Record) {
+        // Kafka Streams places records by their keys.
+        let partition = if contestant.is_streams() { 0 } else { record.partition };
+        let mut hasher = DefaultHasher::new();
+        (partition, record.timestamp, &record.key, &record.value, &record.headers).hash(&mut hasher);
+        *self = Self { count: self.count + 1, sum: self.sum.wrapping_add(hasher.finish()) };
+    }
+}
+
+pub fn take(kafka: &Broker, contestant: Contestant, source: &str, workload: Workload, expected: Checksum) -> Figures {
+    let output = kafka.topic("nyse", workload.partitions);
+    let total = kafka.watch_total(&output);
+    let mut running = contestant.command(&kafka.address, source, &output).spawn();
+    let (mut marks, mut done) = (Vec::new(), 0.0);
+    while done < 1.0 {
+        assert!(!running.has_exited(), "{} has stopped", contestant.name());
+        thread::sleep(Duration::from_millis(40));
+        done = total() as f64 / expected.count as f64;
+        if WINDOW.get(marks.len()).is_some_and(|&mark| done >= mark) {
+            marks.push((done, cpu_nanoseconds(running.id()), Instant::now()));
+        }
+    }
+    if matches!(contestant, Contestant::ExactlyOnce | Contestant::StreamsExactlyOnce) {
+        until("the last transaction", || kafka.lag(&output, source) == 0 && kafka.total(&output) == total());
+    }
+    let peak_mebibytes = running.mebibytes("VmHWM").expect("its status");
+    drop(running);
+
+    let mut found = Checksum::default();
+    kafka.visit(&output, |record| found.add(contestant, &record));
+    assert_eq!(found, expected, "{} wrote other records than it should", contestant.name());
+    kafka.delete(&output);
+    let [from, to] = marks[..] else { panic!("the run was too short to measure; give more --records") };
+    let routed = (to.0 - from.0) * workload.records as f64;
+    Figures {
+        cpu_per_record: (to.1 - from.1) / routed,
+        per_second: routed / (to.2 - from.2).as_secs_f64(),
+        peak_mebibytes,
+    }
+}
+
+/// User and system time, of all its threads.
+pub fn cpu_nanoseconds(process: u32) -> f64 {
+    /// `USER_HZ` is 100 on every Linux.
+    const TICK_NANOSECONDS: f64 = 1e7;
+    let stat = fs::read_to_string(format!("/proc/{process}/stat")).expect("its status");
+    let ticks = stat.rsplit_once(") ").expect("its name").1.split(' ').skip(11).take(2);
+    ticks.map(|field| field.parse::<f64>().expect("a number")).sum::<f64>() * TICK_NANOSECONDS
+}

@@ -1,0 +1,134 @@
+//! The job under test, and its checker, which knows from a record's number alone where it must end up.
+//!
+//! The job discards, fans out, asks for dead letters, and has the broker reject a few records.
+
+use std::fs;
+
+use serde_json::json;
+use wasm_router_tests::{Audit, Broker, Record, Router, module, numbered, variant};
+
+use crate::Delivery;
+
+const PARTITIONS: i32 = 6;
+
+pub struct Job {
+    pub source: String,
+    pub copy: String,
+    twin: String,
+    dead: String,
+    router: Router,
+    has_static_member: bool,
+}
+
+fn is_rejected(number: u64) -> bool {
+    number % 100_000 == 20_003
+}
+
+fn is_dead(number: u64) -> bool {
+    number % 1000 == 7 || is_rejected(number)
+}
+
+impl Job {
+    pub fn new(kafka: &Broker, delivery: Delivery, protocol: &str) -> Self {
+        let [source, copy, twin, dead] = ["source", "copy", "twin", "dead"].map(|stem| kafka.topic(stem, PARTITIONS));
+        let cases = json!([
+            {"when": "value.number % 10 == 1", "to": [copy, twin]},
+            {"when": "value.number % 1000 != 7"},
+        ]);
+        let mut properties = json!({"group.protocol": protocol});
+        if protocol == "classic" {
+            properties["session.timeout.ms"] = 4000.into();
+        }
+        let mut config = json!({
+            "input": {"kafka": {"brokers": kafka.address, "topics": source, "group": source, "properties": properties}},
+            "modules": [
+                {"use": "live.wasm"},
+                {"use": "builtin:switch", "config": {"cases": [{"when": "!headers.number.endsWith('0')"}], "otherwise": "discard"}},
+                {"use": "builtin:switch", "config": {"cases": cases, "otherwise": "dead_letter"}},
+                // Brokers refuse a time that far ahead.
+                {"use": "builtin:map", "config": {"when": "value.number % 100000 == 20003", "timestamp": "timestamp * 2"}},
+            ],
+            "output": {"kafka": {"topic": copy}},
+            "dead_letter": {"topic": dead},
+            "delivery": delivery.name(),
+        });
+        let router = Router::new("run").file("0.yaml", config.to_string());
+        config["workers"] = 2.into();
+        let router = router.file("1.yaml", config.to_string());
+        (config["workers"], config["instance_id"]) = (1.into(), "static".into());
+        let router = router.file("static.yaml", config.to_string());
+        // Under the newer protocol, a static member that crashed cannot return until its session has ended.
+        let job = Self { source, copy, twin, dead, router, has_static_member: protocol == "classic" };
+        job.install(0);
+        // This fills the compile cache.
+        job.router.with("0.yaml --input-format lines --output-format records").run().succeeds();
+        job
+    }
+
+    /// One is a static member, and one has two workers.
+    pub fn router(&self, index: usize) -> Router {
+        self.router.with(if index == 0 && self.has_static_member {
+            "static.yaml"
+        } else {
+            ["0.yaml", "1.yaml"][index % 2]
+        })
+    }
+
+    /// The routers watch this file.
+    pub fn install(&self, version: u64) {
+        let bytes = fs::read(module(["stamp_a", "stamp_b"][version as usize % 2])).expect("a module");
+        fs::write(self.router.path("next.wasm"), variant(bytes, version)).expect("a file");
+        fs::rename(self.router.path("next.wasm"), self.router.path("live.wasm")).expect("a rename");
+    }
+
+    /// As a `read_committed` reader sees the three outputs.
+    pub fn audit(&self, kafka: &Broker, records: u64) -> Audit {
+        let unstamped = |record: Record| {
+            if record.texts_of("version").len() == 1 { record.without_headers("version") } else { Record::default() }
+        };
+        let as_read = |letter: Record| {
+            let [partition, timestamp] = ["partition", "timestamp"]
+                .map(|part| letter.text_of(&format!("router.source.{part}")).parse().unwrap_or(0));
+            letter.without_headers("router.").partition(partition as i32).at(timestamp)
+        };
+        let audits = [
+            Audit::of_some(kafka, &self.copy, records, |number| number % 10 != 0 && !is_dead(number), unstamped),
+            Audit::of_some(kafka, &self.twin, records, |number| number % 10 == 1, unstamped),
+            // They go by their keys, so they have no order to keep.
+            Audit { reordered: 0, ..Audit::of_some(kafka, &self.dead, records, is_dead, as_read) },
+        ];
+        let sum = |count: fn(&Audit) -> u64| audits.iter().map(count).sum();
+        Audit {
+            lost: sum(|it| it.lost),
+            duplicated: sum(|it| it.duplicated),
+            reordered: sum(|it| it.reordered),
+            altered: sum(|it| it.altered),
+        }
+    }
+
+    pub fn remove(self, kafka: &Broker) {
+        [self.source, self.copy, self.twin, self.dead].iter().for_each(|topic| kafka.delete(topic));
+    }
+}
+
+/// Plants each kind of damage in a topic of the cluster, and insists that the checker reports just that.
+pub fn prove_the_checker(kafka: &Broker) {
+    let record = |number| numbered(number, 1);
+    let mut flipped = record(1);
+    flipped.value.iter_mut().for_each(|value| value[20] ^= 1);
+    let plants = [
+        ("a loss", vec![record(0), record(2)], Audit { lost: 1, ..Audit::CLEAN }),
+        ("a swap", [0, 2, 1].map(record).into(), Audit { reordered: 1, ..Audit::CLEAN }),
+        ("a duplicate", [0, 1, 1, 2].map(record).into(), Audit { duplicated: 1, ..Audit::CLEAN }),
+        ("a flipped bit", vec![record(0), flipped, record(2)], Audit { altered: 1, ..Audit::CLEAN }),
+    ];
+    for (name, records, expected) in plants {
+        let topic = kafka.topic("planted", 1);
+        kafka.write(&topic, records);
+        let audit = Audit::of(kafka, &topic, 3);
+        assert!(audit == expected && !Delivery::ExactlyOnce.allows(&audit), "the checker misses {name}: {audit:?}");
+        assert_eq!(Delivery::AtLeastOnce.allows(&audit), audit.duplicated > 0);
+        eprintln!("the checker catches {name}");
+        kafka.delete(&topic);
+    }
+}

@@ -1,0 +1,109 @@
+//! Routes numbered records through a cluster of three brokers while things break, and then audits the result.
+
+mod faults;
+mod fleet;
+mod job;
+
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use clap::{Parser, ValueEnum};
+use wasm_router_tests::{Audit, Broker, Feeder, until};
+
+use self::faults::{Fault, Saboteur};
+use self::job::Job;
+
+#[derive(Parser)]
+#[command(bin_name = "scripts/chaos")]
+struct Arguments {
+    /// Run one mode only
+    #[arg(long, value_enum)]
+    delivery: Option<Delivery>,
+    /// How many rounds; each has one fault of each of the six kinds
+    #[arg(long, default_value_t = 17)]
+    rounds: u32,
+    /// The fewest records to route in each mode
+    #[arg(long, default_value_t = 5_000_000)]
+    records: u64,
+    /// It decides the order, the targets and the lengths of the faults
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// The consumer group protocol
+    #[arg(long, default_value = "classic", value_parser = ["classic", "consumer"])]
+    protocol: String,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Delivery {
+    AtLeastOnce,
+    ExactlyOnce,
+}
+
+impl Delivery {
+    fn name(self) -> &'static str {
+        if self == Self::ExactlyOnce { "exactly_once" } else { "at_least_once" }
+    }
+
+    fn allows(self, audit: &Audit) -> bool {
+        *audit == Audit { duplicated: if self == Self::AtLeastOnce { audit.duplicated } else { 0 }, ..Audit::CLEAN }
+    }
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let kafka = Broker::start_cluster();
+    job::prove_the_checker(&kafka);
+    let modes = arguments.delivery.map_or(vec![Delivery::AtLeastOnce, Delivery::ExactlyOnce], |only| vec![only]);
+    let results: Vec<_> = modes.into_iter().map(|delivery| run(&kafka, delivery, &arguments)).collect();
+
+    println!(
+        "\nSeed {}, the {} protocol, {} faults of each kind\n",
+        arguments.seed, arguments.protocol, arguments.rounds
+    );
+    println!(
+        "| Delivery | Faults | Records | Lost | Reordered | Altered | Duplicated | Routers that failed | Minutes |"
+    );
+    println!("|---|---|---|---|---|---|---|---|---|");
+    results.iter().for_each(|(row, _)| println!("{row}"));
+    if results.iter().all(|(_, has_passed)| *has_passed) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+/// Returns a row of the table, and whether the guarantees held.
+fn run(kafka: &Broker, delivery: Delivery, arguments: &Arguments) -> (String, bool) {
+    /// A little less than a round takes, so that the records last through all the faults.
+    const ROUND: Duration = Duration::from_secs(16);
+    let (job, started) = (Job::new(kafka, delivery, &arguments.protocol), Instant::now());
+    let per_second = arguments.records / (ROUND * arguments.rounds.max(1)).as_secs() + 1;
+    let feeder = Feeder::start(kafka, &job.source, per_second);
+    let mut random = fastrand::Rng::with_seed(arguments.seed);
+    let (mut fleet, faults) = std::thread::scope(|scope| {
+        let (mut saboteur, mut faults) = (Saboteur::new(kafka, &job, scope), 0);
+        for round in 1..=arguments.rounds {
+            let mut kinds = Fault::ALL;
+            random.shuffle(&mut kinds);
+            for fault in kinds {
+                let what = saboteur.strike(fault, random.fork());
+                eprintln!("{:4}s {} round {round}: {what}", started.elapsed().as_secs(), delivery.name());
+                faults += 1;
+            }
+        }
+        (saboteur.relent(), faults)
+    });
+
+    until("the last records", || kafka.total(&job.source) as u64 >= arguments.records);
+    let records = feeder.finish();
+    until("the routers to catch up", || {
+        fleet.tend();
+        kafka.lag(&job.source, &job.source) == 0
+    });
+    let failures = fleet.stop();
+    let audit = job.audit(kafka, records);
+    let Audit { lost, reordered, altered, duplicated } = audit;
+    let (name, minutes) = (delivery.name(), started.elapsed().as_secs_f64() / 60.0);
+    let row = format!(
+        "| `{name}` | {faults} | {records} | {lost} | {reordered} | {altered} | {duplicated} | {failures} | {minutes:.1} |"
+    );
+    eprintln!("{row}");
+    job.remove(kafka);
+    (row, delivery.allows(&audit) && failures == 0)
+}
