@@ -49,6 +49,7 @@ pub use verdict::{Edit, Edits, Verdict};
 /// What the macros expand to. It can change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::batch::Batch;
     #[cfg(target_arch = "wasm32")]
     pub use crate::component::{Component, bindings};
     pub use crate::export::{Entry, Function, Start, from_module, hook};

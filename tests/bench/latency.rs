@@ -7,12 +7,11 @@ use std::time::{Duration, Instant};
 use rdkafka::consumer::Consumer;
 use rdkafka::message::Headers;
 use rdkafka::{Message, Offset, TopicPartitionList};
-use wasm_router_tests::{Broker, Writer, until};
+use wasm_router_tests::{Broker, Writer, cpu_nanoseconds, until};
 
 use crate::contestants::Contestant;
 use crate::median;
 use crate::trades::{PARTITIONS, is_nyse, trade};
-use crate::turn::cpu_nanoseconds;
 
 const PER_SECOND: u64 = 10_000;
 /// The router's default, which Kafka Streams is given too.

@@ -1,11 +1,10 @@
 //! One contestant's turn: measured from outside, and its output checked.
 
-use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use wasm_router_tests::{Broker, Record, until};
+use wasm_router_tests::{Broker, Record, cpu_nanoseconds, until};
 
 use crate::contestants::Contestant;
 use crate::trades::{Workload, is_nyse};
@@ -74,13 +73,4 @@ pub fn take(kafka: &Broker, contestant: Contestant, source: &str, workload: Work
         per_second: routed / (to.2 - from.2).as_secs_f64(),
         peak_mebibytes,
     }
-}
-
-/// User and system time, of all its threads.
-pub fn cpu_nanoseconds(process: u32) -> f64 {
-    /// `USER_HZ` is 100 on every Linux.
-    const TICK_NANOSECONDS: f64 = 1e7;
-    let stat = fs::read_to_string(format!("/proc/{process}/stat")).expect("its status");
-    let ticks = stat.rsplit_once(") ").expect("its name").1.split(' ').skip(11).take(2);
-    ticks.map(|field| field.parse::<f64>().expect("a number")).sum::<f64>() * TICK_NANOSECONDS
 }

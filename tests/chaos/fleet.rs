@@ -39,13 +39,13 @@ impl<'a> Fleet<'a> {
                 let log = std::mem::replace(&mut member.running, self.job.router(index).spawn()).log();
                 // At start, a cluster that is not whole is an error by design.
                 self.failures += u32::from(log.contains(" routing "));
-                eprintln!("router {index} has stopped:\n{log}");
+                eprintln!("router {index} has stopped:\n{}", last_lines(&log));
             }
         }
         for finished in self.leaving.extract_if(.., Running::has_exited).map(Running::wait) {
             if finished.status != Some(0) {
                 self.failures += 1;
-                eprintln!("a router did not stop cleanly:\n{}", finished.log);
+                eprintln!("a router did not stop cleanly:\n{}", last_lines(&finished.log));
             }
         }
     }
@@ -103,4 +103,10 @@ impl<'a> Fleet<'a> {
         });
         self.failures
     }
+}
+
+fn last_lines(log: &str) -> String {
+    let lines: Vec<_> =
+        log.lines().filter(|line| !line.contains("dead letter: ") && !line.contains(" version ")).collect();
+    lines[lines.len().saturating_sub(20)..].join("\n")
 }

@@ -61,3 +61,12 @@ pub fn signal(process: u32, signal: &str) -> bool {
     let status = std::process::Command::new("sh").args(["-c", &format!("kill -{signal} {process}")]).status();
     status.is_ok_and(|status| status.success())
 }
+
+/// A process's user and system time, of all its threads.
+pub fn cpu_nanoseconds(process: u32) -> f64 {
+    /// `USER_HZ` is 100 on every Linux.
+    const TICK_NANOSECONDS: f64 = 1e7;
+    let stat = std::fs::read_to_string(format!("/proc/{process}/stat")).expect("its status");
+    let ticks = stat.rsplit_once(") ").expect("its name").1.split(' ').skip(11).take(2);
+    ticks.map(|field| field.parse::<f64>().expect("a number")).sum::<f64>() * TICK_NANOSECONDS
+}

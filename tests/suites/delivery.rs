@@ -1,6 +1,6 @@
 //! Nothing is lost, reordered or needlessly duplicated, at volume and through crashes and rebalances.
 
-use wasm_router_tests::{Audit, Broker, Feeder, Router, Running, numbered, until};
+use wasm_router_tests::{Audit, Broker, Feeder, Record, Router, Running, cpu_nanoseconds, numbered, until};
 
 fn topics(kafka: &Broker, partitions: i32) -> (String, String) {
     (kafka.topic("source", partitions), kafka.topic("copy", partitions))
@@ -157,4 +157,23 @@ fn two_routers_that_stop_at_the_end_share_the_work_and_both_exit() {
     }
 
     assert_eq!((Audit::of(kafka, &copy, COUNT), kafka.lag(&source, &source)), (Audit::CLEAN, 0));
+}
+
+#[test]
+fn partitions_that_a_static_member_orphans_by_restarting_in_a_rebalance_get_an_owner() {
+    let kafka = Broker::shared();
+    let (source, copy) = (kafka.topic("source", 4), kafka.topic("copy", 4));
+    let member = |name| Router::between(kafka, &source, &copy).config(&format!("instance_id: {name}"));
+    // Stuck in a hook, it never gives up what the first half of the rebalance takes from it.
+    let stuck = member("a").with("--module @unruly --limit time=10m").serve();
+    let idle = cpu_nanoseconds(stuck.id());
+    kafka.write(&source, [Record::new("spin")]);
+    until("the hook to run", || cpu_nanoseconds(stuck.id()) > idle + 1e9);
+    let _other = member("b").serve();
+    drop(stuck);
+
+    let _successor = member("a").serve();
+    kafka.write(&source, (0..4).map(|partition| Record::new("x").partition(partition)));
+
+    until("every partition to be routed", || kafka.lag(&source, &source) == 0);
 }

@@ -45,6 +45,11 @@ pub enum Notice {
 }
 
 impl Assignment {
+    /// An empty one, which gives none of this one's claims again.
+    pub fn successor(&self) -> Self {
+        Self { issued: self.issued, ..Self::default() }
+    }
+
     pub fn insert(&mut self, held: Held) -> Claim {
         self.issued += 1;
         let claim = Claim(self.issued);

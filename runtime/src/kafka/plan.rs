@@ -17,7 +17,7 @@ use tracing::warn;
 
 use super::client::{self, Consumer, Inbox};
 use super::offsets::{self, Key, Offsets, TopicIds};
-use super::properties;
+use super::{native, properties};
 use crate::config::{End, KafkaInput, OutOfRange, Selection, Start, Time};
 use crate::flow::Topic;
 use crate::problem::Problem;
@@ -46,6 +46,8 @@ struct State {
     counts: BTreeMap<Topic, u32>,
     ids: TopicIds,
     knows_ends: bool,
+    /// How many checks in a row have found a partition that no member has.
+    orphaned_checks: u32,
     trouble: Option<String>,
 }
 
@@ -281,6 +283,23 @@ impl Plan {
         Ok(())
     }
 
+    /// A static member that restarts in the middle of a cooperative rebalance gets its last share back, and
+    /// the group never hands out what it had just given up.
+    fn look_for_orphans(&self, scout: &Consumer) {
+        let is_static = self.input.joins_group() && properties::instance_id(&self.input).is_some();
+        let Some(group) = self.input.group.as_ref().filter(|_| is_static) else { return };
+        let assigned = native::assigned_partitions(scout.client(), group, Duration::from_secs(2));
+        let mut state = self.state.lock();
+        let has_orphans = assigned.is_some_and(|assigned| state.partitions.keys().any(|key| !assigned.contains(key)));
+        state.orphaned_checks = if has_orphans { state.orphaned_checks + 1 } else { 0 };
+    }
+
+    /// True once for each time that the group needs a rebalance which nobody else will start.
+    pub(super) fn take_orphan_alarm(&self) -> bool {
+        let checks = &mut self.state.lock().orphaned_checks;
+        *checks >= 2 && std::mem::take(checks) > 0
+    }
+
     fn watch(plan: &Weak<Self>, scout: &Consumer) {
         let mut refreshed = Instant::now();
         loop {
@@ -291,6 +310,7 @@ impl Plan {
             if is_due {
                 offsets::poll(scout);
                 result = result.and(plan.refresh(scout));
+                plan.look_for_orphans(scout);
                 refreshed = Instant::now();
             }
             if is_due || result.is_err() {

@@ -227,10 +227,14 @@ pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
     config(&input.connection, &defaults, &[PRODUCER_ONLY])
 }
 
+pub fn instance_id(input: &KafkaInput) -> Option<&str> {
+    given(&input.connection, "group.instance.id").or(input.instance_id.as_deref())
+}
+
 /// The consumer of one worker.
 pub fn for_member(input: &KafkaInput, prefetch: usize, worker: usize) -> ClientConfig {
     let mut config = for_consumer(input, prefetch);
-    if let Some(id) = config.get("group.instance.id").or(input.instance_id.as_deref()) {
+    if let Some(id) = instance_id(input) {
         // Two members with one static id would fence each other.
         config.set("group.instance.id", if worker == 0 { id.to_owned() } else { format!("{id}.{worker}") });
     }

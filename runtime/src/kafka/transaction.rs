@@ -265,7 +265,6 @@ impl Transactions {
             }
             Code::InvalidTransactionTimeout => "lower `transaction.timeout.ms` to what the broker allows",
             Code::UnsupportedFeature | Code::UnsupportedVersion => "`exactly_once` needs Kafka 2.5 or later",
-            Code::FencedInstanceId => "give each router its own `instance_id`",
             _ => {
                 warn!("going back to the last commit, with a new producer: {}", Text(&why));
                 self.note_failure(why);

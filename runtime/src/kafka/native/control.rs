@@ -1,7 +1,7 @@
 //! The calls about topics, group membership and tokens.
 
-use std::collections::BTreeMap;
-use std::ffi::{CStr, CString, NulError};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CString, NulError};
 use std::ptr::NonNull;
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use rdkafka::client::Client;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::producer::Producer as _;
 use rdkafka_sys as sys;
+use sys::rd_kafka_admin_op_t::{RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS};
 use sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
 
 use super::{c_name, string};
@@ -27,38 +28,57 @@ pub struct Description {
     pub may_write: Option<bool>,
 }
 
+/// Sends an admin request, and reads its answer unless that is an error or comes too late.
+///
+/// # Safety
+/// `send` makes one request of this kind, and `read` keeps nothing that belongs to the event.
+unsafe fn ask<T>(
+    client: &Client<Inbox>,
+    kind: sys::rd_kafka_admin_op_t,
+    timeout: Duration,
+    send: impl FnOnce(*mut sys::rd_kafka_t, *mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),
+    read: impl FnOnce(*mut sys::rd_kafka_event_t) -> Option<T>,
+) -> Option<T> {
+    let client = has_admin_api(client).then(|| client.native_ptr())?;
+    // SAFETY: the client is alive. A request always ends in one event, at the latest when it times out.
+    // Each handle is freed once.
+    unsafe {
+        let (options, queue) = (sys::rd_kafka_AdminOptions_new(client, kind), sys::rd_kafka_queue_new(client));
+        sys::rd_kafka_AdminOptions_set_request_timeout(options, timeout.as_millis() as i32, [0; 128].as_mut_ptr(), 128);
+        send(client, options, queue);
+        let event = sys::rd_kafka_queue_poll(queue, -1);
+        let is_answered = !event.is_null() && sys::rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR_NO_ERROR;
+        let answer = is_answered.then(|| read(event)).flatten();
+        sys::rd_kafka_event_destroy(event);
+        sys::rd_kafka_queue_destroy(queue);
+        sys::rd_kafka_AdminOptions_destroy(options);
+        answer
+    }
+}
+
 /// Leaves out the topics about which no answer comes in time.
 pub fn describe(client: &Client<Inbox>, topics: &[&Topic], timeout: Duration) -> BTreeMap<Topic, Description> {
     use sys::rd_kafka_AclOperation_t::{RD_KAFKA_ACL_OPERATION_ALL as ALL, RD_KAFKA_ACL_OPERATION_WRITE as WRITE};
     let names: Vec<_> = topics.iter().map(|topic| c_name(topic)).collect();
     let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-    let mut described = BTreeMap::new();
-    if !has_admin_api(client) {
-        return described;
-    }
-    // SAFETY: the client is alive, the names are copied, and all that is read belongs to the event. A
-    // request always ends in one event, at the latest when it times out. Each handle is freed once.
+    // SAFETY: the names are copied, and all that is read belongs to the event.
     unsafe {
-        let client = client.native_ptr();
-        let collection = sys::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
-        let options =
-            sys::rd_kafka_AdminOptions_new(client, sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
-        sys::rd_kafka_AdminOptions_set_request_timeout(options, timeout.as_millis() as i32, [0; 128].as_mut_ptr(), 128);
-        sys::rd_kafka_error_destroy(sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1));
-        let queue = sys::rd_kafka_queue_new(client);
-        sys::rd_kafka_DescribeTopics(client, collection, options, queue);
-        let event = sys::rd_kafka_queue_poll(queue, -1);
-        if !event.is_null() && sys::rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR_NO_ERROR {
+        let send = |client, options, queue| {
+            let collection = sys::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
+            sys::rd_kafka_error_destroy(sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1));
+            sys::rd_kafka_DescribeTopics(client, collection, options, queue);
+            sys::rd_kafka_TopicCollection_destroy(collection);
+        };
+        let read = |event| {
             let mut count = 0;
             let all = sys::rd_kafka_DescribeTopics_result_topics(
                 sys::rd_kafka_event_DescribeTopics_result(event),
                 &raw mut count,
             );
-            for one in (0..count)
+            let found = (0..count)
                 .map(|index| *all.add(index))
-                .filter(|&one| sys::rd_kafka_TopicDescription_error(one).is_null())
-            {
-                let name = CStr::from_ptr(sys::rd_kafka_TopicDescription_name(one)).to_string_lossy();
+                .filter(|&one| sys::rd_kafka_TopicDescription_error(one).is_null());
+            let described = found.filter_map(|one| {
                 let id = sys::rd_kafka_TopicDescription_topic_id(one);
                 let id = (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
                 let mut allowed = 0;
@@ -68,15 +88,39 @@ pub fn describe(client: &Client<Inbox>, topics: &[&Topic], timeout: Duration) ->
                     .any(|index| [WRITE as u32, ALL as u32].contains(&*operations.cast::<u32>().add(index)));
                 let description =
                     Description { id: (id != (0, 0)).then_some(id), may_write: (allowed > 0).then_some(may_write) };
-                described.extend(name.parse().ok().map(|topic| (topic, description)));
-            }
-        }
-        sys::rd_kafka_event_destroy(event);
-        sys::rd_kafka_queue_destroy(queue);
-        sys::rd_kafka_AdminOptions_destroy(options);
-        sys::rd_kafka_TopicCollection_destroy(collection);
+                Some((string(sys::rd_kafka_TopicDescription_name(one)).parse().ok()?, description))
+            });
+            Some(described.collect())
+        };
+        ask(client, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, timeout, send, read).unwrap_or_default()
     }
-    described
+}
+
+/// The partitions that a group has given to its members. `None` unless it is stable.
+pub fn assigned_partitions(client: &Client<Inbox>, group: &str, timeout: Duration) -> Option<BTreeSet<(Topic, i32)>> {
+    use sys::rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE as STABLE;
+    let group = CString::new(group).ok()?;
+    // SAFETY: the name is copied, and all that is read belongs to the event.
+    unsafe {
+        let send = |client, options: *mut _, queue| {
+            sys::rd_kafka_DescribeConsumerGroups(client, &mut group.as_ptr(), 1, options, queue)
+        };
+        let read = |event| {
+            let (result, mut count) = (sys::rd_kafka_event_DescribeConsumerGroups_result(event), 0);
+            let all = sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &raw mut count);
+            let one = (count == 1)
+                .then(|| *all)
+                .filter(|&one| sys::rd_kafka_ConsumerGroupDescription_error(one).is_null())?;
+            let members = (0..sys::rd_kafka_ConsumerGroupDescription_member_count(one)).map(|index| {
+                sys::rd_kafka_MemberDescription_assignment(sys::rd_kafka_ConsumerGroupDescription_member(one, index))
+            });
+            let lists = members.filter_map(|assignment| sys::rd_kafka_MemberAssignment_partitions(assignment).as_ref());
+            let partitions = lists.flat_map(|list| (0..list.cnt as usize).map(|index| &*list.elems.add(index)));
+            let keys = partitions.filter_map(|it| Some((string(it.topic).parse().ok()?, it.partition)));
+            (sys::rd_kafka_ConsumerGroupDescription_state(one) == STABLE).then(|| keys.collect())
+        };
+        ask(client, RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, timeout, send, read)
+    }
 }
 
 /// A consumer's place in its group at one moment. The crate's own hides the member and the generation.

@@ -4,6 +4,7 @@
 //! which stops the fetching too, and still serve the group's queue, so it keeps its partitions.
 
 mod exactly_once;
+mod group;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -14,14 +15,13 @@ use anyhow::{Context, Result, bail};
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use tracing::{info, warn};
 
 use super::assignment::{Assignment, Held, Notice};
 use super::clerk::Clerk;
 use super::client::{self, Consumer, Inbox, Rebalance};
 use super::errands::{self, Commit, Done};
 use super::native::{Message, Queue};
-use super::offsets::{self, Key, Offsets, TopicIds};
+use super::offsets::{self, Key};
 use super::{Plan, STALL, SharedTransactions, properties};
 use crate::config::{End, Time};
 use crate::flow::{Claim, Event, Input, Position, ResumeAt, Source, Topic};
@@ -46,7 +46,9 @@ pub struct KafkaSource {
     pending: Option<Pending>,
     /// `Some` until the group has first given this consumer its share.
     joining_since: Option<Instant>,
+    lost_at: Option<Instant>,
     is_stopped: bool,
+    prefetch: usize,
     read_size: usize,
     next_commit: Instant,
     next_lag: Instant,
@@ -60,6 +62,7 @@ pub struct KafkaSource {
     events: Queue,
     consumer: Arc<Consumer>,
     clerk: Clerk<Done>,
+    waker: Waker,
 }
 
 impl KafkaSource {
@@ -82,7 +85,10 @@ impl KafkaSource {
             assignment: Assignment::default(),
             pending: None,
             joining_since: None,
+            lost_at: None,
             is_stopped: false,
+            prefetch,
+            waker: waker.clone(),
             read_size: 1,
             next_commit: Instant::now(),
             next_lag: Instant::now(),
@@ -96,82 +102,6 @@ impl KafkaSource {
             clerk: Clerk::start("clerk", waker).context("cannot start a thread")?,
             consumer,
         })
-    }
-
-    fn follow_plan(&mut self) -> Result<()> {
-        let revision = Some(self.plan.revision());
-        if self.is_stopped || std::mem::replace(&mut self.plan_revision, revision) == revision {
-            return Ok(());
-        }
-        let counts = self.plan.partition_counts();
-        for held in self.assignment.iter_mut() {
-            (held.end, held.partition_count) = (self.plan.end_of(&held.key), counts.get(&held.key.0).copied());
-        }
-        if self.plan.input.joins_group() {
-            let topics: Vec<Topic> = counts.into_keys().collect();
-            if topics != self.subscription && !topics.is_empty() {
-                self.consumer.subscribe(&topics.iter().map(Topic::as_str).collect::<Vec<_>>())?;
-                self.joining_since = self.joining_since.or(self.subscription.is_empty().then(Instant::now));
-                self.subscription = topics;
-            }
-            return Ok(());
-        }
-        let mut new = self.plan.partitions();
-        new.retain(|key, it| it.number % self.worker.1 == self.worker.0 && self.assignment.claim(key).is_none());
-        let stored = new.iter().filter_map(|(key, partition)| Some((key.clone(), partition.stored?))).collect();
-        let partitions = self.take_on(&new.into_keys().collect::<Vec<_>>(), &stored, &self.plan.topic_ids())?;
-        Ok(self.consumer.incremental_assign(&partitions)?)
-    }
-
-    /// Returns the list to assign, with where each partition begins.
-    fn take_on(&mut self, keys: &[Key], stored: &Offsets, ids: &TopicIds) -> Result<rdkafka::TopicPartitionList> {
-        let (counts, planned_ids) = (self.plan.partition_counts(), self.plan.topic_ids());
-        let mut starts = Vec::new();
-        for key in keys {
-            let committed = stored.get(key).copied();
-            let topic_id = ids.get(&key.0).copied();
-            let is_as_planned =
-                topic_id.is_none() || planned_ids.get(&key.0).is_none_or(|&planned| Some(planned) == topic_id);
-            let first = self.plan.partition(key).filter(|_| is_as_planned).and_then(|partition| partition.start);
-            let start = committed.or(first);
-            starts.push((key, start.map_or(Offset::Beginning, Offset::Offset)));
-            self.assignment.insert(Held {
-                _queue: self.records.gather(&self.consumer, &key.0, key.1).context("a partition has no queue")?,
-                key: key.clone(),
-                partition_count: counts.get(&key.0).copied(),
-                end: self.plan.end_of(key),
-                is_reading: true,
-                is_rewinding: false,
-                is_paused: false,
-                is_disowned: false,
-                topic_id,
-                first,
-                next: start,
-                // So `latest` is committed at once, and means the same after a restart.
-                settled: start,
-                committed,
-            });
-        }
-        Ok(offsets::list(starts)?)
-    }
-
-    fn start_rebalance(&mut self, events: &mut Vec<Event>) {
-        let Some(rebalance) = self.consumer.context().rebalances.lock().pop_front() else { return };
-        self.pending = Some(match &rebalance {
-            Rebalance::Assign(partitions) => Pending::Assign(offsets::keys(partitions)),
-            Rebalance::Revoke(partitions) => {
-                let claims: Vec<_> =
-                    offsets::keys(partitions).iter().filter_map(|key| self.assignment.claim(key)).collect();
-                for claim in &claims {
-                    self.assignment
-                        .get_mut(*claim)
-                        .into_iter()
-                        .for_each(|held| (held.is_reading, held.is_rewinding) = (false, false));
-                }
-                events.push(Event::Revoked(claims.clone()));
-                Pending::Revoke(rebalance, claims)
-            }
-        });
     }
 
     fn finish_errand(&mut self, done: Done, events: &mut Vec<Event>) -> Result<()> {
@@ -233,16 +163,6 @@ impl KafkaSource {
         }
     }
 
-    fn announce(&self, what: &str, keys: &[Key]) {
-        let mut keys = keys.to_vec();
-        keys.sort();
-        for partitions in keys.chunk_by(|a, b| a.0 == b.0) {
-            let numbers: Vec<_> = partitions.iter().map(|(_, number)| number).collect();
-            info!(worker = self.worker.0, "{what} `{}` partitions {numbers:?}", partitions[0].0);
-        }
-        self.metrics.rebalances.inc_by(u64::from(!keys.is_empty()));
-    }
-
     fn heed(&mut self, notice: Notice) -> Result<()> {
         match notice {
             Notice::AtEnd(claim) => {
@@ -262,10 +182,6 @@ impl KafkaSource {
         }
         Ok(())
     }
-
-    fn is_revoking_lost_partitions(&self) -> bool {
-        matches!(self.pending, Some(Pending::Revoke(..))) && self.consumer.assignment_lost()
-    }
 }
 
 impl Source for KafkaSource {
@@ -276,16 +192,7 @@ impl Source for KafkaSource {
             match self.consumer.poll(Duration::ZERO) {
                 Some(Ok(_)) => bail!("librdkafka delivered a record on the group's queue"),
                 Some(Err(error @ KafkaError::MessageConsumptionFatal(_))) => {
-                    let (code, reason) =
-                        self.consumer.client().fatal_error().unwrap_or((Code::Fatal, error.to_string()));
-                    let help = match code {
-                        Code::FencedInstanceId => "give each router its own `instance_id`",
-                        Code::UnreleasedInstanceId => {
-                            "give each router its own `instance_id`; after a crash, start again when its session has ended"
-                        }
-                        _ => "check the group's settings",
-                    };
-                    bail!(Problem::failed(format!("the consumer cannot go on: {reason}")).help(help));
+                    return self.recover(&error, events);
                 }
                 // The inbox has logged the others, and librdkafka retries.
                 _ => {}
@@ -303,10 +210,7 @@ impl Source for KafkaSource {
         let (now, rewinding) = (Instant::now(), self.assignment.rewinding());
         match &self.pending {
             Some(Pending::Revoke(_, claims)) if self.is_revoking_lost_partitions() => {
-                let fate = if self.transactions.is_some() { "is aborted" } else { "may be written twice" };
-                warn!("the group took this worker's partitions away; what they had in flight {fate}");
-                events.push(Event::Lost(claims.clone()));
-                self.release()?;
+                self.lose(claims.clone(), events)?;
             }
             _ if self.clerk.busy_since().is_some() => {}
             Some(Pending::Assign(keys)) => self.fetch_stored(keys.clone()),
@@ -317,6 +221,7 @@ impl Source for KafkaSource {
         if now >= self.next_lag {
             self.next_lag = now + LAG_INTERVAL;
             self.publish_lag();
+            self.adopt_orphans();
         }
         Ok(())
     }
