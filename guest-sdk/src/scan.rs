@@ -148,7 +148,12 @@ pub fn byte(json: &[u8], at: usize) -> u8 {
 }
 
 #[inline(always)]
-pub fn space(json: &[u8], mut at: usize) -> usize {
+pub fn space(json: &[u8], at: usize) -> usize {
+    if byte(json, at) > b' ' { at } else { some_space(json, at) }
+}
+
+#[cold]
+fn some_space(json: &[u8], mut at: usize) -> usize {
     while matches!(byte(json, at), b' ' | b'\n' | b'\r' | b'\t') {
         at += 1;
     }
@@ -180,28 +185,27 @@ pub fn is_name(quoted: &[u8], escaped: bool, name: &str) -> bool {
 
 #[inline(always)]
 fn number(json: &[u8], mut at: usize) -> Scanned {
-    let digits = |start: usize| {
-        let mut end = start;
-        while byte(json, end).is_ascii_digit() {
-            end += 1;
-        }
-        if end > start { Ok(end) } else { Err(Malformed::At(start)) }
-    };
     at += usize::from(byte(json, at) == b'-');
-    at = if byte(json, at) == b'0' { at + 1 } else { digits(at)? };
+    at = if byte(json, at) == b'0' { at + 1 } else { digits(json, at)? };
     if byte(json, at) == b'.' {
-        at = digits(at + 1)?;
+        at = digits(json, at + 1)?;
     }
     if matches!(byte(json, at), b'e' | b'E') {
-        at = digits(at + 1 + usize::from(matches!(byte(json, at + 1), b'+' | b'-')))?;
+        at = digits(json, at + 1 + usize::from(matches!(byte(json, at + 1), b'+' | b'-')))?;
     }
     Ok(at)
+}
+
+#[inline(always)]
+fn digits(json: &[u8], start: usize) -> Scanned {
+    let end = step_over(Run::Digits, json, start);
+    if end > start { Ok(end) } else { Err(Malformed::At(start)) }
 }
 
 /// Starts after the opening quote.
 #[inline(always)]
 pub fn string(json: &[u8], at: usize, escaped: &mut bool) -> Scanned {
-    let at = plain_text(json, at);
+    let at = step_over(Run::PlainText, json, at);
     if byte(json, at) == b'"' { Ok(at + 1) } else { unusual_string(json, at, escaped) }
 }
 
@@ -220,42 +224,68 @@ fn unusual_string(json: &[u8], mut at: usize, escaped: &mut bool) -> Scanned {
             _ => return Err(Malformed::At(at)),
         };
         *escaped |= byte(json, at) == b'\\';
-        at = plain_text(json, at + length);
+        at = step_over(Run::PlainText, json, at + length);
     }
 }
 
-/// Steps over printable ASCII other than quotes and backslashes, many bytes at a time.
+/// Whether JSON writes it as it is.
+#[cfg(feature = "codecs")]
 #[inline(always)]
-fn plain_text(json: &[u8], mut at: usize) -> usize {
-    const ONES: u64 = u64::from_le_bytes([1; 8]);
+pub fn is_plain(text: &str) -> bool {
+    step_over(Run::PlainText, text.as_bytes(), 0) == text.len()
+}
+
+/// What `step_over` steps over.
+#[derive(Clone, Copy)]
+enum Run {
+    Digits,
+    /// Printable ASCII other than quotes and backslashes.
+    PlainText,
+}
+
+#[inline(always)]
+fn step_over(run: Run, json: &[u8], mut at: usize) -> usize {
+    // The first try is outside the loop, where the sandbox does not check its clock.
     #[cfg(target_arch = "wasm32")]
-    while let Some(chunk) = json.get(at..).and_then(<[u8]>::first_chunk) {
-        use std::arch::wasm32::{i8x16_bitmask, i8x16_eq, i8x16_lt, u8x16_splat, u64x2, v128_or};
-        let chunk = u128::from_le_bytes(*chunk);
-        let bytes = u64x2(chunk as u64, (chunk >> 64) as u64);
-        // As signed bytes, those that are not ASCII are below a space too.
-        let special = v128_or(i8x16_eq(bytes, u8x16_splat(b'"')), i8x16_eq(bytes, u8x16_splat(b'\\')));
-        let hits = i8x16_bitmask(v128_or(special, i8x16_lt(bytes, u8x16_splat(b' '))));
-        if hits != 0 {
-            return at + hits.trailing_zeros() as usize;
+    if let Some(mut found) = stops(run, json, at) {
+        while found == 0 {
+            at += 16;
+            found = stops(run, json, at).unwrap_or(1);
         }
-        at += 16;
+        return at + found.trailing_zeros() as usize;
     }
-    while let Some(chunk) = json.get(at..).and_then(<[u8]>::first_chunk) {
-        let bytes = u64::from_le_bytes(*chunk);
-        // A subtraction sets the top bit of a byte that it takes below zero. Its borrow can spoil
-        // only later bytes, and only the first hit counts.
-        let equal_to = |byte: u8| (bytes ^ (ONES * u64::from(byte))).wrapping_sub(ONES);
-        let hits = (bytes | bytes.wrapping_sub(ONES * 0x20) | equal_to(b'"') | equal_to(b'\\')) & (ONES * 0x80);
-        if hits != 0 {
-            return at + hits.trailing_zeros() as usize / 8;
-        }
-        at += 8;
-    }
-    while !matches!(byte(json, at), ..0x20 | b'"' | b'\\' | 0x80..) {
+    while match run {
+        Run::Digits => byte(json, at).is_ascii_digit(),
+        Run::PlainText => !matches!(byte(json, at), ..0x20 | b'"' | b'\\' | 0x80..),
+    } {
         at += 1;
     }
     at
+}
+
+/// One bit for each of the next 16 bytes that ends the run, as the end of the text does. `None` if the
+/// whole text is shorter than that.
+#[cfg(target_arch = "wasm32")]
+#[inline(always)]
+fn stops(run: Run, json: &[u8], at: usize) -> Option<u32> {
+    match json.get(at..)?.first_chunk() {
+        Some(chunk) => Some(stops_in(run, chunk)),
+        None => Some((stops_in(run, json.last_chunk()?) | 1 << 16) >> (16 - (json.len() - at))),
+    }
+}
+
+#[cfg(target_arch = "wasm32")]
+#[inline(always)]
+fn stops_in(run: Run, chunk: &[u8; 16]) -> u32 {
+    use std::arch::wasm32::{i8x16_bitmask, i8x16_eq, i8x16_gt, i8x16_lt, u8x16_splat as all, u64x2, v128_or as or};
+    let chunk = u128::from_le_bytes(*chunk);
+    let bytes = u64x2(chunk as u64, (chunk >> 64) as u64);
+    // The comparisons are signed, so a byte that is not ASCII is below any that is.
+    let stops = match run {
+        Run::Digits => or(i8x16_lt(bytes, all(b'0')), i8x16_gt(bytes, all(b'9'))),
+        Run::PlainText => or(or(i8x16_eq(bytes, all(b'"')), i8x16_eq(bytes, all(b'\\'))), i8x16_lt(bytes, all(b' '))),
+    };
+    i8x16_bitmask(stops).into()
 }
 
 #[cfg(test)]

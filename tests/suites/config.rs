@@ -14,7 +14,7 @@ fn each_bad_config_gets_its_message() {
         let yaml = fs::read_to_string(path).unwrap();
         let expected: String =
             yaml.lines().filter_map(|line| Some(format!("{}\n", line.strip_prefix("#| ")?))).collect();
-        let finished = Router::new("run").config(&yaml).run();
+        let finished = Router::new("run").config(&yaml).env("RUST_LOG", "warn").run();
         if (finished.status, &finished.log) != (Some(2), &expected) {
             wrong.push(format!("{} exits with {:?}:\n{}", path.display(), finished.status, finished.log));
         }

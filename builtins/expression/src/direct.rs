@@ -98,6 +98,9 @@ impl Form {
             Self::Test(Field { variable: Variable::Headers, names }, Test::Has(name)) if names.is_empty() => {
                 Truth::Is(scope.header(name).is_some())
             }
+            Self::Test(Field { variable: Variable::Value, names }, test) => {
+                inside(&scope.value()?.data, names).map_or(Truth::Missing, |data| test.on(data))
+            }
             Self::Test(field, test) => field.find(scope, None)?.map_or(Truth::Missing, |data| test.on(&data)),
             Self::Not(operand) => match operand.truth(scope)? {
                 Truth::Is(truth) => Truth::Is(!truth),
@@ -140,18 +143,22 @@ impl Field {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn find<'a>(&self, scope: &'a Scope<'_>, item: Option<&'a Data<'a>>) -> Result<Option<Cow<'a, Data<'a>>>> {
-        let inside = |root: &'a Data<'a>| self.names.iter().try_fold(root, |data, name| data.field(name));
         Ok(match (self.variable, &self.names[..]) {
-            (Variable::Value, _) => inside(&scope.value()?.data).map(Cow::Borrowed),
-            (Variable::Item, _) => item.and_then(inside).map(Cow::Borrowed),
+            (Variable::Value, _) => inside(&scope.value()?.data, &self.names).map(Cow::Borrowed),
+            (Variable::Item, _) => item.and_then(|item| inside(item, &self.names)).map(Cow::Borrowed),
             (Variable::Headers, []) => Some(Cow::Owned(scope.headers())),
             (Variable::Headers, [name]) => scope.header(name).map(Cow::Owned),
             (variable, []) => Some(Cow::Owned(scope.scalar(variable))),
             _ => None,
         })
     }
+}
+
+#[inline(always)]
+fn inside<'a>(root: &'a Data<'a>, names: &[String]) -> Option<&'a Data<'a>> {
+    names.iter().try_fold(root, |data, name| data.field(name))
 }
 
 impl Test {
@@ -168,7 +175,7 @@ impl Test {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn on(&self, data: &Data<'_>) -> Truth {
         let truth = match (self, data) {
             (Self::Among(literals, expected), _) => Some(literals.iter().any(|it| it.equals(data)) == *expected),
@@ -197,7 +204,7 @@ impl Literal {
         })
     }
 
-    #[inline]
+    #[inline(always)]
     fn equals(&self, data: &Data<'_>) -> bool {
         match (data, self) {
             (Data::Text(text), Self::Text(literal)) => text == literal,

@@ -57,7 +57,7 @@ pub(crate) struct LazyValue<'a> {
 }
 
 impl<'a> LazyValue<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self) -> Result<&Decoded<'a>> {
         let Values { codec, fields } = self.values;
         let decoded = self.decoded.get_or_init(|| match (self.bytes, fields) {

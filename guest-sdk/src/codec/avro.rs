@@ -5,7 +5,7 @@
 //!
 //! apache-avro parses the schemas. The datum is walked here, because that library's values lose the order of a map.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -31,10 +31,10 @@ pub struct Written {
 }
 
 /// A field's place in a value, as a hash of the names and indexes that lead to it.
-#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct Place(u64);
 
-pub(super) type Branches = HashMap<Place, usize>;
+pub(super) type Branches = BTreeMap<Place, usize>;
 
 impl Place {
     pub(super) fn then(self, step: impl Hash) -> Self {

@@ -69,6 +69,7 @@ impl<'a> Data<'a> {
     }
 
     /// A field of a map.
+    #[inline]
     pub fn field(&self, name: &str) -> Option<&Self> {
         let Self::Map(entries) = self else { return None };
         entries.iter().find(|(known, _)| known == name).map(|(_, data)| data)
@@ -130,7 +131,7 @@ impl<'a> Data<'a> {
     }
 
     pub fn to_json(&self) -> Vec<u8> {
-        let mut json = Vec::with_capacity(256);
+        let mut json = Vec::with_capacity(512);
         json::encode(self, &mut json);
         json
     }

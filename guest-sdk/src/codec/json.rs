@@ -12,11 +12,10 @@ use crate::scan::{self, MAX_DEPTH, Malformed};
 
 /// With `names`, the other top-level fields are only checked.
 #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
-pub fn decode<'a>(json: &'a [u8], names: Option<&[String]>) -> Result<Data<'a>, Malformed> {
+pub fn decode<'a>(json: &'a [u8], names: Option<&'a [String]>) -> Result<Data<'a>, Malformed> {
     let mut reader = Reader { json, at: scan::space(json, 0) };
     let data = match names {
-        Some(names) if scan::byte(json, reader.at) == b'{' => reader
-            .object(1, names.len(), |quoted, escaped| names.iter().any(|name| scan::is_name(quoted, escaped, name)))?,
+        Some(names) if scan::byte(json, reader.at) == b'{' => reader.some_fields(names)?,
         _ => reader.value(0)?,
     };
     match scan::space(json, reader.at) {
@@ -36,7 +35,7 @@ impl<'a> Reader<'a> {
         let (json, start) = (self.json, self.at);
         match scan::byte(json, start) {
             b'{' | b'[' if depth >= MAX_DEPTH => Err(Malformed::TooDeep),
-            b'{' => self.object(depth + 1, 8, |_, _| true),
+            b'{' => self.object(depth + 1),
             b'[' => self.array(depth + 1),
             b'"' => {
                 let mut escaped = false;
@@ -55,22 +54,33 @@ impl<'a> Reader<'a> {
     }
 
     #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
-    fn object(
-        &mut self,
-        depth: u32,
-        expected: usize,
-        is_wanted: impl Fn(&[u8], bool) -> bool,
-    ) -> Result<Data<'a>, Malformed> {
-        let (json, mut entries) = (self.json, Vec::with_capacity(expected));
-        self.at = scan::members(json, self.at + 1, |name, escaped, at| {
-            if !is_wanted(&json[name.clone()], escaped) {
-                return scan::skip(json, at, depth);
-            }
+    fn object(&mut self, depth: u32) -> Result<Data<'a>, Malformed> {
+        let mut entries = Vec::with_capacity(12);
+        self.at = scan::members(self.json, self.at + 1, |name, escaped, at| {
             self.at = at;
             entries.push((self.text(name.start, name.end, escaped)?, self.value(depth)?));
             Ok(self.at)
         })?;
         Ok(Data::map(entries))
+    }
+
+    #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
+    fn some_fields(&mut self, names: &'a [String]) -> Result<Data<'a>, Malformed> {
+        // Most fields can be told from those that are wanted by the length of their names.
+        let bit = |quoted_length: usize| 1_u64 << (quoted_length % 64);
+        let lengths = names.iter().fold(0, |lengths, name| lengths | bit(name.len() + 2));
+        let (json, mut entries) = (self.json, Vec::with_capacity(names.len()));
+        self.at = scan::members(json, self.at + 1, |name, escaped, at| {
+            if (escaped || lengths & bit(name.len()) != 0)
+                && let Some(name) = names.iter().find(|wanted| scan::is_name(&json[name.clone()], escaped, wanted))
+            {
+                self.at = at;
+                entries.push((Cow::Borrowed(name.as_str()), self.value(1)?));
+                return Ok(self.at);
+            }
+            scan::skip(json, at, 1)
+        })?;
+        Ok(if entries.len() > 1 { Data::map(entries) } else { Data::Map(entries) })
     }
 
     #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
@@ -85,6 +95,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The range includes the quotes.
+    #[inline(always)]
     fn text(&self, start: usize, end: usize, escaped: bool) -> Result<Cow<'a, str>, Malformed> {
         if escaped {
             return serde_json::from_slice(&self.json[start..end]).map(Cow::Owned).map_err(|_| Malformed::At(start));
@@ -92,6 +103,7 @@ impl<'a> Reader<'a> {
         self.utf8(start + 1, end - 1).map(Cow::Borrowed)
     }
 
+    #[inline(always)]
     fn utf8(&self, start: usize, end: usize) -> Result<&'a str, Malformed> {
         str::from_utf8(&self.json[start..end]).map_err(|_| Malformed::At(start))
     }
@@ -125,7 +137,14 @@ fn enclose<T>([open, close]: [u8; 2], items: &[T], json: &mut Vec<u8>, write: im
     json.push(close);
 }
 
+#[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
 fn quote(text: &str, json: &mut Vec<u8>) {
+    if scan::is_plain(text) {
+        json.reserve(text.len() + 2);
+        json.push(b'"');
+        json.extend_from_slice(text.as_bytes());
+        return json.push(b'"');
+    }
     // Writing text to a `Vec` cannot fail.
     let _ = serde_json::to_writer(json, text);
 }
@@ -156,7 +175,8 @@ mod tests {
         fn it_reads_what_serde_json_wrote(value in values()) {
             let pretty = format!("{value:#}");
             prop_assert_eq!(decode(pretty.as_bytes(), None).unwrap().to_json(), value.to_string().into_bytes());
-            let some = decode(pretty.as_bytes(), Some(&["a".to_owned()])).unwrap();
+            let names = ["a".to_owned()];
+            let some = decode(pretty.as_bytes(), Some(&names)).unwrap();
             let expected = value.as_object().and_then(|fields| fields.get("a")).map(Value::to_string);
             prop_assert_eq!(some.field("a").map(Data::to_json), expected.map(String::into_bytes));
         }

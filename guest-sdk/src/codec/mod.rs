@@ -101,7 +101,7 @@ impl Codec {
 
     /// Checks all of it, but may leave out the top-level fields that are not among `names`.
     #[inline]
-    pub fn decode_some<'a>(&self, bytes: &'a [u8], names: &[String]) -> Result<Decoded<'a>> {
+    pub fn decode_some<'a>(&self, bytes: &'a [u8], names: &'a [String]) -> Result<Decoded<'a>> {
         match self.format {
             Format::Json => Ok(json::decode(bytes, Some(names))?.into()),
             _ => self.decode(bytes),

@@ -22,7 +22,8 @@ use crate::telemetry::Metrics;
 
 const MISSING_DESTINATION: &str = "create it, or set `output.kafka.unknown_topic: create`";
 
-/// One worker's part of `limits.in_flight`, in bytes.
+/// One worker's part of `limits.in_flight`, in bytes. The rest is for what these do not count: a fetch
+/// as it is decompressed, librdkafka's own structures and buffers, and what the allocator keeps.
 pub struct Allowance {
     prefetch: usize,
     pub held: usize,
@@ -31,8 +32,10 @@ pub struct Allowance {
 
 impl Allowance {
     pub fn of(job: &Job) -> Self {
-        let quarter = (job.limits.in_flight.0 / job.workers / 4).max(1);
-        Self { prefetch: quarter, held: 2 * quarter, producing: quarter }
+        let sixteenth = (job.limits.in_flight.0 / job.workers / 16).max(1);
+        // One transaction is filled while the last commits.
+        let transactions = if job.delivery == Delivery::ExactlyOnce { 2 } else { 1 };
+        Self { prefetch: sixteenth, held: transactions * 4 * sixteenth, producing: 2 * sixteenth }
     }
 }
 

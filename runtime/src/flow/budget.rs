@@ -28,6 +28,10 @@ impl Budget {
         self.used.get()
     }
 
+    pub fn is_half_spent(&self) -> bool {
+        self.used() >= self.limit / 2
+    }
+
     pub fn is_spent(&self) -> bool {
         self.used() >= self.limit
     }

@@ -57,6 +57,9 @@ pub trait Source {
         None
     }
 
+    /// Brings that time forward, unless a transaction is ending already.
+    fn hasten(&mut self) {}
+
     fn is_committed(&self, _claim: Claim) -> bool {
         true
     }

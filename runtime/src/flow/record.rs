@@ -88,6 +88,7 @@ impl Batch {
         self.data.reserve((records * bytes_each).min(Self::FULL_BYTES + bytes_each));
     }
 
+    #[inline]
     pub fn push<'a>(
         &mut self,
         offset: i64,
@@ -161,6 +162,7 @@ impl Batch {
         self.entries[records.start as usize..records.end as usize].iter().map(|entry| entry.size).sum()
     }
 
+    #[inline]
     pub fn record(&self, index: u32) -> Record<'_> {
         let mut rest = self.packed(index);
         Record {
@@ -173,6 +175,7 @@ impl Batch {
     }
 
     /// A record's key, value and headers in the contract's layout, but with header names as read.
+    #[inline]
     pub fn packed(&self, index: u32) -> &[u8] {
         let index = index as usize;
         let end = self.entries.get(index + 1).map_or(self.data.len(), |next| next.start);
@@ -186,12 +189,14 @@ impl Batch {
 }
 
 /// Appends the contract's `bytes`: a length, -1 for none, then the content.
+#[inline]
 pub fn put_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
     let length = bytes.map_or(-1, |bytes| bytes.len() as i32);
     out.extend_from_slice(&length.to_le_bytes());
     out.extend_from_slice(bytes.unwrap_or_default());
 }
 
+#[inline]
 fn take_bytes<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let (length, tail) = rest.split_first_chunk()?;
     *rest = tail;

@@ -8,6 +8,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use super::errands::Commit;
 use super::native::{Message, Queue, TopicId};
 use super::offsets::Key;
+use super::wire;
 use crate::flow::{Batch, Claim, Input, Origin, Topic};
 use crate::problem::Problem;
 
@@ -159,18 +160,20 @@ impl Held {
 
     /// Takes records from the front of `messages` until a batch is full or something else comes.
     fn take_batch(&mut self, claim: Claim, messages: &[Message<'_>], inputs: &mut Vec<Input>) -> Result<usize> {
-        const HEADERS_GUESS: usize = 96;
+        /// What a batch adds to a record's bytes.
+        const LENGTHS_GUESS: usize = 32;
         let (topic, partition) = &self.key;
         let mut batch = Batch::new(Origin {
             topic: topic.clone(),
             partition: Some(*partition),
             partition_count: self.partition_count,
         });
-        let size =
-            |message: &Message<'_>| message.key().map_or(0, <[u8]>::len) + message.value().map_or(0, <[u8]>::len);
-        batch.reserve(messages.len(), messages.iter().map(size).sum::<usize>() / messages.len() + HEADERS_GUESS);
+        batch.reserve(
+            messages.len(),
+            messages.iter().map(Message::size).sum::<usize>() / messages.len() + LENGTHS_GUESS,
+        );
 
-        let (mut result, end) = (Ok(()), self.end.unwrap_or(i64::MAX));
+        let (mut result, mut headers, end) = (Ok(()), Vec::new(), self.end.unwrap_or(i64::MAX));
         for message in messages {
             let offset = message.offset();
             if batch.is_full()
@@ -180,13 +183,11 @@ impl Held {
             {
                 break;
             }
-            match message.headers() {
-                Ok(headers) => batch.push(offset, message.timestamp(), message.key(), message.value(), headers),
-                Err(code) => {
-                    result = Err(self.unreadable(&format!("the headers at offset {offset} are damaged: {code}")));
-                    break;
-                }
+            if wire::read_headers(message.encoded_headers(), &mut headers).is_none() {
+                result = Err(self.unreadable(&format!("the headers at offset {offset} are damaged")));
+                break;
             }
+            batch.push(offset, message.timestamp(), message.key(), message.value(), headers.drain(..));
             self.next = Some(offset.saturating_add(1));
         }
         let taken = batch.len() as usize;

@@ -16,6 +16,7 @@ mod source;
 mod surveyor;
 mod tokens;
 mod transaction;
+mod wire;
 
 pub use directory::{Directory, Entry, Facts};
 pub use embedded::{EmbeddedCluster, Sample};

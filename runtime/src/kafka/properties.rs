@@ -202,7 +202,7 @@ pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
     let kilobytes = (prefetch / 1024).clamp(1, 2_097_151).to_string();
     let messages = (prefetch / MESSAGE_OVERHEAD).clamp(1, 10_000_000).to_string();
     // It counts compressed bytes, and librdkafka expands a whole answer at once.
-    let fetch = (prefetch / 16).clamp(64 << 10, 50 << 20).to_string();
+    let fetch = (prefetch / 8).clamp(64 << 10, 50 << 20).to_string();
     let mut defaults = vec![
         // Assigning needs a group's name, even if it is never joined.
         ("group.id", input.group.as_deref().unwrap_or("wasm-router.unused")),
@@ -212,7 +212,7 @@ pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
         ("isolation.level", "read_committed"),
         ("enable.partition.eof", "true"),
         ("check.crcs", "true"),
-        ("fetch.queue.backoff.ms", "10"),
+        ("fetch.queue.backoff.ms", "3"),
         ("fetch.wait.max.ms", "100"),
         ("queued.max.messages.kbytes", &kilobytes),
         ("queued.min.messages", &messages),

@@ -183,6 +183,12 @@ impl Transactions {
         if self.bytes >= self.most_bytes { self.opened } else { self.due }
     }
 
+    pub(super) fn hasten(&mut self) {
+        if self.is_settled() && self.bytes > 0 {
+            self.due = self.opened;
+        }
+    }
+
     /// Begins one if none is open. Returns whether copies may leave.
     pub(super) fn open(&mut self) -> bool {
         if self.is_settled() && self.stage == Stage::Ready {

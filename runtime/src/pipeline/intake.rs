@@ -69,6 +69,10 @@ impl Intake {
         self.budget.is_spent()
     }
 
+    pub fn is_half_full(&self) -> bool {
+        self.budget.is_half_spent()
+    }
+
     /// Drops what was read of these claims. The next owner, or the next run, reads it again.
     pub fn drop_unrouted(&mut self, is_dropped: impl Fn(Claim) -> bool) {
         self.queue.retain(|(Input::Records(claim, _) | Input::Reached(claim, _))| !is_dropped(*claim));

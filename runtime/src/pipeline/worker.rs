@@ -215,9 +215,12 @@ impl Worker {
     /// Ends the transaction if it is time. Returns true while that waits for copies, and no more may be routed.
     fn seal(&mut self) -> bool {
         let is_due = |source: &dyn Source| source.transaction_due().map(|due| due <= Instant::now());
+        // At half, so that there is room to route in while it commits.
+        if self.intake.is_half_full() || self.revoking.is_some() {
+            self.source.hasten();
+        }
         let Some(is_time) = is_due(&*self.source) else { return false };
-        let has_no_room = self.intake.is_full() && self.commits.is_empty();
-        if is_time || has_no_room || self.revoking.is_some() || self.phase != Phase::Running {
+        if is_time || self.phase != Phase::Running {
             self.commit();
         }
         is_due(&*self.source) == Some(true)

@@ -1,5 +1,6 @@
 //! The one WebAssembly engine of the process, and the clock that interrupts its guests.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 use std::time::Duration;
 
@@ -15,6 +16,12 @@ use crate::problem::Problem;
 
 /// How often a running guest is checked against its time limit.
 pub const TICK: Duration = Duration::from_millis(10);
+
+/// While no guest runs. At the full rate, ticking would be most of an idle router's work.
+const IDLE_TICK: Duration = Duration::from_millis(100);
+
+/// How many calls into guests are running.
+pub static CALLS: AtomicUsize = AtomicUsize::new(0);
 
 /// What the router itself may need on a thread that runs guests.
 const HOST_STACK: usize = 8 << 20;
@@ -35,7 +42,7 @@ impl Sandbox {
         let ticking = engine.weak();
         let tick = move || {
             while ticking.upgrade().inspect(Engine::increment_epoch).is_some() {
-                thread::sleep(TICK);
+                thread::sleep(if CALLS.load(Ordering::Relaxed) > 0 { TICK } else { IDLE_TICK });
             }
         };
         thread::Builder::new().name("epoch".to_owned()).spawn(tick).context("cannot start a thread")?;
@@ -51,7 +58,7 @@ impl Sandbox {
         if let Some(component) = self.cache.as_ref().and_then(|cache| cache.load(&self.engine, digest)) {
             return Ok(component);
         }
-        const SLOW_TO_COMPILE: usize = 5 << 20;
+        const SLOW_TO_COMPILE: usize = 2 << 20;
         if bytes.len() > SLOW_TO_COMPILE {
             tracing::info!("compiling `{name}`, which takes a while the first time");
         }

@@ -1,11 +1,13 @@
 //! One life of an instance, from its start to its first fault, with every call inside the limits.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 use wasmtime::{Trap, UpdateDeadline, WasmBacktrace, bail};
 use wasmtime_wasi::I32Exit;
 
+use super::engine::CALLS;
 use super::guest_log::GuestLog;
 use super::host::{Interruption, State};
 use super::schemas::Waits;
@@ -54,7 +56,9 @@ impl Store {
         self.state().deadline = Instant::now() + self.module.limits.time.0;
         self.state().waits = Waits::default();
         self.store.set_epoch_deadline(1);
+        CALLS.fetch_add(1, Ordering::Relaxed);
         let result = call(&mut self.store);
+        CALLS.fetch_sub(1, Ordering::Relaxed);
         let last_words = self.log.end_call();
         let counts = std::mem::take(&mut self.state().counts);
         let deadline = self.state().deadline;

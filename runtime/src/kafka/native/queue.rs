@@ -10,10 +10,10 @@ use rdkafka::consumer::Consumer as _;
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::Producer as _;
 use rdkafka_sys as sys;
-use sys::rd_kafka_resp_err_t::{RD_KAFKA_RESP_ERR__NOENT, RD_KAFKA_RESP_ERR_NO_ERROR};
+use sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
 
 use super::c_name;
-use crate::flow::{Header, Topic};
+use crate::flow::Topic;
 use crate::kafka::client::{Consumer, Producer};
 
 /// # Safety
@@ -153,27 +153,37 @@ impl Message<'_> {
         Some(unsafe { sys::rd_kafka_message_timestamp(self.0.as_ptr(), ptr::null_mut()) }).filter(|&time| time != -1)
     }
 
-    /// Fails if they cannot be parsed, where the crate would report that there are none.
-    pub fn headers(&self) -> Result<impl Iterator<Item = Header<'_>>, RDKafkaErrorCode> {
-        let mut headers = ptr::null_mut();
-        // SAFETY: the message is alive, and keeps the list.
-        let count = match unsafe { sys::rd_kafka_message_headers(self.0.as_ptr(), &raw mut headers) } {
-            // SAFETY: on success the list is set.
-            RD_KAFKA_RESP_ERR_NO_ERROR => unsafe { sys::rd_kafka_header_cnt(headers) },
-            RD_KAFKA_RESP_ERR__NOENT => 0,
-            error => return Err(error.into()),
-        };
-        Ok((0..count).map(move |index| {
-            let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);
-            // SAFETY: the index is in range. The API gives the name as a C string, which loses all after a
-            // NUL; its true length is two words before it, in `rd_kafka_header_s` of the pinned version.
-            unsafe {
-                sys::rd_kafka_header_get_all(headers, index, &raw mut name, &raw mut value, &raw mut length);
-                let name = slice::from_raw_parts(name.cast(), name.cast::<usize>().sub(2).read_unaligned());
-                Header { name, value: bytes(value, length) }
-            }
-        }))
+    /// Of a record's key, value and headers.
+    pub fn size(&self) -> usize {
+        self.fields().key_len + self.fields().len + self.encoded_headers().len()
     }
+
+    /// A record's headers, as they were fetched. The API would copy each, and cut its name at a NUL.
+    pub fn encoded_headers(&self) -> &[u8] {
+        if self.error().is_some() {
+            return &[];
+        }
+        // SAFETY: a fetched record is the start of a `Fetched`, which points into the buffer that it holds.
+        unsafe {
+            let fetched = self.0.cast::<Fetched>().as_ref();
+            bytes(fetched.headers, fetched.headers_length.try_into().unwrap_or(0)).unwrap_or_default()
+        }
+    }
+}
+
+/// The start of `rd_kafka_msg_s`, in the pinned version.
+#[repr(C)]
+struct Fetched {
+    public: sys::rd_kafka_message_t,
+    links: [*const c_void; 2],
+    flags_and_timestamp_type: [i32; 2],
+    timestamp: i64,
+    parsed_headers: *const c_void,
+    status_and_broker: [i32; 2],
+    /// A union begins here, which 64-bit members align.
+    _aligned: [i64; 0],
+    headers_length: i32,
+    headers: *const c_void,
 }
 
 impl Drop for Message<'_> {

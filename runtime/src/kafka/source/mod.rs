@@ -227,8 +227,9 @@ impl Source for KafkaSource {
     }
 
     fn read(&mut self, inputs: &mut Vec<Input>) -> Result<()> {
-        const MOST_RECORDS: usize = 2048;
-        const MOST_BYTES: usize = 2 << 20;
+        // Few enough to stay in the processor's cache on their way through the modules.
+        const MOST_RECORDS: usize = 512;
+        const MOST_BYTES: usize = 256 << 10;
         let awaits_ends =
             matches!(self.plan.input.end, Some(End::At(end)) if end <= Time::now() && !self.plan.knows_ends());
         if self.is_stopped || awaits_ends {
@@ -240,7 +241,7 @@ impl Source for KafkaSource {
         while inputs.is_empty() && notices.is_empty() && self.records.len() > 0 {
             let messages = self.records.take(self.read_size.min(self.records.len()));
             // What is read is copied before it counts against the budget, so large records come a few at a time.
-            let bytes: usize = messages.iter().map(|message| message.value().map_or(0, <[u8]>::len)).sum();
+            let bytes: usize = messages.iter().map(Message::size).sum();
             self.read_size = (MOST_BYTES * messages.len().max(1) / bytes.max(1)).clamp(1, MOST_RECORDS);
             for run in messages.chunk_by(Message::is_in_partition_of) {
                 self.assignment.read(run, inputs, &mut notices)?;
@@ -291,6 +292,10 @@ impl Source for KafkaSource {
 
     fn transaction_due(&self) -> Option<Instant> {
         self.transactions.as_ref().map(|shared| shared.borrow().next_due())
+    }
+
+    fn hasten(&mut self) {
+        self.transactions.iter().for_each(|shared| shared.borrow_mut().hasten());
     }
 
     fn is_committed(&self, claim: Claim) -> bool {
