@@ -5,6 +5,7 @@ cases:
     input:
       - {value: {before: {ssn: "1", notes: x}, after: {ssn: "2", age: 30}}}
       - {value: {before: null, after: {ssn: "2"}}}
+      - {value: {after: {ssn: null}}}
       - {key: "7", value: null}
     expect:
       records:
@@ -14,6 +15,7 @@ cases:
         - value:
             before: null
             after: {ssn: ad328846aa18b32a335816374511cac1063c704b8c57999e51da9f908290a7a4}
+        - {value: {after: {ssn: null}}}
         - {key: "7", value: null}
 
   - name: a record that cannot be masked stops the router

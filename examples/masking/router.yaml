@@ -6,8 +6,8 @@ modules:
   - use: builtin:map
     config:
       set:
-        before.ssn: sha256("${SALT:-change me}" + value.before.ssn)
-        after.ssn: sha256("${SALT:-change me}" + value.after.ssn)
+        before.ssn: 'value.before.ssn == null ? null : sha256("${SALT:-change me}" + value.before.ssn)'
+        after.ssn: 'value.after.ssn == null ? null : sha256("${SALT:-change me}" + value.after.ssn)'
       remove: [before.notes, after.notes]
 output:
   kafka:

@@ -5,6 +5,7 @@ input:
 modules:
   - use: builtin:map
     config:
+      when: value != null
       for_each: value.items
       value: item
 output:

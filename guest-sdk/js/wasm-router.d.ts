@@ -11,6 +11,12 @@ export type Position = {
     partition: number;
     offset: number;
 };
+export type Schema = {
+    id: number;
+    format: string;
+    text: string;
+    references: Array<[string, string]>;
+};
 export type Acknowledgement = {
     source: Position;
     topic: string;
@@ -148,3 +154,12 @@ export declare function now(): number;
 export declare function declareTopic(topic: string): void;
 /** @param {string} topic */
 export declare function partitionCount(topic: string): number;
+/** The schema registry. The router caches answers and waits out outages, so what these throw is final. */
+export declare const schemas: {
+    /** @type {(id: number) => Schema} */
+    byId: (id: number) => Schema;
+    /** @type {(subject: string) => Schema} */
+    latest: (subject: string) => Schema;
+    /** @type {(subject: string, format: 'AVRO' | 'JSON' | 'PROTOBUF', text: string) => number} */
+    register: (subject: string, format: 'AVRO' | 'JSON' | 'PROTOBUF', text: string) => number;
+};

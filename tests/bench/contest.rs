@@ -100,8 +100,6 @@ fn compete(rows: &mut [Row], rounds: u32) {
             let source = sources.entry(*workload).or_insert_with(|| {
                 let source = kafka.topic("trades", workload.partitions);
                 kafka.write(&source, workload.trades());
-                // So that no contestant shares the disk with the writing of its input.
-                std::process::Command::new("sync").status().expect("sync runs");
                 source
             });
             let output = (*workload, contestant.is_streams(), *contestant == Rewriting, *contestant == Chain);

@@ -1,6 +1,7 @@
 //! One contestant's turn: measured from outside, and its output checked.
 
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -46,6 +47,8 @@ impl Checksum {
 pub fn take(kafka: &Broker, contestant: Contestant, source: &str, workload: Workload, expected: Checksum) -> Figures {
     let output = kafka.topic("nyse", workload.partitions);
     let total = kafka.watch_total(&output);
+    // So that it does not share the machine with the writing of what came before.
+    assert!(Command::new("sync").status().expect("sync runs").success());
     let mut running = contestant.command(&kafka.address, source, &output).spawn();
     let (mut marks, mut done) = (Vec::new(), 0.0);
     while done < 1.0 {

@@ -58,3 +58,27 @@ cases:
     expect:
       records: [{value_base64: AAAAAAIC}]
       dead_letters: [{error: "register a schema as `other-value`"}]
+
+  - name: removing from a list does not move what is removed next
+    modules: [{use: "builtin:map", config: {remove: ["p[0]", "p[1]", p.1]}}]
+    input: [{value: {p: [a, b, kept]}}]
+    expect: {records: [{value: {p: [kept]}}]}
+
+  - name: a null element is no delete
+    modules: [{use: "builtin:map", config: {for_each: value, value: item}}]
+    input: [{value: [1, null]}]
+    expect: {dead_letters: [{error: would delete its key}]}
+
+  - name: a conversion writes text and null in the new format too
+    modules: [{use: "builtin:map", config: {output_format: msgpack}}]
+    input: [{value: '"hi"'}, {value: "null"}, {value: null}]
+    expect: {records: [{value_base64: omhp}, {value_base64: wA==}, {value: null}]}
+
+  - name: a removed Avro field gets its default only if the destination has no schema without it
+    schemas:
+      - {id: 1, text: '{"type":"record","name":"A","fields":[{"name":"a","type":"long"},{"name":"b","type":"int","default":1}]}'}
+      - {id: 2, subject: out-value, text: '{"type":"record","name":"A","fields":[{"name":"a","type":["double","long"]}]}'}
+      - {id: 3, text: '{"type":"record","name":"Sloppy","fields":[{"name":"a","type":"long","default":null}]}'}
+    modules: [{use: "builtin:map", config: {format: avro, topic: key, remove: b}}]
+    input: [{key: out, value_base64: AAAAAAECBA==}, {key: other, value_base64: AAAAAAECBA==}, {key: out, value_base64: AAAAAAMC}]
+    expect: {records: [{value_base64: AAAAAAICAg==}, {value_base64: AAAAAAECAg==}, {value_base64: AAAAAAMC}]}

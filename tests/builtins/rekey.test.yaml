@@ -24,3 +24,14 @@ cases:
     modules: [{use: "builtin:rekey", config: {fields: id, from: key}}]
     input: [{key: {id: 7, shard: 1}, value: null}, {key: {id: 8}, value: not json}]
     expect: {records: [{key: "7", value: null}, {key: "8", value: not json}]}
+
+  - name: one null among several fields does not lose the others
+    modules: [{use: "builtin:rekey", config: {fields: [a, b], remove_from_value: true}}]
+    input: [{value: {a: x, c: 1}}, {key: k, value: {c: 1}}]
+    expect: {records: [{key: {a: x, b: null}, value: {c: 1}}, {key: null}]}
+
+  - name: a field that the Avro schema lacks is no null
+    schemas: [{id: 1, text: '{"type":"record","name":"A","fields":[{"name":"a","type":"int"}]}'}]
+    modules: [{use: "builtin:rekey", config: {format: avro, fields: typo, key_format: string}}]
+    input: [{value_base64: AAAAAAEC}]
+    expect: {dead_letters: [{error: "has no field `typo`"}]}

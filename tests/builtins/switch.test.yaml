@@ -1,8 +1,8 @@
 cases:
   - name: a missing field does not match, but the other side of `||` can
     modules: [{use: "builtin:switch", config: {cases: [{when: value.a.b > 1 || value.c == 1}], otherwise: discard}}]
-    input: [{value: {c: 1}}, {value: {a: null}}, {value: {a: {b: null}}}, {value: {a: {b: 2}}}, {value: "7"}]
-    expect: {records: [{value: {c: 1}}, {value: {a: {b: 2}}}], discards: 3}
+    input: [{value: {c: 1}}, {value: {a: null}}, {value: {a: {b: null}}}, {value: {a: {b: 2}}}, {value: "[7]"}]
+    expect: {records: [{value: {c: 1}}, {value: {a: {b: 2}}}], discards: 2, dead_letters: [{error: no map}]}
 
   - name: the negation of a missing field does not match either
     modules: [{use: "builtin:switch", config: {cases: [{when: "!(value.a == 1)"}], otherwise: discard}}]

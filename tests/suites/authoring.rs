@@ -146,7 +146,7 @@ cases:
     input: [{value: v, headers: {do: schemas}}]
     expect: {records: [{value: 'AVRO old, 9 part, 10 10 7'}]}";
     test("unruly", cases).succeeds();
-    Router::new("run --module @unruly --set always=schemas").pipe("v").fails(1, "no schema registry is configured");
+    Router::new("run --module @unruly --set always=schemas").pipe("v").fails(1, "no `schema_registry` in the config");
 }
 
 #[test]

@@ -167,7 +167,7 @@ fn partitions_that_a_static_member_orphans_by_restarting_in_a_rebalance_get_an_o
     // Stuck in a hook, it never gives up what the first half of the rebalance takes from it.
     let stuck = member("a").with("--module @unruly --limit time=10m").serve();
     let idle = cpu_nanoseconds(stuck.id());
-    kafka.write(&source, [Record::new("spin")]);
+    kafka.write(&source, [Record::new("x").header("do", "spin")]);
     until("the hook to run", || cpu_nanoseconds(stuck.id()) > idle + 1e9);
     let _other = member("b").serve();
     drop(stuck);

@@ -196,3 +196,20 @@ fn partitions_that_are_added_and_a_destination_that_is_deleted_are_followed() {
     running.stop().logs("written=101 discarded=0 dead_lettered=0");
     assert_eq!(Audit::of(kafka, &copy, 100), Audit::CLEAN);
 }
+
+#[test]
+fn a_batch_limit_that_is_lowered_under_it_still_lets_transactions_through() {
+    const COUNT: u64 = 30_000;
+    let kafka = Broker::shared();
+    let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 1));
+    let running = once(kafka, &source, &copy).config("output: {kafka: {compression: none}}").serve();
+    kafka.write(&source, [numbered(0, 1)]);
+    until("the first commit", || kafka.lag(&source, &source) == 0);
+
+    kafka.reconfigure(&copy, "max.message.bytes", "30000");
+    kafka.write(&source, (1..COUNT).map(|number| numbered(number, 1)));
+
+    until("the lag to reach 0", || kafka.lag(&source, &source) == 0);
+    assert!(aborted(&running) > 0.0);
+    assert_eq!(Audit::of(kafka, &copy, COUNT), Audit::CLEAN);
+}

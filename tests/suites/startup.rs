@@ -55,7 +55,7 @@ fn each_mistake_is_refused_with_nothing_committed() {
         "no hook that the router knows; it exports `router:guest/lifecycle@1.0.0`",
     );
     refuses(&good.with("--module @filter --limit module_size=1KiB"), 2, "over `limits.module_size` (1KiB)");
-    refuses(&good.with("--module @by_market --set topic.lse=x"), 2, "refuses its config: topic: unknown field `topic`");
+    refuses(&good.with("--module @by_market --set topic.lse=x"), 2, "refuses its config: topic: there is no such key");
     refuses(&good.clone().config("\nwokers: 2"), 2, "router.yaml:2: unknown key `wokers`");
     refuses(&good.with("-X max.in.flight=10"), 2, "librdkafka refuses its properties");
     refuses(&good.with("-X acks=1"), 2, "the property `acks` is refused");

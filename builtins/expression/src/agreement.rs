@@ -101,7 +101,7 @@ proptest! {
         records in vec((option::weighted(0.9, values()), option::of(select(vec![&b"a"[..], b"\xff"])), vec(("[ab]", option::of("a?b?")), 0..3), any::<bool>()), 16),
     ) {
         let (cel, mut some, mut all) = (Cel::default(), Values::new(Format::Json), Values::new(Format::Json));
-        let condition = cel.compile("when", &source, false, &mut some).unwrap();
+        let condition = cel.compile("when", &source.replace("has(key.", "has(value."), false, &mut some).unwrap();
         all.read_every_field();
         prop_assert!(condition.form.is_some());
 
@@ -165,6 +165,8 @@ fn mistakes_are_named_at_start_and_failures_show_no_payload() {
         ("value.s.startswith('a')", "it: there is no function `startswith`"),
         ("value.s.matches('(')", "it: a pattern is not valid: unclosed group"),
         ("value.a = 1", "it: this is not CEL: at column 9"),
+        ("key.id", "it: `key` is text, which has no fields"),
+        ("value.s.a", "it reads a field of something that is no map"),
         ("item", "it: there is no variable `item`"),
         ("value.absent", "there is no field `absent`"),
         ("value.m[value.s]", "a field that it reads is missing"),

@@ -65,6 +65,9 @@ impl Walk<'_> {
             self.analysis.fields.push(field.to_owned());
             return Ok(());
         }
+        if let Some((_, field)) = selection(tree).filter(|(parent, _)| self.variable(parent) == Some(Variable::Key)) {
+            bail!("`key` is text, which has no fields\nhelp: for a JSON key, write `from_json(key).{field}`");
+        }
         if let Some(variable) = self.variable(tree) {
             self.analysis.reads_whole_value |= variable == Variable::Value;
             self.analysis.variables.insert(variable);

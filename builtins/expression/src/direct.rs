@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::convert::identity;
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
@@ -94,14 +95,14 @@ impl Form {
         let of_data = |data: &Data<'_>| if let Data::Bool(truth) = data { Truth::Is(*truth) } else { Truth::Unsettled };
         Ok(match self {
             Self::Constant(data) => of_data(data),
-            Self::Field(field) => field.find(scope, None)?.map_or(Truth::Missing, |data| of_data(&data)),
+            Self::Field(field) => field.find(scope, None)?.map_or_else(identity, |data| of_data(&data)),
             Self::Test(Field { variable: Variable::Headers, names }, Test::Has(name)) if names.is_empty() => {
                 Truth::Is(scope.header(name).is_some())
             }
             Self::Test(Field { variable: Variable::Value, names }, test) => {
-                inside(&scope.value()?.data, names).map_or(Truth::Missing, |data| test.on(data))
+                inside(&scope.value()?.data, names).map_or_else(identity, |data| test.on(data))
             }
-            Self::Test(field, test) => field.find(scope, None)?.map_or(Truth::Missing, |data| test.on(&data)),
+            Self::Test(field, test) => field.find(scope, None)?.map_or_else(identity, |data| test.on(&data)),
             Self::Not(operand) => match operand.truth(scope)? {
                 Truth::Is(truth) => Truth::Is(!truth),
                 other => other,
@@ -123,7 +124,7 @@ impl Form {
     pub fn data<'a>(&'a self, scope: &'a Scope<'_>, item: Option<&'a Data<'a>>) -> Result<Option<Cow<'a, Data<'a>>>> {
         match self {
             Self::Constant(data) => Ok(Some(Cow::Borrowed(data))),
-            Self::Field(field) => field.find(scope, item),
+            Self::Field(field) => Ok(field.find(scope, item)?.ok()),
             _ => Ok(None),
         }
     }
@@ -143,22 +144,27 @@ impl Field {
         }
     }
 
-    #[inline(always)]
-    fn find<'a>(&self, scope: &'a Scope<'_>, item: Option<&'a Data<'a>>) -> Result<Option<Cow<'a, Data<'a>>>> {
-        Ok(match (self.variable, &self.names[..]) {
-            (Variable::Value, _) => inside(&scope.value()?.data, &self.names).map(Cow::Borrowed),
-            (Variable::Item, _) => item.and_then(|item| inside(item, &self.names)).map(Cow::Borrowed),
-            (Variable::Headers, []) => Some(Cow::Owned(scope.headers())),
-            (Variable::Headers, [name]) => scope.header(name).map(Cow::Owned),
-            (variable, []) => Some(Cow::Owned(scope.scalar(variable))),
-            _ => None,
+    fn find<'a>(&self, scope: &'a Scope<'_>, item: Option<&'a Data<'a>>) -> Result<Found<Cow<'a, Data<'a>>>> {
+        Ok(match (self.variable, &self.names[..], item) {
+            (Variable::Value, ..) => inside(&scope.value()?.data, &self.names).map(Cow::Borrowed),
+            (Variable::Item, _, Some(item)) => inside(item, &self.names).map(Cow::Borrowed),
+            (Variable::Headers, [], _) => Ok(Cow::Owned(scope.headers())),
+            (Variable::Headers, [name], _) => scope.header(name).map(Cow::Owned).ok_or(Truth::Missing),
+            (variable, [], _) => Ok(Cow::Owned(scope.scalar(variable))),
+            _ => Err(Truth::Unsettled),
         })
     }
 }
 
+/// A field, or what any test of it comes to.
+type Found<T> = Result<T, Truth>;
+
 #[inline(always)]
-fn inside<'a>(root: &'a Data<'a>, names: &[String]) -> Option<&'a Data<'a>> {
-    names.iter().try_fold(root, |data, name| data.field(name))
+fn inside<'a>(root: &'a Data<'a>, names: &[String]) -> Found<&'a Data<'a>> {
+    names.iter().try_fold(root, |data, name| match data {
+        Data::Map(_) | Data::Null => data.field(name).ok_or(Truth::Missing),
+        _ => Err(Truth::Unsettled),
+    })
 }
 
 impl Test {

@@ -102,7 +102,7 @@ impl Interpreter {
     }
 }
 
-/// A field under null or under a scalar is missing too, and so is null where an operator needs more.
+/// A field under null is missing too, and so is null where an operator needs more.
 fn explain<'a>(error: &ExecutionError, source: &str) -> Result<Outcome<'a>> {
     use ExecutionError as Error;
     match error {
@@ -110,9 +110,10 @@ fn explain<'a>(error: &ExecutionError, source: &str) -> Result<Outcome<'a>> {
         Error::IndexOutOfBounds(_) => Ok(Outcome::Missing(None)),
         Error::NoSuchOverload(overload) => {
             let (function, types) = (overload.function(), overload.argument_types());
-            let is_lookup = function == "_._" || function == operators::INDEX;
-            if is_lookup || types.iter().any(|kind| kind == "null_type") {
+            if types.iter().any(|kind| kind == "null_type") {
                 return Ok(Outcome::Missing(None));
+            } else if let ("_._" | operators::INDEX, [parent, _]) = (function, types) {
+                bail!("it reads a field of something that is no map, but of the type `{parent}`");
             }
             bail!("`{}` does not take ({})", function.trim_matches(['_', '@', ' ']), types.join(", "))
         }

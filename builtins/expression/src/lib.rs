@@ -17,8 +17,8 @@ use std::cell::OnceCell;
 
 use cel::IdedExpr;
 pub use scope::{Scope, Values};
-use wasm_router_sdk::codec::Data;
-use wasm_router_sdk::{Result, anyhow, bail};
+use wasm_router_sdk::codec::{Data, Format};
+use wasm_router_sdk::{Result, anyhow, bail, ensure};
 
 use self::analysis::Analysis;
 use self::direct::{Form, Truth};
@@ -55,6 +55,14 @@ impl Cel {
         let compiled = self.interpreter().parse(source).and_then(|mut tree| {
             let analysis = Analysis::of(&mut tree, has_item, self.interpreter())?;
             Ok(Expression { source: source.to_owned(), form: Form::of(&tree), tree, analysis })
+        });
+        let compiled = compiled.and_then(|expression| {
+            let has_no_fields = values.codec().format() == Format::Text && !expression.analysis.fields.is_empty();
+            ensure!(
+                !has_no_fields,
+                "a `text` value has no fields\nhelp: use `value` whole, or `from_json(value).NAME`"
+            );
+            Ok(expression)
         });
         let expression = compiled.map_err(|error| anyhow!("{key}: {error}"))?;
         values.add(&expression.analysis);
@@ -99,7 +107,7 @@ impl Cel {
                 bail!("there is no field `{name}`; guard it with `has()`, or write `.?{name}`")
             }
             Outcome::Missing(None) => {
-                bail!("a field that it reads is missing or null; guard it with `has()` or `!= null`")
+                bail!("a field that it reads is missing or null; write it as in `value.?a.?b.orValue(0)`")
             }
         }
     }

@@ -111,6 +111,9 @@ impl Fields {
         for path in &self.paths.excluded {
             is_changed |= data.remove(path).context("exclude_fields")?.is_some();
         }
+        for path in &self.paths.nested {
+            is_changed |= matches!(data.remove(path), Ok(Some(_)));
+        }
         match &self.settings.output_format {
             Output::Whole(codec) => {
                 (is_changed || codec.format() != self.codec.format()).then(|| codec.encode(&data)).transpose()

@@ -95,6 +95,8 @@ pub struct Paths {
     pub message_key: Path,
     pub time: Path,
     pub excluded: Vec<Path>,
+    /// What dotted names among those may also mean.
+    pub nested: Vec<Path>,
     pub fixed_headers: Vec<(String, String)>,
     pub headers: Vec<(String, Path)>,
 }
@@ -127,9 +129,11 @@ impl Settings {
         ];
         let flagged = flagged.into_iter().filter(|(is_excluded, _)| *is_excluded).map(|(_, path)| Ok(path.clone()));
         let listed = self.exclude_fields.iter().flat_map(|list| list.split(',')).map(str::trim);
-        // A dotted name could mean either, and a field that was meant to go must not stay.
-        let listed = listed.flat_map(|name| [Ok(Path::of_field(name)), under("exclude_fields", name.parse())]);
-        let excluded = flagged.chain(listed).collect::<Result<_>>()?;
+        let nested = listed.clone().filter(|name| !name.starts_with('$')).filter_map(|name| name.parse::<Path>().ok());
+        let mut nested = nested.filter(|path| path.parts().len() > 1).collect();
+        let mut excluded =
+            flagged.chain(listed.map(|name| under("exclude_fields", field(name)))).collect::<Result<_>>()?;
+        [&mut nested, &mut excluded].into_iter().for_each(Path::order_for_removal);
 
         let text = |key: String, value: &Value| match value {
             Value::String(text) => Ok(text.clone()),
@@ -151,6 +155,7 @@ impl Settings {
             partition_key,
             message_key,
             excluded,
+            nested,
         })
     }
 }

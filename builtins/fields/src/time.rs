@@ -58,7 +58,10 @@ fn from_seconds(text: &str) -> Option<Timestamp> {
 
 /// A time without an offset is in UTC, and one without a year is in the year that makes it nearest to now.
 fn by_pattern(pattern: &str, text: &str) -> Option<Timestamp> {
-    let mut parsed = BrokenDownTime::parse(pattern.replace("%Z", "UTC"), text).ok()?;
+    // Ruby takes any of these spellings for any of its directives for a zone.
+    let spelt = |zone| pattern.replace("%:z", "%z").replace("%Z", "%z").replace("%z", zone);
+    let mut parsed =
+        ["%z", "%:z", "Z", "UTC", "GMT"].into_iter().find_map(|zone| BrokenDownTime::parse(spelt(zone), text).ok())?;
     if let Ok(time) = parsed.to_timestamp() {
         return Some(time);
     }
@@ -86,6 +89,8 @@ mod tests {
             (Some("%FT%T.%N%z"), "2023-11-14T23:13:20.847123456+0100", 1_700_000_000_847),
             (Some("%d/%b/%Y:%H:%M:%S %z"), "14/Nov/2023:17:13:20 -0500", 1_700_000_000_000),
             (Some("%b %d %H:%M:%S"), "Dec 31 23:59:59", 1_704_067_199_000),
+            (Some("%FT%T.%L%z"), "2023-11-14T22:13:20.847Z", 1_700_000_000_847),
+            (Some("%FT%T%z"), "2023-11-15T07:13:20+09:00", 1_700_000_000_000),
             (Some("%s"), "1700000000", 1_700_000_000_000),
         ] {
             let format = pattern.map_or_else(TimeFormat::default, |pattern| pattern.to_owned().try_into().unwrap());

@@ -86,6 +86,10 @@ impl<'a> Rewrite<'a, '_> {
         }
         Ok(match self.new_value()?.as_deref() {
             None => edits,
+            Some(whole) if mapping.value.is_none() => edits.value(self.in_format(whole, destination, "value")?),
+            Some(Data::Null) if self.item == Some(&Data::Null) => {
+                bail!("value: an element is null, which would delete its key; filter it out in `for_each`")
+            }
             Some(Data::Null) => edits.clear_value(),
             Some(value) => edits.value(self.encode(value, destination, "value").context("value")?),
         })
@@ -105,8 +109,7 @@ impl<'a> Rewrite<'a, '_> {
             // The scope holds only the fields that the expressions name.
             (None, Some(_)) => Cow::Owned(values.codec().decode(self.record.value().unwrap_or_default())?.data),
         };
-        // JSON's `null` is not a tombstone.
-        is_changed |= converts && *data != Data::Null;
+        is_changed |= converts;
         for (path, rule) in set {
             if data.to_mut().has_parent_of(path).context("set")?
                 && let Some(field) = self.evaluate(rule)?
@@ -123,10 +126,15 @@ impl<'a> Rewrite<'a, '_> {
 
     /// `part` is `key` or `value`, as in a subject's name.
     fn encode(self, data: &Data<'_>, destination: Option<&str>, part: &str) -> Result<Vec<u8>> {
+        match data {
+            Data::Text(_) | Data::Bytes(_) => Ok(data.to_bytes().into_owned()),
+            _ => self.in_format(data, destination, part),
+        }
+    }
+
+    fn in_format(self, data: &Data<'_>, destination: Option<&str>, part: &str) -> Result<Vec<u8>> {
         let Mapping { values, output, .. } = self.mapping;
-        if matches!(data, Data::Text(_) | Data::Bytes(_)) {
-            return Ok(data.to_bytes().into_owned());
-        } else if output.format() != Format::Avro {
+        if output.format() != Format::Avro {
             return output.encode(data);
         }
         let has_schema = part == "value" && values.codec().format() == Format::Avro;

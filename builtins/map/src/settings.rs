@@ -92,7 +92,8 @@ impl Mapping {
             let key = format!("set.{path}");
             Ok((path.parse().map_err(|error| anyhow!("{key}: {error}"))?, rule(&key, source)?))
         });
-        let (set, remove) = (set.collect::<Result<_>>()?, settings.remove);
+        let (set, mut remove) = (set.collect::<Result<_>>()?, settings.remove);
+        Path::order_for_removal(&mut remove);
         Ok(Self {
             cel,
             values,

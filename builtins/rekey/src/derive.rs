@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
 use wasm_router_sdk::schemas::Schema;
-use wasm_router_sdk::{Context, Result};
+use wasm_router_sdk::{Context, Result, ensure};
 
 use crate::settings::KeyField;
 
@@ -89,6 +89,10 @@ impl Outline {
         let (own_namespace, own_name) = split_name(self.root.as_str().unwrap_or_default());
         let name = name.map_or(format!("{own_name}Key"), str::to_owned);
         let full = full_name(&name, namespace.unwrap_or(own_namespace));
+        ensure!(
+            !self.named.contains_key(&full),
+            "the Avro schema has a type `{full}` already; give the key another `name`"
+        );
         let fields = fields.iter().map(|KeyField { name, path }| {
             let root = json!({"type": self.root});
             let found = path.parts().iter().try_fold(&root, |parent, part| self.field(&parent["type"], part));

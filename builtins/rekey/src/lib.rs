@@ -5,8 +5,8 @@ mod settings;
 
 use std::collections::HashMap;
 
-use wasm_router_sdk::codec::{Codec, Data, Decoded, Format, avro};
-use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, schemas};
+use wasm_router_sdk::codec::{Codec, Data, Decoded, Format, Path, avro};
+use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, ensure, schemas};
 
 use self::derive::Outline;
 use self::settings::{KeyField, KeyFormat, NullField, Settings, Source, Tombstones};
@@ -14,6 +14,7 @@ use self::settings::{KeyField, KeyFormat, NullField, Settings, Source, Tombstone
 struct Rekey {
     settings: Settings,
     fields: Vec<KeyField>,
+    removed: Vec<Path>,
     key_format: KeyFormat,
     codec: Codec,
     avro: Codec,
@@ -58,7 +59,9 @@ wasm_router_sdk::export!(
         fn configure(config: &Config) -> Result<Self> {
             let (settings, fields, key_format) = Settings::read(config)?;
             let (codec, avro) = (Codec::new(settings.format), Codec::new(Format::Avro));
-            Ok(Self { settings, fields, key_format, codec, avro, registered: Registered::default() })
+            let mut removed = fields.iter().filter(|_| settings.remove_from_value).map(|it| it.path.clone()).collect();
+            Path::order_for_removal(&mut removed);
+            Ok(Self { settings, fields, removed, key_format, codec, avro, registered: Registered::default() })
         }
 
         fn route(&mut self, record: &Record) -> Result<Verdict> {
@@ -86,7 +89,6 @@ wasm_router_sdk::export!(
 impl Rekey {
     fn key(&mut self, record: &Record, source: &Decoded<'_>) -> Result<Option<Vec<u8>>> {
         let Settings { name, namespace, null_field, .. } = &self.settings;
-        // First, so that a field which the schema lacks is not taken for a null one.
         let schema = match source.avro.as_ref().filter(|_| self.key_format == KeyFormat::Avro) {
             Some(written) => {
                 Some(self.registered.get(subject(record, "key")?, written.schema.source(), |outline| {
@@ -97,11 +99,22 @@ impl Rekey {
         };
         let mut entries = Vec::new();
         for KeyField { name, path } in &self.fields {
-            match source.data.get(path).filter(|data| **data != Data::Null) {
-                Some(data) => entries.push((name.as_str().into(), data.clone())),
-                None if *null_field == NullField::Fail => bail!("the key's field `{path}` is null or missing"),
-                None => return Ok(None),
-            }
+            // Avro leaves no field out, so there a missing one is a mistake in the config.
+            let found = path.parts().iter().try_fold(&source.data, |data, part| match data {
+                Data::Map(_) => data.field(part),
+                _ => Some(&Data::Null),
+            });
+            ensure!(found.is_some() || source.avro.is_none(), "the Avro schema has no field `{path}`");
+            let data = source.data.get(path).unwrap_or(&Data::Null);
+            ensure!(
+                *data != Data::Null || *null_field != NullField::Fail,
+                "the key's field `{path}` is null or missing"
+            );
+            entries.push((name.as_str().into(), data.clone()));
+        }
+        // With only some null, a null key would lose the others.
+        if entries.iter().all(|(_, data)| *data == Data::Null) {
+            return Ok(None);
         }
         Ok(Some(match (self.key_format, schema) {
             (KeyFormat::String, _) => entries[0].1.to_bytes().into_owned(),
@@ -121,16 +134,16 @@ impl Rekey {
             Source::Key if self.settings.format == Format::Avro => self.codec.decode(bytes)?,
             Source::Key => return Ok(None),
         };
-        let removed = if self.settings.remove_from_value { &self.fields[..] } else { &[] };
+        let removed = &self.removed;
         let mut is_changed = false;
-        for KeyField { path, .. } in removed {
+        for path in removed {
             is_changed |= value.data.remove(path)?.is_some();
         }
         let Some(written) = &value.avro else { return is_changed.then(|| self.codec.encode(&value.data)).transpose() };
 
         let source = written.schema.source();
         let schema = self.registered.get(subject(record, "value")?, source, |outline| {
-            let paths: Vec<_> = removed.iter().map(|field| field.path.parts()).collect();
+            let paths: Vec<_> = removed.iter().map(Path::parts).collect();
             Ok(if paths.is_empty() && source.references.is_empty() {
                 source.text.clone()
             } else {

@@ -49,8 +49,11 @@ impl Schema {
         let id = source.id;
         ensure!(source.format == "AVRO", "the schema with the id {id} is {}, and not Avro", source.format);
         let invalid = || format!("the schema with the id {id} is not valid Avro");
-        let references = source.references.iter().map(|(_, text)| text);
-        let (root, others) = Type::parse_str_with_list(&source.text, references).with_context(invalid)?;
+        let parse = |prepare: fn(&str) -> String| {
+            Type::parse_str_with_list(&prepare(&source.text), source.references.iter().map(|(_, text)| prepare(text)))
+        };
+        // Registries hold schemas whose defaults do not fit their types, and reading needs no default.
+        let (root, others) = parse(str::to_owned).or_else(|_| parse(without_defaults)).with_context(invalid)?;
         let resolved =
             ResolvedSchema::new_with_schemata(others.iter().chain([&root]).collect()).with_context(invalid)?;
         let named = resolved.get_names().iter().map(|(name, &named)| (name.clone(), named.clone())).collect();
@@ -64,12 +67,17 @@ impl Schema {
 
     /// A field that is left out gets its default, or null. With `like`, unions keep the branches that they had.
     pub fn encode(&self, data: &Data<'_>, like: Option<&Written>) -> Result<Vec<u8>> {
+        self.encode_noting_gaps(data, like).map(|(bytes, _)| bytes)
+    }
+
+    /// Also returns whether a field was left out.
+    pub(super) fn encode_noting_gaps(&self, data: &Data<'_>, like: Option<&Written>) -> Result<(Vec<u8>, bool)> {
         let mut bytes = vec![0];
         bytes.extend(self.source.id.to_be_bytes());
         let mut writer = Writer::new(self, like.map(|like| &like.branches), bytes);
         let written = writer.write(&self.root, data, Place::default());
         written.with_context(|| format!("it does not fit the Avro schema with the id {}", self.source.id))?;
-        Ok(writer.bytes)
+        Ok((writer.bytes, writer.has_filled_in))
     }
 
     /// Follows a reference to a named type.
@@ -77,6 +85,19 @@ impl Schema {
         let Type::Ref { name } = kind else { return Ok(kind) };
         self.named.get(name).with_context(|| format!("the schema does not define `{name}`"))
     }
+}
+
+fn without_defaults(text: &str) -> String {
+    fn strip(json: &mut serde_json::Value) {
+        json.as_array_mut().into_iter().flatten().for_each(strip);
+        if let Some(keys) = json.as_object_mut() {
+            keys.shift_remove("default");
+            keys.values_mut().for_each(strip);
+        }
+    }
+    let Ok(mut json) = serde_json::from_str(text) else { return text.to_owned() };
+    strip(&mut json);
+    json.to_string()
 }
 
 /// Parsed schemas. The router caches their text.

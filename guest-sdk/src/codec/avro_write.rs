@@ -15,12 +15,14 @@ pub struct Writer<'s> {
     branches: Option<&'s Branches>,
     /// A default spells bytes as text, one character for each.
     is_in_default: bool,
+    /// A field was left out, and got its default or null.
+    pub has_filled_in: bool,
     pub bytes: Vec<u8>,
 }
 
 impl<'s> Writer<'s> {
     pub fn new(schema: &'s Schema, branches: Option<&'s Branches>, bytes: Vec<u8>) -> Self {
-        Self { schema, branches, is_in_default: false, bytes }
+        Self { schema, branches, is_in_default: false, has_filled_in: false, bytes }
     }
 
     pub fn write(&mut self, kind: &Type, data: &Data<'_>, place: Place) -> Result<()> {
@@ -83,10 +85,14 @@ impl<'s> Writer<'s> {
         let (variants, start) = (union.variants(), self.bytes.len());
         let earlier = self.branches.and_then(|branches| branches.get(&place)).filter(|&&index| index < variants.len());
         // These take what another branch would hold more exactly.
-        let is_loose = |index: &usize| matches!(variants[*index], Type::Float | Type::Bytes | Type::Fixed(_));
-        let (loose, exact) = ((0..variants.len()).filter(is_loose), (0..variants.len()).filter(|it| !is_loose(it)));
+        let looseness = |index: usize| match variants[index] {
+            Type::Float | Type::Bytes | Type::Fixed(_) => 2,
+            Type::Double => 1,
+            _ => 0,
+        };
+        let ranked = (0..3).flat_map(|rank| (0..variants.len()).filter(move |&index| looseness(index) == rank));
         let mut misfit: Option<Error> = None;
-        for index in earlier.copied().into_iter().chain(exact).chain(loose) {
+        for index in earlier.copied().into_iter().chain(ranked) {
             if matches!(variants[index], Type::Null) != (*data == Data::Null) {
                 continue;
             }
@@ -105,6 +111,7 @@ impl<'s> Writer<'s> {
             // They are usually in the schema's order.
             let given = entries.get(found).into_iter().chain(entries).find(|(given, _)| given == name);
             found += usize::from(given.is_some());
+            self.has_filled_in |= given.is_none();
             match (given, &field.default) {
                 (Some((_, data)), _) => self.write(&field.schema, data, place),
                 (None, Some(default)) => {

@@ -121,19 +121,25 @@ impl Codec {
         }
     }
 
-    /// Avro is written as `like` was if it still fits that schema, and else in the latest schema of `subject`.
+    /// Avro is written as `like` was if it has just that schema's fields. Else it is written in the latest
+    /// schema of `subject`, or failing that as `like` was, with defaults.
     #[cfg(feature = "avro")]
     pub fn encode_for(&self, data: &Data<'_>, like: Option<&avro::Written>, subject: Option<&str>) -> Result<Vec<u8>> {
         if self.format != Format::Avro {
             return self.encode(data);
         }
-        let misfit = match like.map(|like| like.schema.encode(data, Some(like))) {
-            Some(Ok(bytes)) => return Ok(bytes),
-            Some(Err(error)) => format!("{error:#}"),
-            None => "Avro needs a schema".to_owned(),
+        let own = match like.map(|like| like.schema.encode_noting_gaps(data, Some(like))) {
+            Some(Ok((bytes, false))) => return Ok(bytes),
+            Some(own) => own.map(|(bytes, _)| bytes),
+            None => Err(crate::anyhow!("Avro needs a schema")),
         };
-        let subject = subject.with_context(|| format!("{misfit}, and there is no destination to name a subject"))?;
-        let latest = self.schemas.latest(subject);
-        latest.with_context(|| format!("{misfit}; register a schema as `{subject}`"))?.encode(data, None)
+        match (subject.map(|subject| (subject, self.schemas.latest(subject))), own) {
+            (Some((_, Ok(latest))), own) => latest.encode(data, None).or_else(|misfit| own.map_err(|_| misfit)),
+            (_, Ok(bytes)) => Ok(bytes),
+            (Some((subject, Err(error))), Err(misfit)) => {
+                Err(error.context(format!("{misfit:#}; register a schema as `{subject}`")))
+            }
+            (None, Err(misfit)) => crate::bail!("{misfit:#}, and there is no destination to name a subject"),
+        }
     }
 }

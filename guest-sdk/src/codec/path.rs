@@ -26,6 +26,14 @@ impl Path {
         &self.parts
     }
 
+    /// Orders them so that removing one from a list does not move another, and drops repeats.
+    pub fn order_for_removal(paths: &mut Vec<Self>) {
+        let key =
+            |path: &Self| path.parts.iter().map(|part| (part.parse::<usize>().ok(), part.clone())).collect::<Vec<_>>();
+        paths.sort_by_cached_key(|path| std::cmp::Reverse(key(path)));
+        paths.dedup_by(|a, b| a.parts == b.parts);
+    }
+
     /// Its last part.
     pub fn name(&self) -> &str {
         self.parts.last().map_or("", String::as_str)

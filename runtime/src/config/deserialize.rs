@@ -108,6 +108,18 @@ impl<'a> Located<'a> {
         Self { node, path, keys: [&self.keys[..], &[key.to_owned()]].concat() }
     }
 
+    /// In `{password: a,b}` and `{password:ab}`, part of the secret is a key with no value.
+    fn refuse_stray_secret(&self) -> Result<(), Error> {
+        let Value::Map(entries) = &self.node.value else { return Ok(()) };
+        let has_secret =
+            entries.iter().any(|entry| ["password", "secret", "token"].iter().any(|it| entry.key.contains(it)));
+        let Some(stray) = entries.iter().find(|entry| has_secret && entry.node.is_null()) else { return Ok(()) };
+        let problem = Problem::invalid(format!("`{}` has a key with no value", self.path))
+            .at(stray.place.clone())
+            .help("put a space after each `:`, and quotes around a secret");
+        Err(Error(Box::new(Fault { problem, keys: self.child(&stray.key, &stray.node).keys, meant: None })))
+    }
+
     /// It never shows the value, which may be a secret.
     fn expected<T>(&self, what: &str) -> Result<T, Error> {
         let found = match self.node.value {
@@ -215,6 +227,7 @@ impl<'de> de::Deserializer<'de> for Located<'_> {
             _ if self.node.is_null() || self.node.is_spoilt() => &[][..],
             _ => return self.expected("a map of keys and values"),
         };
+        self.refuse_stray_secret()?;
         let entries = entries.iter().filter(|entry| !entry.node.is_spoilt());
         let entries = entries.map(|entry| (entry.key.as_str(), self.child(&entry.key, &entry.node)));
         self.locate(visitor.visit_map(Children(entries.peekable())))
@@ -226,6 +239,7 @@ impl<'de> de::Deserializer<'de> for Located<'_> {
         known: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value, Error> {
+        self.refuse_stray_secret()?;
         if let Value::Map(entries) = &self.node.value
             && let Some(entry) =
                 entries.iter().find(|entry| !known.contains(&entry.key.as_str()) && !entry.node.is_spoilt())

@@ -64,8 +64,9 @@ impl<'a> Reader<'a> {
             Event::Alias(anchor) => return self.alias(anchor, place, depth),
             Event::Scalar(text, style, anchor, tag) => {
                 self.grow(text.len(), place)?;
-                if let Some(tag) = tag.as_ref().filter(|tag| !tag.is_yaml_core_schema()) {
-                    let problem = Problem::invalid(format!("the YAML tag `!{}` is not supported", tag.suffix));
+                if tag.as_ref().is_some_and(|tag| !tag.is_yaml_core_schema()) {
+                    // Unnamed, because it may be a password.
+                    let problem = Problem::invalid("YAML tags are not supported");
                     return Err(problem.at(place.to_owned()).help("quote a value that starts with `!`"));
                 }
                 let plain = style == ScalarStyle::Plain && tag.is_none_or(|tag| tag.suffix != "str");

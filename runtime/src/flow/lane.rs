@@ -21,6 +21,8 @@ pub struct Lane<T> {
     limits: RoundLimits,
     /// Within `limits`: starts at one record, and shrinks when the broker refuses.
     window: RoundLimits,
+    /// What `window.bytes` may grow to for now.
+    ceiling: usize,
     /// This many at the front include one that was refused.
     suspects: usize,
 }
@@ -28,7 +30,7 @@ pub struct Lane<T> {
 impl<T> Lane<T> {
     pub fn new(limits: RoundLimits) -> Self {
         let window = RoundLimits { records: 1, ..limits };
-        Self { queue: VecDeque::new(), out: 0, bytes: 0, limits, window, suspects: 0 }
+        Self { queue: VecDeque::new(), out: 0, bytes: 0, limits, window, ceiling: limits.bytes, suspects: 0 }
     }
 
     pub fn push(&mut self, item: T, size: usize) {
@@ -95,7 +97,7 @@ impl<T> Lane<T> {
         self.suspects = self.suspects.saturating_sub(length);
         self.bytes -= self.queue.iter().take(length).map(|(_, size)| size).sum::<usize>();
         self.window.records = (self.window.records * 8).min(self.limits.records);
-        self.window.bytes = (self.window.bytes + self.window.bytes / 16 + 1).min(self.limits.bytes);
+        self.window.bytes = grown(self.window.bytes).min(self.ceiling);
         self.queue.drain(..length).map(|(item, _)| item)
     }
 
@@ -123,6 +125,15 @@ impl<T> Lane<T> {
         Some(item)
     }
 
+    /// Keeps rounds from growing back to a size that was refused. A transaction needs all of its to pass.
+    pub fn hold_size(&mut self) {
+        self.ceiling = self.window.bytes;
+    }
+
+    pub fn ease_size(&mut self) {
+        self.ceiling = grown(self.ceiling).min(self.limits.bytes);
+    }
+
     /// Drops the matching records that are not out.
     pub fn abandon(&mut self, doomed: impl Fn(&T) -> bool) {
         let mut index = 0;
@@ -140,6 +151,10 @@ impl<T> Lane<T> {
             self.queue.shrink_to(2 * self.queue.len());
         }
     }
+}
+
+fn grown(bytes: usize) -> usize {
+    bytes + bytes / 16 + 1
 }
 
 #[cfg(test)]

@@ -70,6 +70,10 @@ impl Ledger {
         while self.open.pop_front_if(|open| open.copies == 0).is_some() {
             self.first += 1;
         }
+        // Partitions are read in bursts, and each would keep the room for its largest.
+        if self.open.is_empty() && self.open.capacity() > 1024 {
+            self.open = VecDeque::new();
+        }
     }
 
     /// `None` until the partition has shown an offset.
@@ -80,6 +84,10 @@ impl Ledger {
     /// This record and those after it are given up, and the next run must read them.
     pub fn stop_at(&mut self, offset: i64) {
         self.stop = Some(self.stop.map_or(offset, |stop| stop.min(offset)));
+    }
+
+    pub fn has_given_up(&self, offset: i64) -> bool {
+        self.stop.is_some_and(|stop| offset >= stop)
     }
 
     /// Where to resume once every outstanding copy is written: what a transaction that holds them all commits.

@@ -310,7 +310,7 @@ impl Plan {
             if is_due {
                 offsets::poll(scout);
                 result = result.and(plan.refresh(scout));
-                plan.look_for_orphans(scout);
+                result.iter().for_each(|()| plan.look_for_orphans(scout));
                 refreshed = Instant::now();
             }
             if is_due || result.is_err() {

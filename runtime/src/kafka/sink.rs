@@ -219,7 +219,8 @@ impl KafkaSink {
             (None, _) => outcomes.extend(route.take_written()),
             (Some(_), Ok(Round::Written)) => {}
             (Some(transactions), _) => {
-                transactions.borrow_mut().doom();
+                transactions.borrow_mut().spoil(format!("`{}` does not take its copies", route.topic));
+                route.lane.hold_size();
                 self.is_probing = true;
             }
         }
@@ -248,7 +249,10 @@ impl KafkaSink {
     fn follow_transactions(&mut self, shared: &SharedTransactions, outcomes: &mut Vec<Outcome>) -> Result<()> {
         let news = shared.borrow_mut().news.take();
         match news {
-            Some(News::Committed) => outcomes.extend(self.routes.iter_mut().filter_map(Route::take_written)),
+            Some(News::Committed) => {
+                self.routes.iter_mut().for_each(|route| route.lane.ease_size());
+                outcomes.extend(self.routes.iter_mut().filter_map(Route::take_written));
+            }
             Some(News::Aborted) if !self.is_probing => self.restore(),
             Some(News::NewProducer) => {
                 *self = Self::new(&self.directory, self.settings.clone(), &self.metrics, &self.waker)?

@@ -10,6 +10,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::task::Waker;
+use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
@@ -124,6 +125,8 @@ pub struct Transactions {
     interval: Duration,
     timeout: Duration,
     failing: Option<(Instant, String)>,
+    /// Commits that have failed in a row. Each leaves a transaction's worth of aborted copies in the topics.
+    failed_commits: u32,
     settings: (Connection, ClientConfig),
     clerk: Clerk<Result<Option<Ending>, Setback>>,
     metrics: Arc<Metrics>,
@@ -151,6 +154,7 @@ impl Transactions {
             interval: input.commit_interval,
             timeout,
             failing: None,
+            failed_commits: 0,
             settings: (output.0.clone(), config),
             clerk: Clerk::start("transactions", waker).context("cannot start a thread")?,
             metrics: Arc::clone(metrics),
@@ -162,8 +166,11 @@ impl Transactions {
 
     fn call(&mut self, stage: Stage, call: fn(&Producer, Duration) -> KafkaResult<()>) {
         let producer = Arc::clone(&self.producer);
+        // A rebalance fails one or two, which need no pause.
+        let pause = Duration::from_millis(50 << self.failed_commits.min(6)) * u32::from(self.failed_commits > 2);
         self.stage = stage;
-        self.clerk.give(move || persist_call(|wait| call(&producer, wait)).map(|()| None));
+        self.clerk
+            .give(move || persist_call(|wait| call(&producer, wait)).map(|()| None).inspect(|_| thread::sleep(pause)));
     }
 
     pub(super) fn is_starting(&self) -> bool {
@@ -206,6 +213,11 @@ impl Transactions {
         }
     }
 
+    pub(super) fn spoil(&mut self, why: String) {
+        self.note_failure(why);
+        self.doom();
+    }
+
     /// There was nothing to commit.
     pub(super) fn skip(&mut self) {
         (self.due, self.bytes, self.failing) = (Instant::now() + self.interval, 0, None);
@@ -229,6 +241,7 @@ impl Transactions {
             }
             Some(Ok(Some(ending @ Ending::Committed(..)))) => {
                 (self.stage, self.news, self.failing) = (Stage::Ready, Some(News::Committed), None);
+                self.failed_commits = 0;
                 self.resize(self.opened.elapsed() < self.timeout / 4 + self.interval);
                 self.metrics.transactions("committed").inc();
                 Some(ending)
@@ -240,6 +253,7 @@ impl Transactions {
             Some(Err(Setback::Abort(why))) if self.stage == Stage::Committing => {
                 debug!("aborting a transaction: {}", Text(&why));
                 self.stage = Stage::Doomed;
+                self.failed_commits += 1;
                 self.note_failure(why);
                 None
             }

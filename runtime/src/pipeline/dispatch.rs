@@ -200,6 +200,9 @@ impl Dispatcher {
             Outcome::Rejected { topic, partition, write, error, too_large } => {
                 let (held, sequence) = (Rc::clone(&write.held), write.pending.sequence());
                 let offset = held.batch.offset(write.draft.record);
+                if held.share.ledger.borrow().has_given_up(offset) {
+                    return Ok(());
+                }
                 return self.rejected(&topic, partition, write, &error, too_large, lineup).inspect_err(|_| {
                     // The rejected copy never settles, so these would all be read again.
                     held.share.ledger.borrow_mut().stop_at(offset);

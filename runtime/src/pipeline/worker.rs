@@ -321,7 +321,8 @@ impl Worker {
         let Some((claims, deadline)) = &self.revoking else { return };
         let is_idle = claims.iter().all(|claim| self.intake.shares.get(claim).is_none_or(|share| share.is_idle()));
         if now >= *deadline {
-            warn!("giving up partitions that did not drain within `drain_timeout`; some records may be written twice");
+            let fate = if self.source.transaction_due().is_some() { "are aborted" } else { "may be written twice" };
+            warn!("giving up partitions that did not drain within `drain_timeout`; some records {fate}");
         } else if !is_idle {
             return;
         } else if !claims.iter().all(|&claim| self.source.is_committed(claim)) {

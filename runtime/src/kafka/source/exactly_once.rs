@@ -28,6 +28,10 @@ impl KafkaSource {
         }
     }
 
+    pub(super) fn awaits_producer(&self) -> bool {
+        self.transactions.as_ref().is_some_and(|shared| shared.borrow().is_starting())
+    }
+
     pub(super) fn propose(&mut self, shared: &SharedTransactions) {
         let mut transactions = shared.borrow_mut();
         if !transactions.is_complete || !transactions.is_settled() {
@@ -55,6 +59,7 @@ impl KafkaSource {
     /// The worker drops all that it holds. Each partition then waits to hear where the group stands.
     fn rewind(&mut self, events: &mut Vec<Event>) -> Result<()> {
         events.push(Event::Lost(self.assignment.claims().collect()));
+        self.checked_membership = None;
         let released = self.release();
         self.assignment.start_over();
         released
@@ -63,7 +68,8 @@ impl KafkaSource {
     pub(super) fn resume_rewound(&mut self, keys: &[Key], stored: &Offsets) -> Result<()> {
         for held in self.assignment.iter_mut().filter(|held| held.is_rewinding && keys.contains(&held.key)) {
             let committed = stored.get(&held.key).copied();
-            let start = committed.or(held.first);
+            // A stored offset can expire.
+            let start = committed.or(held.committed).or(held.first);
             let position = offsets::list([(&held.key, start.map_or(Offset::Beginning, Offset::Offset))])?;
             if std::mem::take(&mut held.is_paused) {
                 self.consumer.resume(&position)?;

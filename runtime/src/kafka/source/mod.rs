@@ -214,7 +214,8 @@ impl Source for KafkaSource {
             }
             _ if self.clerk.busy_since().is_some() => {}
             Some(Pending::Assign(keys)) => self.fetch_stored(keys.clone()),
-            _ if !rewinding.is_empty() && !self.is_stopped => self.fetch_stored(rewinding),
+            // Only once the new producer has fenced whoever else could commit.
+            _ if !rewinding.is_empty() && !self.is_stopped && !self.awaits_producer() => self.fetch_stored(rewinding),
             _ if self.transactions.is_none() && now >= self.next_commit => self.commit(),
             _ => {}
         }
@@ -356,6 +357,6 @@ impl Source for KafkaSource {
     }
 
     fn is_starting(&self) -> bool {
-        self.joining_since.is_some() || self.transactions.as_ref().is_some_and(|shared| shared.borrow().is_starting())
+        self.joining_since.is_some() || self.awaits_producer()
     }
 }
