@@ -12,4 +12,6 @@ static CHECK: LazyLock<fn(&[u8]) -> bool> = LazyLock::new(|| {
     target.check
 });
 
-libfuzzer_sys::fuzz_target!(init: _ = *CHECK, |input: &[u8]| _ = CHECK(input));
+libfuzzer_sys::fuzz_target!(init: { LazyLock::force(&CHECK); }, |input: &[u8]| {
+    CHECK(input);
+});
