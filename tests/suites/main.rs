@@ -16,6 +16,7 @@ mod outages;
 mod probation;
 mod registry;
 mod rejections;
+mod releases;
 mod reload;
 mod security;
 mod startup;
