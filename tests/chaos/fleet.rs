@@ -92,6 +92,11 @@ impl<'a> Fleet<'a> {
         }
     }
 
+    pub fn last_lines(&self) -> String {
+        let logs = self.members.iter().map(|member| last_lines(&member.running.log()));
+        logs.enumerate().map(|(index, lines)| format!("router {index}:\n{lines}\n")).collect()
+    }
+
     /// Returns how many routers failed in the whole run.
     pub fn stop(mut self) -> u32 {
         while !self.members.is_empty() {

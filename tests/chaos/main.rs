@@ -11,6 +11,7 @@ use clap::{Parser, ValueEnum};
 use wasm_router_tests::{Audit, Broker, Feeder, until};
 
 use self::faults::{Fault, Saboteur};
+use self::fleet::Fleet;
 use self::job::Job;
 
 #[derive(Parser)]
@@ -92,10 +93,7 @@ fn run(kafka: &Broker, delivery: Delivery, arguments: &Arguments) -> (String, bo
 
     until("the last records", || kafka.total(&job.source) as u64 >= arguments.records);
     let records = feeder.finish();
-    until("the routers to catch up", || {
-        fleet.tend();
-        kafka.lag(&job.source, &job.source) == 0
-    });
+    catch_up(kafka, &job, &mut fleet);
     let failures = fleet.stop();
     let audit = job.audit(kafka, records);
     let Audit { lost, reordered, altered, duplicated } = audit;
@@ -106,4 +104,17 @@ fn run(kafka: &Broker, delivery: Delivery, arguments: &Arguments) -> (String, bo
     eprintln!("{row}");
     job.remove(kafka);
     (row, delivery.allows(&audit) && failures == 0)
+}
+
+/// If it takes long, this says which partitions are behind, since the whole logs are too long to tell.
+fn catch_up(kafka: &Broker, job: &Job, fleet: &mut Fleet<'_>) {
+    let mut suspicion = Some(Instant::now() + Duration::from_secs(45));
+    until("the routers to catch up", || {
+        fleet.tend();
+        if suspicion.take_if(|at| Instant::now() >= *at).is_some() {
+            let (committed, ends) = (kafka.committed(&job.source, &job.source), kafka.reachable_ends(&job.source));
+            eprintln!("still behind: committed {committed:?} of {ends:?}\n{}", fleet.last_lines());
+        }
+        kafka.lag(&job.source, &job.source) == 0
+    });
 }

@@ -132,6 +132,10 @@ impl Broker {
             .collect()
     }
 
+    pub fn broker_count(&self) -> Option<usize> {
+        self.admin.inner().fetch_metadata(None, Duration::from_secs(1)).ok().map(|metadata| metadata.brokers().len())
+    }
+
     pub fn is_in_sync(&self) -> bool {
         let Ok(metadata) = self.admin.inner().fetch_metadata(None, Duration::from_secs(1)) else { return false };
         let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());

@@ -8,6 +8,7 @@ mod embedded;
 mod errands;
 mod native;
 mod offsets;
+mod orphans;
 mod plan;
 mod properties;
 mod route;

@@ -17,7 +17,8 @@ use tracing::warn;
 
 use super::client::{self, Consumer, Inbox};
 use super::offsets::{self, Key, Offsets, TopicIds};
-use super::{native, properties};
+use super::orphans::OrphanWatch;
+use super::properties;
 use crate::config::{End, KafkaInput, OutOfRange, Selection, Start, Time};
 use crate::flow::Topic;
 use crate::problem::Problem;
@@ -46,13 +47,12 @@ struct State {
     counts: BTreeMap<Topic, u32>,
     ids: TopicIds,
     knows_ends: bool,
-    /// How many checks in a row have found a partition that no member has.
-    orphaned_checks: u32,
     trouble: Option<String>,
 }
 
 pub struct Plan {
     pub(super) input: KafkaInput,
+    pub(super) orphans: OrphanWatch,
     cluster_id: Option<String>,
     state: Mutex<State>,
     revision: AtomicU64,
@@ -69,8 +69,13 @@ impl Plan {
                 Some(topic) => client::suggest(scout.client(), &topic, problem, "create it, or correct the name"),
                 None => problem,
             })?;
-        let plan =
-            Arc::new(Self { input: input.clone(), cluster_id, state: Mutex::default(), revision: AtomicU64::new(0) });
+        let plan = Arc::new(Self {
+            input: input.clone(),
+            orphans: OrphanWatch::new(input),
+            cluster_id,
+            state: Mutex::default(),
+            revision: AtomicU64::new(0),
+        });
         plan.add_partitions(&scout, counts, input.start)?;
         plan.find_ends(&scout)?;
         if matches!(input.start, Start::At(_)) && plan.partitions().values().any(|partition| partition.stored.is_some())
@@ -283,23 +288,6 @@ impl Plan {
         Ok(())
     }
 
-    /// A static member that restarts in the middle of a cooperative rebalance gets its last share back, and
-    /// the group never hands out what it had just given up.
-    fn look_for_orphans(&self, scout: &Consumer) {
-        let is_static = self.input.joins_group() && properties::instance_id(&self.input).is_some();
-        let Some(group) = self.input.group.as_ref().filter(|_| is_static) else { return };
-        let assigned = native::assigned_partitions(scout.client(), group, Duration::from_secs(2));
-        let mut state = self.state.lock();
-        let has_orphans = assigned.is_some_and(|assigned| state.partitions.keys().any(|key| !assigned.contains(key)));
-        state.orphaned_checks = if has_orphans { state.orphaned_checks + 1 } else { 0 };
-    }
-
-    /// True once for each time that the group needs a rebalance which nobody else will start.
-    pub(super) fn take_orphan_alarm(&self) -> bool {
-        let checks = &mut self.state.lock().orphaned_checks;
-        *checks >= 2 && std::mem::take(checks) > 0
-    }
-
     fn watch(plan: &Weak<Self>, scout: &Consumer) {
         let mut refreshed = Instant::now();
         loop {
@@ -310,7 +298,9 @@ impl Plan {
             if is_due {
                 offsets::poll(scout);
                 result = result.and(plan.refresh(scout));
-                result.iter().for_each(|()| plan.look_for_orphans(scout));
+                if result.is_ok() {
+                    plan.orphans.look(scout, &plan.partitions().into_keys().collect::<Vec<_>>());
+                }
                 refreshed = Instant::now();
             }
             if is_due || result.is_err() {

@@ -221,10 +221,14 @@ pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
         ("message.max.bytes", "65536"),
     ];
     // Under the newer protocol the broker decides these.
-    if given(&input.connection, "group.protocol").is_none_or(|protocol| !protocol.eq_ignore_ascii_case("consumer")) {
+    if is_classic_group(input) {
         defaults.extend([("partition.assignment.strategy", "cooperative-sticky"), ("heartbeat.interval.ms", "1000")]);
     }
     config(&input.connection, &defaults, &[PRODUCER_ONLY])
+}
+
+pub fn is_classic_group(input: &KafkaInput) -> bool {
+    given(&input.connection, "group.protocol").is_none_or(|protocol| !protocol.eq_ignore_ascii_case("consumer"))
 }
 
 pub fn instance_id(input: &KafkaInput) -> Option<&str> {

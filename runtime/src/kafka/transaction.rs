@@ -227,12 +227,13 @@ impl Transactions {
         if self.open() {
             let (producer, consumer) = (Arc::clone(&self.producer), Arc::clone(consumer));
             (self.stage, self.due, self.bytes) = (Stage::Committing, Instant::now() + self.interval, 0);
-            self.clerk.give(move || commit(&producer, &consumer, proposal).map(Some));
+            self.clerk.give(move || commit(&producer, consumer, proposal).map(Some));
         }
     }
 
     pub(super) fn poll(&mut self) -> Result<Option<Ending>> {
         let ending = match self.clerk.take() {
+            None if self.is_commit_stuck() => return self.abandon_commit(),
             None => None,
             Some(Ok(None)) => {
                 self.news = self.news.or((self.stage == Stage::Aborting).then_some(News::Aborted));
@@ -266,6 +267,18 @@ impl Transactions {
             self.call(Stage::Aborting, |producer, wait| producer.abort_transaction(wait));
         }
         Ok(ending)
+    }
+
+    /// By now the broker has ended the transaction, one way or the other.
+    fn is_commit_stuck(&self) -> bool {
+        self.stage == Stage::Committing && self.clerk.busy_since().is_some_and(|since| since.elapsed() > self.timeout)
+    }
+
+    /// librdkafka can wait for good, whatever the call's time-out, to send offsets to a coordinator that has died.
+    /// The call cannot be cancelled, so it is left behind with its producer, which the new one fences.
+    fn abandon_commit(&mut self) -> Result<Option<Ending>> {
+        self.clerk = Clerk::start("transactions", &self.waker).context("cannot start a thread")?;
+        self.replace_producer(Code::OperationTimedOut, "a commit got no answer in time".to_owned())
     }
 
     fn resize(&mut self, was_quick: bool) {
@@ -322,19 +335,21 @@ impl Transactions {
     }
 }
 
-fn commit(producer: &Producer, consumer: &Consumer, proposal: Proposal) -> Result<Ending, Setback> {
+fn commit(producer: &Producer, consumer: Arc<Consumer>, proposal: Proposal) -> Result<Ending, Setback> {
     let Proposal { commit, membership, expected } = proposal;
-    if let Some(topic) = commit.replaced_topic(consumer) {
+    if let Some(topic) = commit.replaced_topic(&consumer) {
         return Ok(Ending::Replaced(topic));
     }
     // The group fences a member of an old generation, but not one that has rejoined with old work in hand.
     if let Some(expected) = expected {
-        let stored = offsets::stored(consumer, &expected.keys().cloned().collect::<Vec<_>>()).map_err(Setback::of)?;
+        let stored = offsets::stored(&consumer, &expected.keys().cloned().collect::<Vec<_>>()).map_err(Setback::of)?;
         if expected.iter().any(|(key, offset)| stored.get(key) != offset.as_ref()) {
             warn!("going back to the last commit, because something else has moved the group's offsets");
             return Ok(Ending::Rewind);
         }
     }
+    // If the next call never returns, the consumer must still be able to close.
+    drop(consumer);
     let list = commit.list().map_err(Setback::of)?;
     persist(|| membership.send_offsets(producer, &list, CALL))?;
     persist_call(|wait| producer.commit_transaction(wait))?;

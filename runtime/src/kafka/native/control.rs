@@ -1,6 +1,6 @@
 //! The calls about topics, group membership and tokens.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ffi::{CString, NulError};
 use std::ptr::NonNull;
 use std::time::Duration;
@@ -10,7 +10,7 @@ use rdkafka::client::Client;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::producer::Producer as _;
 use rdkafka_sys as sys;
-use sys::rd_kafka_admin_op_t::{RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS};
+use sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
 use sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
 
 use super::{c_name, string};
@@ -28,99 +28,85 @@ pub struct Description {
     pub may_write: Option<bool>,
 }
 
-/// Sends an admin request, and reads its answer unless that is an error or comes too late.
-///
-/// # Safety
-/// `send` makes one request of this kind, and `read` keeps nothing that belongs to the event.
-unsafe fn ask<T>(
-    client: &Client<Inbox>,
-    kind: sys::rd_kafka_admin_op_t,
-    timeout: Duration,
-    send: impl FnOnce(*mut sys::rd_kafka_t, *mut sys::rd_kafka_AdminOptions_t, *mut sys::rd_kafka_queue_t),
-    read: impl FnOnce(*mut sys::rd_kafka_event_t) -> Option<T>,
-) -> Option<T> {
-    let client = has_admin_api(client).then(|| client.native_ptr())?;
-    // SAFETY: the client is alive. A request always ends in one event, at the latest when it times out.
-    // Each handle is freed once.
-    unsafe {
-        let (options, queue) = (sys::rd_kafka_AdminOptions_new(client, kind), sys::rd_kafka_queue_new(client));
-        sys::rd_kafka_AdminOptions_set_request_timeout(options, timeout.as_millis() as i32, [0; 128].as_mut_ptr(), 128);
-        send(client, options, queue);
-        let event = sys::rd_kafka_queue_poll(queue, -1);
-        let is_answered = !event.is_null() && sys::rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR_NO_ERROR;
-        let answer = is_answered.then(|| read(event)).flatten();
-        sys::rd_kafka_event_destroy(event);
-        sys::rd_kafka_queue_destroy(queue);
-        sys::rd_kafka_AdminOptions_destroy(options);
-        answer
-    }
-}
-
 /// Leaves out the topics about which no answer comes in time.
 pub fn describe(client: &Client<Inbox>, topics: &[&Topic], timeout: Duration) -> BTreeMap<Topic, Description> {
-    use sys::rd_kafka_AclOperation_t::{RD_KAFKA_ACL_OPERATION_ALL as ALL, RD_KAFKA_ACL_OPERATION_WRITE as WRITE};
+    if !has_admin_api(client) {
+        return BTreeMap::new();
+    }
+    let client = client.native_ptr();
     let names: Vec<_> = topics.iter().map(|topic| c_name(topic)).collect();
     let mut names: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
-    // SAFETY: the names are copied, and all that is read belongs to the event.
+    // SAFETY: the client is alive, and the names are copied. A request always ends in one event, at the
+    // latest when it times out. Each handle is freed once, and nothing of the event is kept.
     unsafe {
-        let send = |client, options, queue| {
-            let collection = sys::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
-            sys::rd_kafka_error_destroy(sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1));
-            sys::rd_kafka_DescribeTopics(client, collection, options, queue);
-            sys::rd_kafka_TopicCollection_destroy(collection);
-        };
-        let read = |event| {
-            let mut count = 0;
-            let all = sys::rd_kafka_DescribeTopics_result_topics(
-                sys::rd_kafka_event_DescribeTopics_result(event),
-                &raw mut count,
-            );
-            let found = (0..count)
-                .map(|index| *all.add(index))
-                .filter(|&one| sys::rd_kafka_TopicDescription_error(one).is_null());
-            let described = found.filter_map(|one| {
-                let id = sys::rd_kafka_TopicDescription_topic_id(one);
-                let id = (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
-                let mut allowed = 0;
-                let operations = sys::rd_kafka_TopicDescription_authorized_operations(one, &raw mut allowed);
-                // As integers, because a newer broker may name an operation that the enum lacks.
-                let may_write = (0..allowed)
-                    .any(|index| [WRITE as u32, ALL as u32].contains(&*operations.cast::<u32>().add(index)));
-                let description =
-                    Description { id: (id != (0, 0)).then_some(id), may_write: (allowed > 0).then_some(may_write) };
-                Some((string(sys::rd_kafka_TopicDescription_name(one)).parse().ok()?, description))
-            });
-            Some(described.collect())
-        };
-        ask(client, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS, timeout, send, read).unwrap_or_default()
+        let options = sys::rd_kafka_AdminOptions_new(client, RD_KAFKA_ADMIN_OP_DESCRIBETOPICS);
+        sys::rd_kafka_AdminOptions_set_request_timeout(options, timeout.as_millis() as i32, [0; 128].as_mut_ptr(), 128);
+        sys::rd_kafka_error_destroy(sys::rd_kafka_AdminOptions_set_include_authorized_operations(options, 1));
+        let collection = sys::rd_kafka_TopicCollection_of_topic_names(names.as_mut_ptr(), names.len());
+        let queue = sys::rd_kafka_queue_new(client);
+        sys::rd_kafka_DescribeTopics(client, collection, options, queue);
+        let event = sys::rd_kafka_queue_poll(queue, -1);
+        let mut described = BTreeMap::new();
+        if !event.is_null() && sys::rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR_NO_ERROR {
+            let (result, mut count) = (sys::rd_kafka_event_DescribeTopics_result(event), 0);
+            let all = sys::rd_kafka_DescribeTopics_result_topics(result, &raw mut count);
+            described.extend((0..count).filter_map(|index| read_description(*all.add(index))));
+        }
+        sys::rd_kafka_event_destroy(event);
+        sys::rd_kafka_queue_destroy(queue);
+        sys::rd_kafka_TopicCollection_destroy(collection);
+        sys::rd_kafka_AdminOptions_destroy(options);
+        described
     }
 }
 
-/// The partitions that a group has given to its members. `None` unless it is stable.
-pub fn assigned_partitions(client: &Client<Inbox>, group: &str, timeout: Duration) -> Option<BTreeSet<(Topic, i32)>> {
-    use sys::rd_kafka_consumer_group_state_t::RD_KAFKA_CONSUMER_GROUP_STATE_STABLE as STABLE;
-    let group = CString::new(group).ok()?;
-    // SAFETY: the name is copied, and all that is read belongs to the event.
+/// # Safety
+/// `one` is alive.
+unsafe fn read_description(one: *const sys::rd_kafka_TopicDescription_t) -> Option<(Topic, Description)> {
+    use sys::rd_kafka_AclOperation_t::{RD_KAFKA_ACL_OPERATION_ALL as ALL, RD_KAFKA_ACL_OPERATION_WRITE as WRITE};
+    // SAFETY: all that is read belongs to `one`.
     unsafe {
-        let send = |client, options: *mut _, queue| {
-            sys::rd_kafka_DescribeConsumerGroups(client, &mut group.as_ptr(), 1, options, queue)
-        };
-        let read = |event| {
-            let (result, mut count) = (sys::rd_kafka_event_DescribeConsumerGroups_result(event), 0);
-            let all = sys::rd_kafka_DescribeConsumerGroups_result_groups(result, &raw mut count);
-            let one = (count == 1)
-                .then(|| *all)
-                .filter(|&one| sys::rd_kafka_ConsumerGroupDescription_error(one).is_null())?;
-            let members = (0..sys::rd_kafka_ConsumerGroupDescription_member_count(one)).map(|index| {
-                sys::rd_kafka_MemberDescription_assignment(sys::rd_kafka_ConsumerGroupDescription_member(one, index))
-            });
-            let lists = members.filter_map(|assignment| sys::rd_kafka_MemberAssignment_partitions(assignment).as_ref());
-            let partitions = lists.flat_map(|list| (0..list.cnt as usize).map(|index| &*list.elems.add(index)));
-            let keys = partitions.filter_map(|it| Some((string(it.topic).parse().ok()?, it.partition)));
-            (sys::rd_kafka_ConsumerGroupDescription_state(one) == STABLE).then(|| keys.collect())
-        };
-        ask(client, RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS, timeout, send, read)
+        if !sys::rd_kafka_TopicDescription_error(one).is_null() {
+            return None;
+        }
+        let id = sys::rd_kafka_TopicDescription_topic_id(one);
+        let id = (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
+        let mut allowed = 0;
+        let operations = sys::rd_kafka_TopicDescription_authorized_operations(one, &raw mut allowed);
+        // As integers, because a newer broker may name an operation that the enum lacks.
+        let may_write =
+            (0..allowed).any(|index| [WRITE as u32, ALL as u32].contains(&*operations.cast::<u32>().add(index)));
+        let description =
+            Description { id: (id != (0, 0)).then_some(id), may_write: (allowed > 0).then_some(may_write) };
+        Some((string(sys::rd_kafka_TopicDescription_name(one)).parse().ok()?, description))
     }
+}
+
+/// Each member's assignment, as the group's leader encoded it. `None` unless the group is stable.
+///
+/// Not `DescribeConsumerGroups`, which aborts the process if it fails while the coordinator is away.
+pub fn shares(client: &Client<Inbox>, group: &str, timeout: Duration) -> Option<Vec<Vec<u8>>> {
+    let group = CString::new(group).ok().filter(|_| has_admin_api(client))?;
+    let mut list = std::ptr::null();
+    // SAFETY: the client is alive. A list is set only if it is ours, also a partial one, and it is freed last.
+    unsafe {
+        sys::rd_kafka_list_groups(client.native_ptr(), group.as_ptr(), &raw mut list, timeout.as_millis() as i32);
+        let groups = list.as_ref().map(|list| items(list.groups, list.group_cnt))?;
+        let stable = groups.iter().find(|it| string(it.state) == "Stable");
+        let shares = stable.map(|it| {
+            let members = items(it.members, it.member_cnt).iter();
+            members.map(|it| items(it.member_assignment.cast::<u8>(), it.member_assignment_size).to_vec()).collect()
+        });
+        sys::rd_kafka_group_list_destroy(list);
+        shares
+    }
+}
+
+/// # Safety
+/// `first` is null, or points to `count` items that outlive the slice.
+unsafe fn items<'a, T>(first: *const T, count: i32) -> &'a [T] {
+    // SAFETY: as the caller promised.
+    if first.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(first, count.max(0) as usize) } }
 }
 
 /// A consumer's place in its group at one moment. The crate's own hides the member and the generation.

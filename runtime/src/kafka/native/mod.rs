@@ -10,7 +10,7 @@ mod queue;
 
 use std::ffi::{CStr, CString, c_char};
 
-pub use control::{Membership, TopicId, assigned_partitions, describe, set_token};
+pub use control::{Membership, TopicId, describe, set_token, shares};
 pub use producing::{Report, TopicHandle, pause, resume};
 pub use queue::{Message, Queue};
 

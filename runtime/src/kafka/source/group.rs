@@ -116,7 +116,7 @@ impl KafkaSource {
 
     /// Subscribing anew is the one way that librdkafka offers to start a rebalance.
     pub(super) fn adopt_orphans(&mut self) {
-        if self.pending.is_none() && !self.is_stopped && self.plan.take_orphan_alarm() {
+        if self.pending.is_none() && !self.is_stopped && self.plan.orphans.take_alarm() {
             warn!("the group has left partitions without an owner; joining it again, so that it hands them out");
             self.consumer.unsubscribe();
             (self.subscription, self.plan_revision) = (Vec::new(), None);

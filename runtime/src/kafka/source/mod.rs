@@ -116,6 +116,7 @@ impl KafkaSource {
                 if self.pending.take_if(|pending| matches!(pending, Pending::Assign(new) if *new == keys)).is_some() {
                     Rebalance::Assign(self.take_on(&keys, &stored, &ids)?).answer(&self.consumer)?;
                     self.joining_since = None;
+                    self.plan.orphans.note_assignment();
                     self.announce("assigned", &keys);
                 }
                 None
