@@ -38,6 +38,9 @@ impl Job {
         let mut properties = json!({"group.protocol": protocol});
         if protocol == "classic" {
             properties["session.timeout.ms"] = 4000.into();
+        } else {
+            // A member that missed the answer to a heartbeat can hold a rebalance up for this long.
+            properties["max.poll.interval.ms"] = 20_000.into();
         }
         let mut config = json!({
             "input": {"kafka": {"brokers": kafka.address, "topics": source, "group": source, "properties": properties}},
