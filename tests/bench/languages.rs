@@ -13,6 +13,8 @@ const RECORDS: u64 = 1_000_000;
 const PARTS: u64 = 10;
 /// Between the second tenth of the run and the last, memory may grow by this factor.
 const FLAT: f64 = 1.15;
+/// Or by this much, because the allocator takes and returns a few huge pages at a time.
+const SLACK_MEBIBYTES: f64 = 6.0;
 
 pub fn run() {
     let part = |index| -> String {
@@ -50,7 +52,7 @@ pub fn run() {
 
         let (early, late, speed) = (memory[1], memory[PARTS as usize - 1], RECORDS as f64 / spent.as_secs_f64());
         println!("| {language} | {size} | {first:.0} | {cached:.0} | {speed:.0} | {early:.0} | {late:.0} |");
-        assert!(late <= early * FLAT, "the memory of {language} grows: {memory:.0?}");
+        assert!(late <= (early * FLAT).max(early + SLACK_MEBIBYTES), "the memory of {language} grows: {memory:.0?}");
     }
 }
 

@@ -95,13 +95,16 @@ impl Broker {
     /// The end offset of each partition.
     pub fn ends(&self, topic: &str) -> Vec<i64> {
         const PATIENCE: Duration = Duration::from_secs(10);
-        // A new client rules out stale leaders in the cache of the old one.
-        let ask_anew = |partition| {
+        let started = Instant::now();
+        let ask = |partition| {
+            if started.elapsed() < PATIENCE {
+                return self.admin.inner().fetch_watermarks(topic, partition, PATIENCE);
+            }
+            // A new client rules out stale leaders in the cache of the old one.
             let answer = self.consumer("none").fetch_watermarks(topic, partition, PATIENCE);
             answer.inspect_err(|error| eprintln!("no end offset for `{topic}` {partition} yet: {error}"))
         };
-        let ask = |partition| self.admin.inner().fetch_watermarks(topic, partition, PATIENCE);
-        let end = |partition| eventually("an end offset", || ask(partition).or_else(|_| ask_anew(partition)).ok()).1;
+        let end = |partition| eventually("an end offset", || ask(partition).ok()).1;
         (0..self.partition_count(topic)).map(end).collect()
     }
 
