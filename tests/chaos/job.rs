@@ -5,7 +5,7 @@
 use std::fs;
 
 use serde_json::json;
-use wasm_router_tests::{Audit, Broker, Record, Router, module, numbered, variant};
+use wasm_router_tests::{Audit, Broker, Record, Router, module, numbered, until, variant};
 
 use crate::Delivery;
 
@@ -82,6 +82,14 @@ impl Job {
         let bytes = fs::read(module(["stamp_a", "stamp_b"][version as usize % 2])).expect("a module");
         fs::write(self.router.path("next.wasm"), variant(bytes, version)).expect("a file");
         fs::rename(self.router.path("next.wasm"), self.router.path("live.wasm")).expect("a rename");
+    }
+
+    /// Until it times out, a killed router's open transaction hides from readers all that was committed after it.
+    pub fn await_transactions(&self, kafka: &Broker) {
+        for topic in [&self.copy, &self.twin, &self.dead] {
+            let written = kafka.total_uncommitted(topic);
+            until("every transaction to end", || kafka.total(topic) >= written);
+        }
     }
 
     /// As a `read_committed` reader sees the three outputs.

@@ -95,6 +95,7 @@ fn run(kafka: &Broker, delivery: Delivery, arguments: &Arguments) -> (String, bo
     let records = feeder.finish();
     catch_up(kafka, &job, &mut fleet);
     let failures = fleet.stop();
+    job.await_transactions(kafka);
     let audit = job.audit(kafka, records);
     let Audit { lost, reordered, altered, duplicated } = audit;
     let (name, minutes) = (delivery.name(), started.elapsed().as_secs_f64() / 60.0);
