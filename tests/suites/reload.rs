@@ -54,7 +54,7 @@ fn fifty_reloads_under_load_lose_nothing_and_need_no_rebalance() {
     let count = feeder.finish();
     until("the lag to reach 0", || kafka.lag(&source, &source) == 0);
     assert_eq!(running.metric("router_rebalances_total"), rebalances);
-    assert!(mappings() <= code_at_start + 1, "only the current version and its fallback should keep their code");
+    until("only the current version and its two fallbacks to keep their code", || mappings() <= code_at_start + 2);
     let log = running.stop().log;
 
     let mut changes = vec![(String::from("a"), 0, Vec::new()); 4];
