@@ -34,6 +34,9 @@ impl<'p> Path<'p> {
 pub enum Malformed {
     At(usize),
     TooDeep,
+    /// JSON's grammar allows it, so only decoding that text finds it.
+    #[cfg(feature = "codecs")]
+    HalfSurrogate(usize),
 }
 
 impl fmt::Display for Malformed {
@@ -41,6 +44,11 @@ impl fmt::Display for Malformed {
         match self {
             Self::At(at) => write!(f, "the value is not JSON: it goes wrong at byte {at}"),
             Self::TooDeep => write!(f, "the value is JSON nested more than {MAX_DEPTH} deep"),
+            #[cfg(feature = "codecs")]
+            Self::HalfSurrogate(at) => write!(
+                f,
+                "the JSON text at byte {at} holds half a surrogate pair; have its producer cut text between characters"
+            ),
         }
     }
 }

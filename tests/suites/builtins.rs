@@ -199,11 +199,13 @@ fn the_compiled_field_finder_agrees_with_serde_json() {
         let text = |random: &mut fastrand::Rng| {
             "abé".chars().cycle().step_by(random.usize(1..4)).take(random.usize(..40)).collect::<String>()
         };
-        let mut line = json!({text(&mut random): text(&mut random), "marketid": "nyse", "z": text(&mut random)})
-            .to_string()
-            .into_bytes();
+        let digits = |random: &mut fastrand::Rng| (0..random.usize(..40)).map(|_| random.digit(10)).collect::<String>();
+        let last =
+            if random.bool() { json!(text(&mut random)).to_string() } else { format!("1{}", digits(&mut random)) };
+        let (name, first) = (text(&mut random), text(&mut random));
+        let mut line = format!(r#"{{"{name}":"{first}","marketid":"nyse","z":{last}}}"#).into_bytes();
         let at = random.usize(1..line.len() - 1);
-        line[at] = random.choice(*b"\"\\\x1f \x7f\x80\xffn").unwrap();
+        line[at] = random.choice(*b"\"\\\x1f \x7f\x80\xffn/:.-").unwrap();
         line
     });
     let lines: Vec<_> = lines.collect();

@@ -98,7 +98,8 @@ impl<'a> Reader<'a> {
     #[inline(always)]
     fn text(&self, start: usize, end: usize, escaped: bool) -> Result<Cow<'a, str>, Malformed> {
         if escaped {
-            return serde_json::from_slice(&self.json[start..end]).map(Cow::Owned).map_err(|_| Malformed::At(start));
+            let text = serde_json::from_slice(&self.json[start..end]);
+            return text.map(Cow::Owned).map_err(|_| Malformed::HalfSurrogate(start));
         }
         self.utf8(start + 1, end - 1).map(Cow::Borrowed)
     }
@@ -161,6 +162,13 @@ mod tests {
     fn digits_and_order_survive() {
         let json = r#"{"z":9007199254740993,"a":[1.10,-0,1E+400,123456789012345678901234567890],"é":"\n"}"#;
         assert_eq!(decode(json.as_bytes(), None).unwrap().to_json(), json.as_bytes());
+    }
+
+    #[test]
+    fn half_a_surrogate_pair_fails_only_where_it_is_decoded() {
+        let json = br#"{"cut":"\ud83d","whole":"\ud83d\ude00"}"#;
+        assert_eq!(decode(json, Some(&["whole".to_owned()])).unwrap().to_json(), r#"{"whole":"😀"}"#.as_bytes());
+        assert!(matches!(decode(json, None), Err(Malformed::HalfSurrogate(7))));
     }
 
     #[test]
