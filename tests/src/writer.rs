@@ -63,6 +63,14 @@ impl Writer {
         assert_eq!(self.0.context().0.lock().expect("the failures").first(), None);
     }
 
+    /// Needs a `transactional.id`. Returns a call that tries to commit, and says whether it did.
+    pub fn leave_transaction_open(self, topic: &str, record: &Record) -> impl FnOnce() -> bool + use<> {
+        self.0.init_transactions(TIMEOUT).and_then(|()| self.0.begin_transaction()).expect("a transaction");
+        self.send(topic, record);
+        self.flush();
+        move || self.0.commit_transaction(TIMEOUT).is_ok()
+    }
+
     /// Needs a `transactional.id`.
     pub fn write_transactions(&self, topic: &str, transactions: &[(Record, bool)]) {
         self.0.init_transactions(TIMEOUT).expect("a transactional producer");

@@ -1,9 +1,11 @@
 //! What users built and stored with each release still works. `tests/releases` holds it, and never changes.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use wasm_router_tests::{Broker, Record, Router, root, until};
+use serde_json::Value;
+use wasm_router_tests::{Broker, Record, Router, Writer, root, until};
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
     let entries: Vec<_> = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()).collect();
@@ -40,6 +42,31 @@ fn configs_and_test_files_open() {
     for release in releases() {
         on("test", &release.join("router.test.yaml")).run().succeeds();
         on("lint", &release.join("secured.yaml")).env("SECRET", "unused").run().succeeds();
+        on("lint", &release.join("builtins.yaml")).run().succeeds();
+    }
+}
+
+/// Each key as a path, and each of its choices after it.
+fn config_keys(schema: &Value, path: &str) -> BTreeSet<String> {
+    let list = |name| schema[name].as_array().into_iter().flatten();
+    let mut keys: BTreeSet<_> = list("enum").map(|choice| format!("{path}={choice}")).collect();
+    for (name, inner) in schema["properties"].as_object().into_iter().flatten() {
+        let path = format!("{path}/{name}");
+        keys.extend(config_keys(inner, &path));
+        keys.insert(path);
+    }
+    keys.extend(list("anyOf").chain(schema.get("items")).flat_map(|inner| config_keys(inner, path)));
+    keys
+}
+
+#[test]
+fn configs_keep_every_key_and_choice() {
+    let keys = |schema: &str| config_keys(&serde_json::from_str(schema).unwrap(), "");
+    let today = keys(&Router::new("schema").run().succeeds().stdout);
+    for release in releases() {
+        let then = keys(&fs::read_to_string(release.join("router.schema.json")).unwrap());
+        assert!(then.contains(r#"/input/kafka/out_of_range="skip""#));
+        assert_eq!(then.difference(&today).collect::<Vec<_>>(), [""; 0]);
     }
 }
 
@@ -63,6 +90,39 @@ fn a_job_resumes_at_the_offset_in_its_default_group() {
 }
 
 #[test]
+fn a_static_router_fences_the_transactional_id_that_it_had() {
+    let kafka = Broker::shared();
+    let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 1));
+    kafka.write(&source, [Record::new("routed")]);
+    let id = format!("wasm-router.{source}.one.0");
+    let earlier = Writer::new(&kafka.address, &[("transactional.id", &id), ("transaction.timeout.ms", "600000")]);
+    let commit = earlier.leave_transaction_open(&copy, &Record::new("stale"));
+
+    Router::between(kafka, &source, &copy).config("instance_id: one").with("--exactly-once").run_to_end();
+
+    assert!(!commit());
+    assert_eq!(kafka.read_texts(&copy), ["routed"]);
+}
+
+#[test]
+fn new_dead_letters_have_the_headers_of_the_old() {
+    let kafka = Broker::shared();
+    let [source, copy, dead] = ["source", "copy", "dead"].map(|stem| kafka.topic(stem, 1));
+    kafka.write(&source, [Record::new("not JSON")]);
+
+    Router::between(kafka, &source, &copy).with(&format!("--module @filter --dead-letter {dead}")).run_to_end();
+
+    let today = kafka.read(&dead).remove(0);
+    for letter in releases().flat_map(|release| lines(&release.join("dead-letters.jsonl"))) {
+        let letter: Value = serde_json::from_str(&letter).unwrap();
+        let names = letter["headers"].as_array().unwrap().iter().map(|header| header["key"].as_str().unwrap());
+        for name in names.filter(|name| name.starts_with("router.")) {
+            assert!(today.headers.iter().any(|(key, _)| key == name), "dead letters have lost `{name}`");
+        }
+    }
+}
+
+#[test]
 fn dead_letters_are_replayed_whole() {
     for release in releases() {
         let replay = on("run --input-format records --output-format records", &release.join("replay.yaml"));
@@ -72,7 +132,7 @@ fn dead_letters_are_replayed_whole() {
         let original = fs::read_to_string(release.join("failed.jsonl")).unwrap();
         assert_eq!(replayed.len(), original.lines().count());
         for (replayed, original) in replayed.iter().zip(original.lines()) {
-            let original: serde_json::Value = serde_json::from_str(original).unwrap();
+            let original: Value = serde_json::from_str(original).unwrap();
             assert_eq!(replayed["topic"], "trades-nyse");
             for part in ["key", "value", "value_base64", "timestamp", "headers"] {
                 assert_eq!(replayed[part], original[part], "{part}");
@@ -90,6 +150,27 @@ fn commands_keep_their_flags() {
             let declares =
                 |line: &str| line.split([' ', ',']).filter(|word| !word.is_empty()).take(2).any(|it| it == flag);
             assert!(help.lines().any(declares), "`router {command}` has lost {flag}");
+        }
+    }
+}
+
+#[test]
+fn exit_statuses_keep_their_meaning() {
+    for line in releases().flat_map(|release| lines(&release.join("statuses.txt"))) {
+        let (status, command) = line.split_once(' ').unwrap();
+        assert_eq!(Router::new(command).pipe("not JSON\n").status, Some(status.parse().unwrap()), "{line}");
+    }
+}
+
+#[test]
+fn the_admin_server_keeps_its_routes() {
+    let running = Router::new("run --module @filter").serve();
+    for line in releases().flat_map(|release| lines(&release.join("routes.txt"))) {
+        let words: Vec<_> = line.split(' ').collect();
+        let (status, body) = running.request(words[0], words[1]);
+        assert_eq!(status, 200, "{line}");
+        for field in &words[2..] {
+            assert!(serde_json::from_str::<Value>(&body).unwrap().get(field).is_some(), "{line}: {body}");
         }
     }
 }
