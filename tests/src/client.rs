@@ -7,6 +7,7 @@ use futures_executor::block_on;
 use rdkafka::admin::{AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
 use rdkafka::error::KafkaError;
+use rdkafka::metadata::Metadata;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
 use crate::{Broker, Record, Writer, eventually, until};
@@ -140,12 +141,16 @@ impl Broker {
             .collect()
     }
 
+    fn prompt_metadata(&self) -> Option<Metadata> {
+        self.admin.inner().fetch_metadata(None, Duration::from_secs(1)).ok()
+    }
+
     pub fn broker_count(&self) -> Option<usize> {
-        self.admin.inner().fetch_metadata(None, Duration::from_secs(1)).ok().map(|metadata| metadata.brokers().len())
+        self.prompt_metadata().map(|metadata| metadata.brokers().len())
     }
 
     pub fn is_in_sync(&self) -> bool {
-        let Ok(metadata) = self.admin.inner().fetch_metadata(None, Duration::from_secs(1)) else { return false };
+        let Some(metadata) = self.prompt_metadata() else { return false };
         let mut partitions = metadata.topics().iter().flat_map(|topic| topic.partitions());
         metadata.brokers().len() == self.nodes.len()
             && partitions.all(|partition| partition.isr().len() == partition.replicas().len())

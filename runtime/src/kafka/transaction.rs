@@ -269,7 +269,7 @@ impl Transactions {
         Ok(ending)
     }
 
-    /// By now the broker has ended the transaction, one way or the other.
+    /// Past its time-out the broker is about to abort the transaction, unless it has committed.
     fn is_commit_stuck(&self) -> bool {
         self.stage == Stage::Committing && self.clerk.busy_since().is_some_and(|since| since.elapsed() > self.timeout)
     }
