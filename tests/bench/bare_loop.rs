@@ -1,4 +1,4 @@
-//! The floor for anything on librdkafka: its cheapest calls, a substring for a filter, no group and no commits.
+//! The least that a job on librdkafka does: its cheapest calls, a substring for a filter, no group and no commits.
 #![allow(unsafe_code)]
 
 use std::ffi::CString;
@@ -13,9 +13,10 @@ use rdkafka::producer::{BaseProducer, Producer};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
-use crate::trades::PARTITIONS;
+const WAIT: Duration = Duration::from_secs(60);
 
-pub fn run(brokers: &str, from: &str, to: &str) -> ! {
+/// `tuning` holds more properties for the consumer.
+pub fn run(brokers: &str, from: &str, to: &str, tuning: &[(&str, &str)]) -> ! {
     let config = |settings: &[(&str, &str)]| -> ClientConfig {
         settings
             .iter()
@@ -29,7 +30,7 @@ pub fn run(brokers: &str, from: &str, to: &str) -> ! {
         ("check.crcs", "true"),
         ("fetch.queue.backoff.ms", "10"),
     ];
-    let consumer: BaseConsumer = config(&consuming).create().expect("a consumer");
+    let consumer: BaseConsumer = config(&[&consuming, tuning].concat()).create().expect("a consumer");
     // Its output is counted afterwards, so it need not hear of each success.
     let producing = [
         ("enable.idempotence", "true"),
@@ -39,8 +40,9 @@ pub fn run(brokers: &str, from: &str, to: &str) -> ! {
     ];
     let producer: BaseProducer = config(&producing).create().expect("a producer");
     let mut partitions = TopicPartitionList::new();
-    (0..PARTITIONS)
-        .for_each(|partition| partitions.add_partition_offset(from, partition, Offset::Beginning).expect("an offset"));
+    for partition in consumer.fetch_metadata(Some(from), WAIT).expect("metadata").topics()[0].partitions() {
+        partitions.add_partition_offset(from, partition.id(), Offset::Beginning).expect("an offset");
+    }
     consumer.assign(&partitions).expect("an assignment");
 
     let (name, nyse) = (CString::new(to).expect("a name"), memchr::memmem::Finder::new(r#""marketid":"nyse""#));

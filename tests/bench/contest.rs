@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use wasm_router_tests::{Broker, Router, root};
 
 use crate::contestants::Contestant::{
-    self, BareLoop, Chain, ExactlyOnce, Filter, Rewriting, Streams, StreamsExactlyOnce, Where,
+    self, BareLoop, Chain, ExactlyOnce, Filter, Rewriting, Streams, StreamsExactlyOnce, TunedLoop, Where,
 };
 use crate::trades::{PARTITIONS, Workload};
 use crate::turn::{self, Checksum, Figures};
@@ -33,12 +33,12 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
     let main = Workload { records, partitions: PARTITIONS, padding: 0 };
     let (short, wide) = (Workload { records: records / 10, ..main }, Workload { partitions: 10 * PARTITIONS, ..main });
     let (larger, huge) = (
-        Workload { records: records / 6, padding: 750, ..main },
-        Workload { records: records / 600, padding: 100_000, ..main },
+        Workload { records: records / 3, padding: 750, ..main },
+        Workload { records: records / 300, padding: 100_000, ..main },
     );
     // Those that are compared with the example filter take their turns next to it.
     let field = [
-        ("", main, &[StreamsExactlyOnce, Streams, BareLoop, ExactlyOnce, Filter, Where][..]),
+        ("", main, &[StreamsExactlyOnce, Streams, BareLoop, TunedLoop, ExactlyOnce, Filter, Where][..]),
         ("120 partitions: ", wide, &[Filter]),
         ("A tenth of the records: ", short, &[Filter, Rewriting, Chain]),
         ("1 KB: ", larger, &[Streams, BareLoop, Filter]),
@@ -65,6 +65,7 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
     let comparisons = [
         ("Example filter against Kafka Streams", (Filter, main), (Streams, main)),
         ("Example filter against the bare loop", (Filter, main), (BareLoop, main)),
+        ("Example filter against the tuned loop", (Filter, main), (TunedLoop, main)),
         ("`--where` against the example filter", (Where, main), (Filter, main)),
         ("`--exactly-once` against at-least-once", (ExactlyOnce, main), (Filter, main)),
         ("`--exactly-once` against `exactly_once_v2`", (ExactlyOnce, main), (StreamsExactlyOnce, main)),
@@ -82,7 +83,7 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
             (a.cpu_per_record / b.cpu_per_record, a.per_second / b.per_second, a.peak_mebibytes / b.peak_mebibytes);
         println!("| {name} | {cpu:.2} | {speed:.2} | {peak:.2} |");
     }
-    let bars = [Filter, Where, ExactlyOnce, BareLoop, Streams, StreamsExactlyOnce];
+    let bars = [Filter, Where, ExactlyOnce, TunedLoop, BareLoop, Streams, StreamsExactlyOnce];
     let bars: Vec<_> =
         bars.into_iter().filter_map(|contestant| Some((contestant, find((contestant, main))?))).collect();
     std::fs::write(root().join("target/performance.svg"), chart::draw(&bars)).expect("the chart is written");

@@ -8,6 +8,7 @@ use wasm_router_tests::{Record, Router};
 #[derive(Clone, Copy, PartialEq)]
 pub enum Contestant {
     BareLoop,
+    TunedLoop,
     Filter,
     Where,
     ExactlyOnce,
@@ -21,6 +22,7 @@ impl Contestant {
     pub fn name(self) -> &'static str {
         match self {
             Self::BareLoop => "Bare librdkafka loop",
+            Self::TunedLoop => "Bare loop, tuned as the router is",
             Self::Filter => "Router, example filter",
             Self::Where => "Router, `--where`",
             Self::ExactlyOnce => "Router, `--exactly-once`",
@@ -45,9 +47,12 @@ impl Contestant {
             let java = java.program(Path::new("java")).arg(&format!("{folder}:{folder}/*"));
             java.with(&format!("Filter {brokers} {from} {to} {settings}"))
         };
+        let bench = env::current_exe().expect("its own path");
         match self {
-            Self::BareLoop => Router::new(&format!("bare-loop {brokers} {from} {to}"))
-                .program(&env::current_exe().expect("its own path")),
+            Self::BareLoop => Router::new(&format!("bare-loop {brokers} {from} {to}")).program(&bench),
+            Self::TunedLoop => {
+                Router::new(&format!("{brokers} {from} {to}")).program(&bench.with_file_name("tuned-loop"))
+            }
             Self::Filter => router("--module @filter"),
             Self::Where => router("--where value.marketid=='nyse'"),
             Self::ExactlyOnce => router("--module @filter --exactly-once"),

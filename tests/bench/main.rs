@@ -77,7 +77,7 @@ fn main() {
                 Workload { records, partitions, padding: 0 }.trades().for_each(|trade| writer.send(&topic, &trade));
                 writer.flush();
             }
-            Part::BareLoop { brokers, from, to } => bare_loop::run(&brokers, &from, &to),
+            Part::BareLoop { brokers, from, to } => bare_loop::run(&brokers, &from, &to, &[]),
         }
     }
 }

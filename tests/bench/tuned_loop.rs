@@ -1,0 +1,23 @@
+//! The bare loop with the router's allocator and prefetch, so that what is left between them is the router's own work.
+//!
+//! It is a program of its own, because the allocator serves a whole process.
+
+mod bare_loop;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// What the router derives from its default `limits.in_flight`.
+const PREFETCH: [(&str, &str); 5] = [
+    ("fetch.queue.backoff.ms", "3"),
+    ("queued.max.messages.kbytes", "4096"),
+    ("queued.min.messages", "8192"),
+    ("fetch.max.bytes", "524288"),
+    ("message.max.bytes", "65536"),
+];
+
+fn main() {
+    let arguments: Vec<_> = std::env::args().skip(1).collect();
+    let [brokers, from, to] = &arguments[..] else { panic!("give the brokers, the source and the destination") };
+    bare_loop::run(brokers, from, to, &PREFETCH)
+}
