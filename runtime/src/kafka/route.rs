@@ -1,5 +1,6 @@
 //! The copies for one destination partition, and the round of them that is out.
 
+use std::iter;
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -7,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::STALL;
-use super::native::{Report, TopicHandle};
+use super::native::{LOOKAHEAD, Report, TopicHandle, prefetch};
 use crate::flow::{Lane, Outcome, Receipt, RoundLimits, Topic, Write};
 use crate::problem::Problem;
 
@@ -74,7 +75,11 @@ impl Route {
     pub fn hand_over(&mut self, tag: usize, length: usize, stamp: Option<i64>, now: Instant) -> Result<bool> {
         let handle = self.handle.as_ref().with_context(|| format!("librdkafka refuses the topic `{}`", self.topic))?;
         let mut accepted = 0;
-        let handed = self.lane.front(length).try_for_each(|write| {
+        let ahead = self.lane.front(length).skip(LOOKAHEAD).map(Some).chain(iter::repeat(None));
+        let handed = self.lane.front(length).zip(ahead).try_for_each(|(write, ahead)| {
+            if let Some(next) = ahead {
+                prefetch(next.held.batch.packed(next.draft.record));
+            }
             let view = write.view();
             // Left out, librdkafka would use the current time.
             handle.produce(self.partition, &view, view.timestamp().or(stamp).unwrap_or(-1), tag).map(|()| accepted += 1)

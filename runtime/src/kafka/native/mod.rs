@@ -1,16 +1,18 @@
-//! The librdkafka calls that the rdkafka crate lacks, or makes at a cost for each record.
+//! The librdkafka calls that the rdkafka crate lacks, or makes at a cost for each record, and a processor hint.
 //!
 //! All of the router's unsafe code is here. Every handle keeps its client alive, because librdkafka
 //! must be destroyed last.
 #![allow(unsafe_code)]
 
 mod control;
+mod prefetch;
 mod producing;
 mod queue;
 
 use std::ffi::{CStr, CString, c_char};
 
 pub use control::{Membership, TopicId, describe, set_token, shares};
+pub use prefetch::{LOOKAHEAD, prefetch};
 pub use producing::{Report, TopicHandle, pause, resume};
 pub use queue::{Message, Queue};
 
