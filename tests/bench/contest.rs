@@ -25,6 +25,7 @@ impl Row {
             cpu_per_record: of(|it| it.cpu_per_record),
             per_second: of(|it| it.per_second),
             peak_mebibytes: of(|it| it.peak_mebibytes),
+            stolen_percent: of(|it| it.stolen_percent),
         }
     }
 }
@@ -36,9 +37,9 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
         Workload { records: records / 3, padding: 750, ..main },
         Workload { records: records / 300, padding: 100_000, ..main },
     );
-    // Those that are compared with the example filter take their turns next to it.
+    // The machine's speed drifts, so the closest comparisons take their turns next to the example filter.
     let field = [
-        ("", main, &[StreamsExactlyOnce, Streams, BareLoop, TunedLoop, ExactlyOnce, Filter, Where][..]),
+        ("", main, &[BareLoop, TunedLoop, StreamsExactlyOnce, ExactlyOnce, Streams, Filter, Where][..]),
         ("120 partitions: ", wide, &[Filter]),
         ("A tenth of the records: ", short, &[Filter, Rewriting, Chain]),
         ("1 KB: ", larger, &[Streams, BareLoop, Filter]),
@@ -57,10 +58,13 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
     compete(&mut rows, rounds);
 
     println!("\n{records} trades, medians of {rounds} turns\n");
-    println!("| Contestant | CPU ns per record | Records/s | Peak MiB |\n|---|---|---|---|");
+    println!("| Contestant | CPU ns per record | Records/s | Peak MiB | Stolen |\n|---|---|---|---|---|");
     for row in &rows {
-        let Figures { cpu_per_record, per_second, peak_mebibytes } = row.median();
-        println!("| {} | {cpu_per_record:.0} | {per_second:.0} | {peak_mebibytes:.0} |", row.name);
+        let Figures { cpu_per_record, per_second, peak_mebibytes, stolen_percent } = row.median();
+        println!(
+            "| {} | {cpu_per_record:.0} | {per_second:.0} | {peak_mebibytes:.0} | {stolen_percent:.0}% |",
+            row.name
+        );
     }
     let comparisons = [
         ("Example filter against Kafka Streams", (Filter, main), (Streams, main)),
@@ -105,10 +109,10 @@ fn compete(rows: &mut [Row], rounds: u32) {
             });
             let output = (*workload, contestant.is_streams(), *contestant == Rewriting, *contestant == Chain);
             let expected = *checksums.entry(output).or_insert_with(|| Checksum::expected(*contestant, *workload));
-            let Figures { cpu_per_record, per_second, peak_mebibytes } =
+            let Figures { cpu_per_record, per_second, peak_mebibytes, stolen_percent } =
                 *turns.push_mut(turn::take(&kafka, *contestant, source, *workload, expected));
             eprintln!(
-                "round {round}, {name}: {cpu_per_record:.0} ns, {per_second:.0} records/s, {peak_mebibytes:.0} MiB"
+                "round {round}, {name}: {cpu_per_record:.0} ns, {per_second:.0} records/s, {peak_mebibytes:.0} MiB, {stolen_percent:.0}% stolen"
             );
         }
     }

@@ -18,6 +18,15 @@ pub struct Figures {
     pub cpu_per_record: f64,
     pub per_second: f64,
     pub peak_mebibytes: f64,
+    /// Of the machine's time, what its hypervisor gave to others. It lowers the rate.
+    pub stolen_percent: f64,
+}
+
+/// The machine's stolen time, and all its time.
+fn machine_ticks() -> [f64; 2] {
+    let stat = std::fs::read_to_string("/proc/stat").expect("the machine's times");
+    let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(8).map(|it| it.parse().expect("a count")).collect();
+    [ticks[7], ticks.iter().sum()]
 }
 
 /// Stands for a set of records, whatever their order.
@@ -56,7 +65,7 @@ pub fn take(kafka: &Broker, contestant: Contestant, source: &str, workload: Work
         thread::sleep(Duration::from_millis(40));
         done = total() as f64 / expected.count as f64;
         if WINDOW.get(marks.len()).is_some_and(|&mark| done >= mark) {
-            marks.push((done, cpu_nanoseconds(running.id()), Instant::now()));
+            marks.push((done, cpu_nanoseconds(running.id()), Instant::now(), machine_ticks()));
         }
     }
     if matches!(contestant, Contestant::ExactlyOnce | Contestant::StreamsExactlyOnce) {
@@ -75,5 +84,6 @@ pub fn take(kafka: &Broker, contestant: Contestant, source: &str, workload: Work
         cpu_per_record: (to.1 - from.1) / routed,
         per_second: routed / (to.2 - from.2).as_secs_f64(),
         peak_mebibytes,
+        stolen_percent: 100.0 * (to.3[0] - from.3[0]) / (to.3[1] - from.3[1]),
     }
 }
