@@ -19,6 +19,7 @@ pub enum Path<'p> {
 impl<'p> Path<'p> {
     const HERE: Self = Self::Parts(&[]);
 
+    #[inline(always)]
     fn split_first(self) -> Option<(&'p str, Self)> {
         match self {
             Self::Parts(parts) => parts.split_first().map(|(first, rest)| (*first, Self::Parts(rest))),
@@ -58,7 +59,8 @@ impl std::error::Error for Malformed {}
 /// The position after what was scanned.
 type Scanned = Result<usize, Malformed>;
 
-/// The JSON text of the field at `path`.
+/// The JSON text of the field at `path`. It is inlined, so that a constant path is split by the compiler.
+#[inline(always)]
 pub fn find<'a>(json: &'a [u8], path: Path<'_>) -> Result<Option<&'a [u8]>, Malformed> {
     let mut found = None;
     let end = search(json, space(json, 0), path, 0, &mut found)?;
@@ -68,33 +70,61 @@ pub fn find<'a>(json: &'a [u8], path: Path<'_>) -> Result<Option<&'a [u8]>, Malf
     }
 }
 
-#[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
+#[inline(always)]
 fn search<'a>(json: &'a [u8], at: usize, path: Path<'_>, depth: u32, found: &mut Option<&'a [u8]>) -> Scanned {
-    let Some((wanted, rest)) = path.split_first() else {
-        return skip(json, at, depth).inspect(|&end| *found = json.get(at..end));
-    };
+    match path.split_first() {
+        Some((wanted, rest)) => search_inside(json, at, wanted, &rest, depth, found),
+        None => skip_any(json, at, depth).inspect(|&end| *found = json.get(at..end)),
+    }
+}
+
+#[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
+fn search_inside<'a>(
+    json: &'a [u8],
+    at: usize,
+    wanted: &str,
+    rest: &Path<'_>,
+    depth: u32,
+    found: &mut Option<&'a [u8]>,
+) -> Scanned {
     match byte(json, at) {
         b'{' if depth < MAX_DEPTH => members(json, at + 1, |name, escaped, at| {
-            if !is_name(&json[name], escaped, wanted) {
-                return skip(json, at, depth + 1);
+            let is_wanted = is_name(json, name, escaped, wanted);
+            if is_wanted && !matches!(rest, Path::Parts([])) {
+                *found = None;
+                return search(json, at, *rest, depth + 1, found);
             }
-            *found = None;
-            search(json, at, rest, depth + 1, found)
+            let end = skip(json, at, depth + 1)?;
+            if is_wanted {
+                *found = json.get(at..end);
+            }
+            Ok(end)
         }),
         b'[' if depth < MAX_DEPTH => {
             let mut is_wanted = (0..).map(|index| wanted.parse() == Ok::<usize, _>(index));
             elements(json, at + 1, |at| match is_wanted.next() {
-                Some(true) => search(json, at, rest, depth + 1, found),
-                _ => skip(json, at, depth + 1),
+                Some(true) => search(json, at, *rest, depth + 1, found),
+                _ => skip_any(json, at, depth + 1),
             })
         }
-        _ => skip(json, at, depth),
+        _ => skip_any(json, at, depth),
     }
 }
 
 /// Checks one value, which `depth` objects and arrays enclose.
 #[inline(always)]
 pub fn skip(json: &[u8], at: usize, depth: u32) -> Scanned {
+    // More cases would become a jump table, and a result that a call shares would go through memory.
+    Ok(match byte(json, at) {
+        b'"' => string(json, at + 1, &mut false)?,
+        b'1'..=b'9' => after_whole_part(json, step_over(Run::Digits, json, at))?,
+        _ => skip_any(json, at, depth)?,
+    })
+}
+
+#[inline(never)]
+#[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
+fn skip_any(json: &[u8], at: usize, depth: u32) -> Scanned {
     match byte(json, at) {
         b'"' => string(json, at + 1, &mut false),
         b'-' | b'0'..=b'9' => number(json, at),
@@ -105,6 +135,7 @@ pub fn skip(json: &[u8], at: usize, depth: u32) -> Scanned {
     }
 }
 
+#[inline(never)]
 #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
 fn skip_inside(json: &[u8], at: usize, depth: u32) -> Scanned {
     match byte(json, at) {
@@ -183,18 +214,42 @@ fn word<const N: usize>(json: &[u8], at: usize, word: &[u8; N]) -> Scanned {
     if json.get(at..).and_then(<[u8]>::first_chunk) == Some(word) { Ok(at + N) } else { Err(Malformed::At(at)) }
 }
 
+/// `quoted` includes the quotes.
 #[inline(always)]
-pub fn is_name(quoted: &[u8], escaped: bool, name: &str) -> bool {
+pub fn is_name(json: &[u8], quoted: Range<usize>, escaped: bool, name: &str) -> bool {
     if escaped {
-        return serde_json::from_slice::<String>(quoted).is_ok_and(|text| text == name);
+        return is_escaped_name(&json[quoted], name);
     }
-    quoted.len() == name.len() + 2 && quoted[1..].iter().zip(name.as_bytes()).all(|(a, b)| a == b)
+    quoted.end - quoted.start == name.len() + 2 && is_same(&json[quoted.start + 1..quoted.end - 1], name.as_bytes())
+}
+
+#[cold]
+fn is_escaped_name(quoted: &[u8], name: &str) -> bool {
+    serde_json::from_slice::<String>(quoted).is_ok_and(|text| text == name)
+}
+
+/// `==` on slices goes byte by byte, and the sandbox checks its clock at each.
+#[inline(always)]
+pub fn is_same(a: &[u8], b: &[u8]) -> bool {
+    fn ends<const N: usize>(bytes: &[u8]) -> (Option<&[u8; N]>, Option<&[u8; N]>) {
+        (bytes.first_chunk(), bytes.last_chunk())
+    }
+    match a.len() {
+        length if length != b.len() => false,
+        8..=16 => ends::<8>(a) == ends(b),
+        4..8 => ends::<4>(a) == ends(b),
+        _ => a == b,
+    }
 }
 
 #[inline(always)]
 fn number(json: &[u8], mut at: usize) -> Scanned {
     at += usize::from(byte(json, at) == b'-');
-    at = if byte(json, at) == b'0' { at + 1 } else { digits(json, at)? };
+    after_whole_part(json, if byte(json, at) == b'0' { at + 1 } else { digits(json, at)? })
+}
+
+#[inline(always)]
+fn after_whole_part(json: &[u8], mut at: usize) -> Scanned {
     if byte(json, at) == b'.' {
         at = digits(json, at + 1)?;
     }
@@ -214,9 +269,17 @@ fn digits(json: &[u8], start: usize) -> Scanned {
 #[inline(always)]
 pub fn string(json: &[u8], at: usize, escaped: &mut bool) -> Scanned {
     let at = step_over(Run::PlainText, json, at);
-    if byte(json, at) == b'"' { Ok(at + 1) } else { unusual_string(json, at, escaped) }
+    if byte(json, at) == b'"' {
+        return Ok(at + 1);
+    }
+    // Lending `escaped` itself would keep it in memory for plain strings too.
+    let mut has_escapes = false;
+    let end = unusual_string(json, at, &mut has_escapes)?;
+    *escaped = has_escapes;
+    Ok(end)
 }
 
+#[cold]
 #[inline(never)]
 #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
 fn unusual_string(json: &[u8], mut at: usize, escaped: &mut bool) -> Scanned {
@@ -333,6 +396,22 @@ pub mod tests {
             }
             json
         })
+    }
+
+    #[test]
+    fn every_byte_of_a_name_counts_whatever_its_length() {
+        for length in 1..=20 {
+            let name = "a".repeat(length);
+            let others = (0..length).map(|at| format!("{}b{}", &name[..at], &name[at + 1..]));
+            let others: String = others
+                .chain([name[1..].to_owned(), format!("{name}a")])
+                .map(|other| format!(r#","{other}":2"#))
+                .collect();
+            let json = format!(r#"{{"{name}":1{others}}}"#);
+
+            assert_eq!(find(json.as_bytes(), Path::Dotted(&name)).unwrap(), Some(&b"1"[..]), "{json}");
+        }
+        assert!(!is_same(b"aaaaaaaa", b"aaaaaaaaa"));
     }
 
     proptest! {

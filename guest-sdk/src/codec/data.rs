@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 
 use super::{Path, json};
+use crate::scan::is_same;
 use crate::{Result, bail};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -72,7 +73,7 @@ impl<'a> Data<'a> {
     #[inline]
     pub fn field(&self, name: &str) -> Option<&Self> {
         let Self::Map(entries) = self else { return None };
-        entries.iter().find(|(known, _)| known == name).map(|(_, data)| data)
+        entries.iter().find(|(known, _)| is_same(known.as_bytes(), name.as_bytes())).map(|(_, data)| data)
     }
 
     pub fn get(&self, path: &Path) -> Option<&Self> {

@@ -72,7 +72,7 @@ impl<'a> Reader<'a> {
         let (json, mut entries) = (self.json, Vec::with_capacity(names.len()));
         self.at = scan::members(json, self.at + 1, |name, escaped, at| {
             if (escaped || lengths & bit(name.len()) != 0)
-                && let Some(name) = names.iter().find(|wanted| scan::is_name(&json[name.clone()], escaped, wanted))
+                && let Some(name) = names.iter().find(|wanted| scan::is_name(json, name.clone(), escaped, wanted))
             {
                 self.at = at;
                 entries.push((Cow::Borrowed(name.as_str()), self.value(1)?));
