@@ -11,9 +11,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 const PREFETCH: [(&str, &str); 5] = [
     ("fetch.queue.backoff.ms", "3"),
     ("queued.max.messages.kbytes", "4096"),
-    ("queued.min.messages", "8192"),
+    ("queued.min.messages", "16384"),
     ("fetch.max.bytes", "524288"),
-    ("message.max.bytes", "65536"),
+    ("message.max.bytes", "524288"),
 ];
 
 fn main() {

@@ -74,6 +74,24 @@ fn a_header_name_that_is_not_utf8_is_shown_with_replacements_and_written_as_it_w
 }
 
 #[test]
+fn a_record_that_is_larger_than_a_lowered_fetch_arrives_whole() {
+    let kafka = Broker::shared();
+    let source = kafka.topic("large", 1);
+    let mut noise = vec![0; 300_000];
+    fastrand::Rng::with_seed(1).fill(&mut noise);
+    let records = [Record::new("before"), Record::new(noise), Record::new("abc".repeat(100_000)), Record::new("after")];
+    kafka.write(&source, records.clone());
+
+    for bytes in ["2000", "100000", "0x20000"] {
+        let copy = kafka.topic("copy", 1);
+        Router::new(&format!("run --brokers {} --from {source} --to {copy} --group {copy}", kafka.address))
+            .with(&format!("-X fetch.max.bytes={bytes}"))
+            .run_to_end();
+        assert_eq!(kafka.read(&copy), records, "fetches of {bytes} bytes");
+    }
+}
+
+#[test]
 fn a_module_can_make_a_tombstone() {
     let kafka = Broker::shared();
     let (source, copy) = (kafka.topic("rows", 1), kafka.topic("copy", 1));

@@ -197,12 +197,16 @@ pub fn for_questions(connection: &Connection) -> ClientConfig {
 
 /// `prefetch` is in bytes.
 pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
-    /// About what librdkafka allocates for each message, besides its bytes.
-    const MESSAGE_OVERHEAD: usize = 512;
+    /// librdkafka adds about 512 bytes to each record, which this keeps within twice the prefetch.
+    const SMALLEST_RECORD: usize = 256;
     let kilobytes = (prefetch / 1024).clamp(1, 2_097_151).to_string();
-    let messages = (prefetch / MESSAGE_OVERHEAD).clamp(1, 10_000_000).to_string();
+    let messages = (prefetch / SMALLEST_RECORD).clamp(1, 10_000_000).to_string();
     // It counts compressed bytes, and librdkafka expands a whole answer at once.
-    let fetch = (prefetch / 8).clamp(64 << 10, 50 << 20).to_string();
+    let fetch = (prefetch / 8).clamp(64 << 10, 50 << 20);
+    // `message.max.bytes` caps the buffer that an lz4 batch first expands into. It must be from 1,000 to the fetch.
+    let own_fetch = given(&input.connection, "fetch.max.bytes").map(|bytes| bytes.parse().unwrap_or(0));
+    let expanded = own_fetch.unwrap_or(fetch).clamp(1000, fetch).to_string();
+    let fetch = fetch.to_string();
     let mut defaults = vec![
         // Assigning needs a group's name, even if it is never joined.
         ("group.id", input.group.as_deref().unwrap_or("wasm-router.unused")),
@@ -217,8 +221,7 @@ pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
         ("queued.max.messages.kbytes", &kilobytes),
         ("queued.min.messages", &messages),
         ("fetch.max.bytes", &fetch),
-        // It only bounds requests here, but librdkafka wants it no larger than `fetch.max.bytes`.
-        ("message.max.bytes", "65536"),
+        ("message.max.bytes", &expanded),
     ];
     // Under the newer protocol the broker decides these.
     if is_classic_group(input) {
