@@ -22,11 +22,23 @@ pub struct Figures {
     pub stolen_percent: f64,
 }
 
-/// The machine's stolen time, and all its time.
-fn machine_ticks() -> [f64; 2] {
-    let stat = std::fs::read_to_string("/proc/stat").expect("the machine's times");
-    let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(8).map(|it| it.parse().expect("a count")).collect();
-    [ticks[7], ticks.iter().sum()]
+/// The counters at one end of the window.
+#[derive(Clone, Copy)]
+struct Mark {
+    done: f64,
+    time: Instant,
+    cpu_nanoseconds: f64,
+    stolen_ticks: f64,
+    machine_ticks: f64,
+}
+
+impl Mark {
+    fn now(done: f64, process: u32) -> Self {
+        let (cpu_nanoseconds, time) = (cpu_nanoseconds(process), Instant::now());
+        let stat = std::fs::read_to_string("/proc/stat").expect("the machine's times");
+        let ticks: Vec<f64> = stat.split_whitespace().skip(1).take(8).map(|it| it.parse().expect("a count")).collect();
+        Self { done, time, cpu_nanoseconds, stolen_ticks: ticks[7], machine_ticks: ticks.iter().sum() }
+    }
 }
 
 /// Stands for a set of records, whatever their order.
@@ -65,7 +77,7 @@ pub fn take(kafka: &Broker, contestant: Contestant, source: &str, workload: Work
         thread::sleep(Duration::from_millis(40));
         done = total() as f64 / expected.count as f64;
         if WINDOW.get(marks.len()).is_some_and(|&mark| done >= mark) {
-            marks.push((done, cpu_nanoseconds(running.id()), Instant::now(), machine_ticks()));
+            marks.push(Mark::now(done, running.id()));
         }
     }
     if matches!(contestant, Contestant::ExactlyOnce | Contestant::StreamsExactlyOnce) {
@@ -79,11 +91,11 @@ pub fn take(kafka: &Broker, contestant: Contestant, source: &str, workload: Work
     assert_eq!(found, expected, "{} wrote other records than it should", contestant.name());
     kafka.delete(&output);
     let [from, to] = marks[..] else { panic!("the run was too short to measure; give more --records") };
-    let routed = (to.0 - from.0) * workload.records as f64;
+    let routed = (to.done - from.done) * workload.records as f64;
     Figures {
-        cpu_per_record: (to.1 - from.1) / routed,
-        per_second: routed / (to.2 - from.2).as_secs_f64(),
+        cpu_per_record: (to.cpu_nanoseconds - from.cpu_nanoseconds) / routed,
+        per_second: routed / (to.time - from.time).as_secs_f64(),
         peak_mebibytes,
-        stolen_percent: 100.0 * (to.3[0] - from.3[0]) / (to.3[1] - from.3[1]),
+        stolen_percent: 100.0 * (to.stolen_ticks - from.stolen_ticks) / (to.machine_ticks - from.machine_ticks),
     }
 }

@@ -65,9 +65,8 @@ impl Writer {
 
     /// Needs a `transactional.id`. Returns a call that tries to commit, and says whether it did.
     pub fn leave_transaction_open(self, topic: &str, record: &Record) -> impl FnOnce() -> bool + use<> {
-        self.0.init_transactions(TIMEOUT).and_then(|()| self.0.begin_transaction()).expect("a transaction");
-        self.send(topic, record);
-        self.flush();
+        self.0.init_transactions(TIMEOUT).expect("a transactional producer");
+        self.begin_with(topic, record);
         move || self.0.commit_transaction(TIMEOUT).is_ok()
     }
 
@@ -75,11 +74,15 @@ impl Writer {
     pub fn write_transactions(&self, topic: &str, transactions: &[(Record, bool)]) {
         self.0.init_transactions(TIMEOUT).expect("a transactional producer");
         for (record, commits) in transactions {
-            self.0.begin_transaction().expect("a transaction");
-            self.send(topic, record);
-            self.flush();
+            self.begin_with(topic, record);
             if *commits { self.0.commit_transaction(TIMEOUT) } else { self.0.abort_transaction(TIMEOUT) }
                 .expect("its end");
         }
+    }
+
+    fn begin_with(&self, topic: &str, record: &Record) {
+        self.0.begin_transaction().expect("a transaction");
+        self.send(topic, record);
+        self.flush();
     }
 }

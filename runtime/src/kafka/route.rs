@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::STALL;
-use super::native::{LOOKAHEAD, Report, TopicHandle, prefetch};
+use super::native::{LOOKAHEAD, Report, TopicHandle, warm};
 use crate::flow::{Lane, Outcome, Receipt, RoundLimits, Topic, Write};
 use crate::problem::Problem;
 
@@ -78,7 +78,7 @@ impl Route {
         let ahead = self.lane.front(length).skip(LOOKAHEAD).map(Some).chain(iter::repeat(None));
         let handed = self.lane.front(length).zip(ahead).try_for_each(|(write, ahead)| {
             if let Some(next) = ahead {
-                prefetch(next.held.batch.packed(next.draft.record));
+                warm(next.held.batch.packed(next.draft.record));
             }
             let view = write.view();
             // Left out, librdkafka would use the current time.

@@ -4,15 +4,15 @@
 //! must be destroyed last.
 #![allow(unsafe_code)]
 
+mod cache_hint;
 mod control;
-mod prefetch;
 mod producing;
 mod queue;
 
 use std::ffi::{CStr, CString, c_char};
 
+pub use cache_hint::{LOOKAHEAD, warm};
 pub use control::{Membership, TopicId, describe, set_token, shares};
-pub use prefetch::{LOOKAHEAD, prefetch};
 pub use producing::{Report, TopicHandle, pause, resume};
 pub use queue::{Message, Queue};
 

@@ -8,7 +8,7 @@ pub const LOOKAHEAD: usize = 6;
 /// The processor follows a longer record by itself.
 #[cfg(target_arch = "x86_64")]
 #[inline]
-pub fn prefetch(bytes: &[u8]) {
+pub fn warm(bytes: &[u8]) {
     use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
     const LINE: usize = 64;
     const MOST_LINES: usize = 8;
@@ -19,4 +19,4 @@ pub fn prefetch(bytes: &[u8]) {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-pub fn prefetch(_: &[u8]) {}
+pub fn warm(_: &[u8]) {}
