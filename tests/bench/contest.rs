@@ -109,11 +109,25 @@ fn compete(rows: &mut [Row], rounds: u32) {
             });
             let output = (*workload, contestant.is_streams(), *contestant == Rewriting, *contestant == Chain);
             let expected = *checksums.entry(output).or_insert_with(|| Checksum::expected(*contestant, *workload));
-            let Figures { cpu_per_record, per_second, peak_mebibytes, stolen_percent } =
-                *turns.push_mut(turn::take(&kafka, *contestant, source, *workload, expected));
-            eprintln!(
-                "round {round}, {name}: {cpu_per_record:.0} ns, {per_second:.0} records/s, {peak_mebibytes:.0} MiB, {stolen_percent:.0}% stolen"
-            );
+            let take = || turn::take(&kafka, *contestant, source, *workload, expected);
+            turns.push(least_disturbed(&format!("round {round}, {name}"), take));
         }
     }
+}
+
+/// A turn is taken again for what the hypervisor stole, and never for its own figures.
+fn least_disturbed(name: &str, take: impl Fn() -> Figures) -> Figures {
+    const TOLERATED_PERCENT: f64 = 5.0;
+    const MOST_TRIES: usize = 3;
+    let mut tries = Vec::new();
+    while tries.len() < MOST_TRIES {
+        let Figures { cpu_per_record, per_second, peak_mebibytes, stolen_percent } = *tries.push_mut(take());
+        eprintln!(
+            "{name}: {cpu_per_record:.0} ns, {per_second:.0} records/s, {peak_mebibytes:.0} MiB, {stolen_percent:.0}% stolen"
+        );
+        if stolen_percent <= TOLERATED_PERCENT {
+            break;
+        }
+    }
+    tries.into_iter().min_by(|a, b| a.stolen_percent.total_cmp(&b.stolen_percent)).expect("a try")
 }
