@@ -126,7 +126,7 @@ impl Disagreements {
         let (count, samples) = self.kinds.entry(kind).or_default();
         *count += 1;
         if samples.len() < self.samples {
-            let (place, value) = (batch.describe(record), shown(batch.record(record).value));
+            let (place, value) = (batch.describe(record), shown(batch.record(record).value()));
             samples.push(format!("  {place}: {value}\n    old: {old}\n    new: {new}\n"));
         }
     }

@@ -130,11 +130,11 @@ impl<'a> View<'a> {
     }
 
     pub fn key(&self) -> Option<&'a [u8]> {
-        self.changes.and_then(|changes| changes.key.as_ref()).map_or(self.record.key, Option::as_deref)
+        self.changes.and_then(|changes| changes.key.as_ref()).map_or_else(|| self.record.key(), Option::as_deref)
     }
 
     pub fn value(&self) -> Option<&'a [u8]> {
-        self.changes.and_then(|changes| changes.value.as_ref()).map_or(self.record.value, Option::as_deref)
+        self.changes.and_then(|changes| changes.value.as_ref()).map_or_else(|| self.record.value(), Option::as_deref)
     }
 
     pub fn headers(&self) -> impl Iterator<Item = Header<'a>> + use<'a> {

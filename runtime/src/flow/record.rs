@@ -43,14 +43,31 @@ pub struct Header<'a> {
 pub struct Record<'a> {
     pub offset: i64,
     pub timestamp: Option<i64>,
-    pub key: Option<&'a [u8]>,
-    pub value: Option<&'a [u8]>,
-    headers: &'a [u8],
+    /// Read only on demand, because placing a copy seldom needs any of it.
+    packed: &'a [u8],
 }
 
 impl<'a> Record<'a> {
+    #[inline]
+    fn part(&self, index: usize) -> Option<&'a [u8]> {
+        let mut rest = self.packed;
+        (0..index).for_each(|_| _ = take_bytes(&mut rest));
+        take_bytes(&mut rest)
+    }
+
+    #[inline]
+    pub fn key(&self) -> Option<&'a [u8]> {
+        self.part(0)
+    }
+
+    #[inline]
+    pub fn value(&self) -> Option<&'a [u8]> {
+        self.part(1)
+    }
+
+    #[inline]
     pub fn headers(&self) -> impl Iterator<Item = Header<'a>> + use<'a> {
-        let mut rest = self.headers;
+        let mut rest = self.part(2).unwrap_or_default();
         std::iter::from_fn(move || {
             let name = take_bytes(&mut rest)?;
             Some(Header { name, value: take_bytes(&mut rest) })
@@ -164,14 +181,7 @@ impl Batch {
 
     #[inline]
     pub fn record(&self, index: u32) -> Record<'_> {
-        let mut rest = self.packed(index);
-        Record {
-            offset: self.offset(index),
-            timestamp: self.timestamp(index),
-            key: take_bytes(&mut rest),
-            value: take_bytes(&mut rest),
-            headers: take_bytes(&mut rest).unwrap_or_default(),
-        }
+        Record { offset: self.offset(index), timestamp: self.timestamp(index), packed: self.packed(index) }
     }
 
     /// A record's key, value and headers in the contract's layout, but with header names as read.
@@ -240,7 +250,7 @@ mod tests {
             for (index, (timestamp, key, value, _)) in records.iter().enumerate() {
                 let record = batch.record(index as u32);
                 prop_assert_eq!((record.offset, record.timestamp), (index as i64 * 3, *timestamp));
-                prop_assert_eq!((record.key, record.value), (key.as_deref(), value.as_deref()));
+                prop_assert_eq!((record.key(), record.value()), (key.as_deref(), value.as_deref()));
                 prop_assert!(record.headers().eq(as_headers(index)));
             }
         }

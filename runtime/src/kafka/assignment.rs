@@ -6,7 +6,7 @@ use anyhow::{Result, bail};
 use rdkafka::error::RDKafkaErrorCode as Code;
 
 use super::errands::Commit;
-use super::native::{Message, Queue, TopicId};
+use super::native::{LOOKAHEAD, Message, Queue, TopicId, warm};
 use super::offsets::Key;
 use super::wire;
 use crate::flow::{Batch, Claim, Input, Origin, Topic};
@@ -174,7 +174,11 @@ impl Held {
         );
 
         let (mut result, mut headers, end) = (Ok(()), Vec::new(), self.end.unwrap_or(i64::MAX));
-        for message in messages {
+        for (index, message) in messages.iter().enumerate() {
+            if let Some(ahead) = messages.get(index + LOOKAHEAD) {
+                warm(ahead.value().unwrap_or_default());
+                warm(ahead.encoded_headers());
+            }
             let offset = message.offset();
             if batch.is_full()
                 || message.error().is_some()

@@ -56,7 +56,7 @@ impl Outputs {
         pending: Pending,
     ) {
         let mut changes = dead_letter(&held.batch, record, failure, Time::now().0);
-        if let (OmitValue::Always, Some(value)) = (settings.omit_value, held.batch.record(record).value) {
+        if let (OmitValue::Always, Some(value)) = (settings.omit_value, held.batch.record(record).value()) {
             changes.omit_value(value.len());
         }
         let write = Write::new(held, Draft { record, changes: Some(Rc::new(changes)) }, Purpose::DeadLetter, pending);

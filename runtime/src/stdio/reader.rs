@@ -172,7 +172,8 @@ mod tests {
         let result = read(input, format, &Limits::default(), &|| false, |batch| {
             let records = (0..batch.len()).map(|index| batch.record(index));
             values.extend(
-                records.map(|record| (record.offset, String::from_utf8_lossy(record.value.unwrap_or(b"null")).into())),
+                records
+                    .map(|record| (record.offset, String::from_utf8_lossy(record.value().unwrap_or(b"null")).into())),
             );
         });
         (values, result.err().map(|problem| format!("{}: {}", problem.place.unwrap(), problem.message)))

@@ -1,6 +1,7 @@
 //! Asks the processor for a record a little before it is read.
 //!
-//! By the time a copy's round is due, its bytes have left the cache.
+//! A fetched record was last touched by another thread, and by the time a copy's round is due, its bytes
+//! have left the cache.
 
 /// How many records ahead to ask.
 pub const LOOKAHEAD: usize = 6;
