@@ -99,9 +99,7 @@ impl Form {
             Self::Test(Field { variable: Variable::Headers, names }, Test::Has(name)) if names.is_empty() => {
                 Truth::Is(scope.header(name).is_some())
             }
-            Self::Test(Field { variable: Variable::Value, names }, test) => {
-                inside(&scope.value()?.data, names).map_or_else(identity, |data| test.on(data))
-            }
+            Self::Test(Field { variable: Variable::Value, names }, test) => test.in_value(names, scope)?,
             Self::Test(field, test) => field.find(scope, None)?.map_or_else(identity, |data| test.on(&data)),
             Self::Not(operand) => match operand.truth(scope)? {
                 Truth::Is(truth) => Truth::Is(!truth),
@@ -179,6 +177,21 @@ impl Test {
             operators::LESS_EQUALS => Self::Compares(literal, less.reverse(), false),
             _ => return None,
         })
+    }
+
+    #[inline(always)]
+    fn in_value(&self, names: &[String], scope: &Scope<'_>) -> Result<Truth> {
+        if let ([_], Self::Among(..) | Self::Compares(..) | Self::Text(..)) = (names, self)
+            && let Some(field) = scope.only_field()
+        {
+            match (field.as_str(), field.raw()) {
+                (Some(text), _) => return Ok(self.on(&text.into())),
+                (_, None) => return Ok(Truth::Missing),
+                (_, Some(raw)) if raw.starts_with(['{', '[']) => {}
+                (_, Some(raw)) => return Ok(self.on(&scope.codec().decode(raw.as_bytes())?.data)),
+            }
+        }
+        Ok(inside(&scope.value()?.data, names).map_or_else(identity, |data| self.on(data)))
     }
 
     #[inline(always)]

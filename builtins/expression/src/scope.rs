@@ -1,9 +1,10 @@
 //! The record that expressions see. Its value is parsed when one first reads it, and only once.
 
+use std::cell::Cell;
 use std::sync::OnceLock;
 
 use wasm_router_sdk::codec::{Codec, Data, Decoded, Format};
-use wasm_router_sdk::{Record, Result, anyhow};
+use wasm_router_sdk::{Field, Record, Result, anyhow};
 
 use crate::analysis::Analysis;
 
@@ -29,7 +30,8 @@ impl Values {
 
     #[inline]
     pub fn scope<'a>(&'a self, record: &'a Record<'a>) -> Scope<'a> {
-        Scope { record, value: LazyValue { values: self, bytes: record.value(), decoded: OnceLock::new() } }
+        let value = LazyValue { values: self, bytes: record.value(), decoded: OnceLock::new() };
+        Scope { record, value, only_field: Cell::new(None) }
     }
 
     pub(crate) fn add(&mut self, analysis: &Analysis) {
@@ -47,6 +49,7 @@ impl Values {
 pub struct Scope<'a> {
     pub(crate) record: &'a Record<'a>,
     pub(crate) value: LazyValue<'a>,
+    only_field: Cell<Option<Field<'a>>>,
 }
 
 /// Apart from the record, because the interpreter wants what it is lent to be `Sync`.
@@ -74,6 +77,25 @@ impl<'a> Scope<'a> {
     #[inline]
     pub fn value(&self) -> Result<&Decoded<'a>> {
         self.value.get()
+    }
+
+    /// The field, if the module reads no other and the value is a JSON object. Finding it builds no tree.
+    ///
+    /// `None` also for a value that is malformed, which `value` then reports.
+    #[inline(always)]
+    pub(crate) fn only_field(&self) -> Option<Field<'a>> {
+        let LazyValue { values: Values { codec, fields: Some(names) }, bytes: Some([b'{', ..]), .. } = self.value
+        else {
+            return None;
+        };
+        if let ([name], Format::Json, None) = (&names[..], codec.format(), self.only_field.get()) {
+            self.only_field.set(self.record.field_at(&[name]).ok());
+        }
+        self.only_field.get()
+    }
+
+    pub(crate) fn codec(&self) -> &Codec {
+        self.value.values.codec()
     }
 
     /// Any variable that is not `value`, `headers` or `item`.
