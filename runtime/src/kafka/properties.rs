@@ -14,6 +14,9 @@ use crate::config::{Compression, Connection, KafkaInput, OutOfRange, Property};
 use crate::flow::RoundLimits;
 use crate::problem::{Problem, nearest};
 
+/// The least `message.max.bytes` that librdkafka takes, which a fetch must hold.
+const SMALLEST_FETCH: usize = 1000;
+
 #[rustfmt::skip]
 const CONSUMER_ONLY: &[&str] = &[
     "auto.commit.interval.ms", "check.crcs", "coordinator.query.interval.ms", "enable.auto.commit",
@@ -120,6 +123,11 @@ fn check(Property { name, value, .. }: &Property) -> Result<(), Problem> {
     {
         return Err(Problem::invalid(format!("the property `{name}` is refused: {reason}")).help("remove it"));
     }
+    // librdkafka would blame `message.max.bytes`, which the user does not set for the consumer.
+    if name == "fetch.max.bytes" && value.parse::<usize>().is_ok_and(|bytes| bytes < SMALLEST_FETCH) {
+        return Err(Problem::invalid(format!("the property `{name}` is too small"))
+            .help(format!("give at least {SMALLEST_FETCH}")));
+    }
     match ClientConfig::new().set(name, value).create_native_config() {
         Ok(_) => Ok(()),
         Err(KafkaError::ClientConfig(rdkafka::types::RDKafkaConfRes::RD_KAFKA_CONF_UNKNOWN, ..)) => {
@@ -203,9 +211,9 @@ pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
     let messages = (prefetch / SMALLEST_RECORD).clamp(1, 10_000_000).to_string();
     // It counts compressed bytes, and librdkafka expands a whole answer at once.
     let fetch = (prefetch / 8).clamp(64 << 10, 50 << 20);
-    // `message.max.bytes` caps the buffer that an lz4 batch first expands into. It must be from 1,000 to the fetch.
+    // `message.max.bytes` caps the buffer that an lz4 batch first expands into. It must not exceed the fetch.
     let own_fetch = given(&input.connection, "fetch.max.bytes").map(|bytes| bytes.parse().unwrap_or(0));
-    let expanded = own_fetch.unwrap_or(fetch).clamp(1000, fetch).to_string();
+    let expanded = own_fetch.unwrap_or(fetch).clamp(SMALLEST_FETCH, fetch).to_string();
     let fetch = fetch.to_string();
     let mut defaults = vec![
         // Assigning needs a group's name, even if it is never joined.
@@ -319,6 +327,12 @@ mod tests {
             assert!(refusal(name, "1").unwrap().contains("could be lost"), "{name}");
             assert_eq!(refusal(name, "all"), None);
         }
+    }
+
+    #[test]
+    fn a_fetch_that_is_too_small_is_refused_by_its_own_name() {
+        assert_eq!(refusal("fetch.max.bytes", "999").unwrap(), "the property `fetch.max.bytes` is too small");
+        assert_eq!(refusal("fetch.max.bytes", "1000"), None);
     }
 
     #[test]
