@@ -6,6 +6,7 @@ use wasm_router_tests::{Broker, Router, root};
 
 use crate::contestants::Contestant::{
     self, BareLoop, Chain, ExactlyOnce, Filter, Rewriting, Streams, StreamsExactlyOnce, TunedLoop, Where,
+    WhereTwoFields,
 };
 use crate::trades::{PARTITIONS, Workload};
 use crate::turn::{self, Checksum, Figures};
@@ -39,7 +40,7 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
     );
     // The machine's speed drifts, so the closest comparisons take their turns next to the example filter.
     let field = [
-        ("", main, &[BareLoop, TunedLoop, StreamsExactlyOnce, ExactlyOnce, Streams, Filter, Where][..]),
+        ("", main, &[BareLoop, TunedLoop, StreamsExactlyOnce, ExactlyOnce, Streams, Filter, Where, WhereTwoFields][..]),
         ("120 partitions: ", wide, &[Filter]),
         ("A tenth of the records: ", short, &[Filter, Rewriting, Chain]),
         ("1 KB: ", larger, &[Streams, BareLoop, Filter]),
@@ -71,6 +72,7 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
         ("Example filter against the bare loop", (Filter, main), (BareLoop, main)),
         ("Example filter against the tuned loop", (Filter, main), (TunedLoop, main)),
         ("`--where` against the example filter", (Where, main), (Filter, main)),
+        ("`--where` on two fields against the example filter", (WhereTwoFields, main), (Filter, main)),
         ("`--exactly-once` against at-least-once", (ExactlyOnce, main), (Filter, main)),
         ("`--exactly-once` against `exactly_once_v2`", (ExactlyOnce, main), (StreamsExactlyOnce, main)),
         ("All the records against a tenth", (Filter, main), (Filter, short)),

@@ -11,6 +11,7 @@ pub enum Contestant {
     TunedLoop,
     Filter,
     Where,
+    WhereTwoFields,
     ExactlyOnce,
     Rewriting,
     Chain,
@@ -25,6 +26,7 @@ impl Contestant {
             Self::TunedLoop => "Bare loop, tuned as the router is",
             Self::Filter => "Router, example filter",
             Self::Where => "Router, `--where`",
+            Self::WhereTwoFields => "Router, `--where` on two fields",
             Self::ExactlyOnce => "Router, `--exactly-once`",
             Self::Rewriting => "Router, filter and `builtin:map` rewriting",
             Self::Chain => "Router, chain of three modules",
@@ -55,6 +57,7 @@ impl Contestant {
             }
             Self::Filter => router("--module @filter"),
             Self::Where => router("--where value.marketid=='nyse'"),
+            Self::WhereTwoFields => router("--where value.quantity>=0&&value.marketid=='nyse'"),
             Self::ExactlyOnce => router("--module @filter --exactly-once"),
             Self::Rewriting => router("--module @filter --module builtin:map --set set.settlement=value.side"),
             Self::Chain => router("--module builtin:ttl --module @filter --module @stamp_a"),
