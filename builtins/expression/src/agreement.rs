@@ -121,6 +121,36 @@ proptest! {
     }
 }
 
+#[test]
+fn a_module_that_reads_one_field_decides_as_one_that_reads_all() {
+    let conditions = [
+        ("has(value.a)", true),
+        ("has(value.a) && value.a == 'ab'", true),
+        ("value.a > 0 || key == 'a'", true),
+        ("!value.a.endsWith('b')", true),
+        ("has(value.a) && value.a.b == 1", false),
+        ("has(value.a.b)", false),
+        ("value.a == 1 || size(value.a) == 1", false),
+    ];
+    let objects = SCALARS
+        .iter()
+        .chain(&[r#"{"b":1}"#, "01", r#""\ud83d""#, r#"["\ud83d"]"#])
+        .map(|it| format!(r#"{{"b":1,"a":{it}}}"#));
+    let values: Vec<_> = objects.chain(["{}", r#"["a"]"#, r#" {"a":1}"#].map(str::to_owned)).collect();
+    for (source, skips_tree) in conditions {
+        let (cel, mut one, mut all) = (Cel::default(), Values::new(Format::Json), Values::new(Format::Json));
+        let condition = cel.compile("when", source, false, &mut one).unwrap();
+        all.read_every_field();
+        assert_eq!(one.scope(&Record::new("{}")).only_field().is_some(), skips_tree, "{source}");
+
+        for value in &values {
+            let record = Record::new(value);
+            let interpreted = cel.interpret_condition(&condition, &all.scope(&record)).ok();
+            assert_eq!(cel.matches(&condition, &one.scope(&record)).ok(), interpreted, "{source} on {value}");
+        }
+    }
+}
+
 fn evaluate(source: &str, value: &str) -> Result<String, String> {
     let (cel, mut values) = (Cel::default(), Values::new(Format::Json));
     let expression = cel.compile("it", source, false, &mut values).map_err(|error| error.to_string())?;

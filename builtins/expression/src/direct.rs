@@ -91,6 +91,18 @@ impl Form {
         Some(Self::Test(Field::of(field)?, test))
     }
 
+    /// Whether it does more with `value` than to test its top-level fields.
+    pub fn needs_tree(&self) -> bool {
+        match self {
+            Self::Constant(_) => false,
+            Self::Field(field) => field.variable == Variable::Value,
+            Self::Test(field, Test::Has(_)) => field.variable == Variable::Value && !field.names.is_empty(),
+            Self::Test(field, _) => field.variable == Variable::Value && field.names.len() != 1,
+            Self::Not(operand) => operand.needs_tree(),
+            Self::Either(_, operands) => operands.iter().any(Self::needs_tree),
+        }
+    }
+
     pub fn truth(&self, scope: &Scope<'_>) -> Result<Truth> {
         let of_data = |data: &Data<'_>| if let Data::Bool(truth) = data { Truth::Is(*truth) } else { Truth::Unsettled };
         Ok(match self {
@@ -181,14 +193,13 @@ impl Test {
 
     #[inline(always)]
     fn in_value(&self, names: &[String], scope: &Scope<'_>) -> Result<Truth> {
-        if let ([_], Self::Among(..) | Self::Compares(..) | Self::Text(..)) = (names, self)
-            && let Some(field) = scope.only_field()
-        {
-            match (field.as_str(), field.raw()) {
-                (Some(text), _) => return Ok(self.on(&text.into())),
-                (_, None) => return Ok(Truth::Missing),
-                (_, Some(raw)) if raw.starts_with(['{', '[']) => {}
-                (_, Some(raw)) => return Ok(self.on(&scope.codec().decode(raw.as_bytes())?.data)),
+        if let Some(field) = scope.only_field() {
+            match (self, field.as_str(), field.raw()) {
+                (.., Some(raw)) if raw.starts_with(['{', '[']) => {}
+                (Self::Has(_), ..) => return Ok(Truth::Is(field.exists())),
+                (_, Some(text), _) => return Ok(self.on(&text.into())),
+                (.., Some(raw)) => return Ok(self.on(&scope.codec().decode(raw.as_bytes())?.data)),
+                (.., None) => return Ok(Truth::Missing),
             }
         }
         Ok(inside(&scope.value()?.data, names).map_or_else(identity, |data| self.on(data)))

@@ -65,7 +65,7 @@ impl Cel {
             Ok(expression)
         });
         let expression = compiled.map_err(|error| anyhow!("{key}: {error}"))?;
-        values.add(&expression.analysis);
+        values.add(&expression.analysis, expression.form.as_ref().map_or(expression.reads_value(), Form::needs_tree));
         Ok(expression)
     }
 

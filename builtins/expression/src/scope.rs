@@ -13,11 +13,12 @@ pub struct Values {
     codec: Codec,
     /// `None` is all of them.
     fields: Option<Vec<String>>,
+    needs_tree: bool,
 }
 
 impl Values {
     pub fn new(format: Format) -> Self {
-        Self { codec: Codec::new(format), fields: Some(Vec::new()) }
+        Self { codec: Codec::new(format), fields: Some(Vec::new()), needs_tree: format != Format::Json }
     }
 
     pub fn read_every_field(&mut self) {
@@ -34,7 +35,8 @@ impl Values {
         Scope { record, value, only_field: Cell::new(None) }
     }
 
-    pub(crate) fn add(&mut self, analysis: &Analysis) {
+    pub(crate) fn add(&mut self, analysis: &Analysis, needs_tree: bool) {
+        self.needs_tree |= needs_tree;
         match &mut self.fields {
             Some(fields) if !analysis.reads_whole_value => {
                 fields.extend(analysis.fields.iter().cloned());
@@ -62,7 +64,7 @@ pub(crate) struct LazyValue<'a> {
 impl<'a> LazyValue<'a> {
     #[inline(always)]
     pub(crate) fn get(&self) -> Result<&Decoded<'a>> {
-        let Values { codec, fields } = self.values;
+        let Values { codec, fields, .. } = self.values;
         let decoded = self.decoded.get_or_init(|| match (self.bytes, fields) {
             (None, _) => Ok(Data::Null.into()),
             (Some(bytes), Some(fields)) => codec.decode_some(bytes, fields),
@@ -79,16 +81,14 @@ impl<'a> Scope<'a> {
         self.value.get()
     }
 
-    /// The field, if the module reads no other and the value is a JSON object. Finding it builds no tree.
+    /// The field, if all that the module does with a JSON object is to test that one. Finding it builds no tree.
     ///
     /// `None` also for a value that is malformed, which `value` then reports.
     #[inline(always)]
     pub(crate) fn only_field(&self) -> Option<Field<'a>> {
-        let LazyValue { values: Values { codec, fields: Some(names) }, bytes: Some([b'{', ..]), .. } = self.value
-        else {
-            return None;
-        };
-        if let ([name], Format::Json, None) = (&names[..], codec.format(), self.only_field.get()) {
+        if let Values { fields: Some(names), needs_tree: false, .. } = self.value.values
+            && let ([name], Some([b'{', ..]), None) = (&names[..], self.value.bytes, self.only_field.get())
+        {
             self.only_field.set(self.record.field_at(&[name]).ok());
         }
         self.only_field.get()
