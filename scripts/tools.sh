@@ -5,6 +5,7 @@ ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 TOOLS=$ROOT/target/tools
 GUEST_TARGET=wasm32-unknown-unknown
 KAFKA_LIBS=$TOOLS/kafka-$(cksum <"$ROOT/tests/broker/pom.xml" | cut -d ' ' -f 1)
+OLD_KAFKA_LIBS=$TOOLS/old-kafka-$(cksum <"$ROOT/tests/broker/old.pom.xml" | cut -d ' ' -f 1)
 REGISTRY=$TOOLS/registry-$(cksum <"$ROOT/tests/registry/pom.xml" | cut -d ' ' -f 1)
 
 has() { command -v "$1" >/dev/null; }
@@ -14,6 +15,22 @@ say() { echo "==> $*" >&2; }
 fail() {
   printf 'error: %s\n  help: %s\n' "$1" "$2" >&2
   exit 1
+}
+
+# start_beside COMMAND...: runs one command in the background, and keeps its output for finish_beside.
+start_beside() {
+  beside_log=$(mktemp)
+  "$@" >"$beside_log" 2>&1 &
+  beside=$!
+}
+
+# Waits for that command, shows its output, and returns its status.
+finish_beside() {
+  local status=0
+  wait "$beside" || status=$?
+  cat "$beside_log"
+  rm "$beside_log"
+  return "$status"
 }
 
 # from_conda NAME PACKAGE...: puts the packages' programs first on the PATH.
@@ -63,15 +80,24 @@ need_maven() {
   has mvn || from_archive maven https://repo.maven.apache.org/maven2/org/apache/maven/apache-maven/3.9.9/apache-maven-3.9.9-bin.tar.gz
 }
 
-need_kafka() {
+# need_jars NAME POM FOLDER: puts what the POM depends on in the folder.
+need_jars() {
   need_java
-  if [[ ! -d $KAFKA_LIBS ]]; then
+  if [[ ! -d $3 ]]; then
     need_maven
-    say "fetching Apache Kafka"
-    mvn --quiet --batch-mode --file "$ROOT/tests/broker/pom.xml" dependency:copy-dependencies \
-      -DoutputDirectory="$KAFKA_LIBS.partial" >&2
-    mv "$KAFKA_LIBS.partial" "$KAFKA_LIBS"
+    say "fetching $1"
+    mvn --quiet --batch-mode --file "$2" dependency:copy-dependencies -DoutputDirectory="$3.partial" >&2
+    mv "$3.partial" "$3"
   fi
+}
+
+need_kafka() {
+  need_jars "Apache Kafka" "$ROOT/tests/broker/pom.xml" "$KAFKA_LIBS"
+}
+
+# The last release whose groups cannot fence a transaction. It has no topic ids either.
+need_old_kafka() {
+  need_jars "Apache Kafka 2.4" "$ROOT/tests/broker/old.pom.xml" "$OLD_KAFKA_LIBS"
 }
 
 need_registry() {
@@ -91,12 +117,7 @@ need_streams() {
   local source=$ROOT/tests/bench/streams
   STREAMS=$TOOLS/streams-$(cksum <"$source/pom.xml" | cut -d ' ' -f 1)
   export STREAMS
-  need_maven
-  if [[ ! -d $STREAMS ]]; then
-    say "fetching Kafka Streams"
-    mvn --quiet --batch-mode --file "$source/pom.xml" dependency:copy-dependencies -DoutputDirectory="$STREAMS.partial" >&2
-    mv "$STREAMS.partial" "$STREAMS"
-  fi
+  need_jars "Kafka Streams" "$source/pom.xml" "$STREAMS"
   javac -Xlint:all,-classfile,-path -Werror -cp "$STREAMS/*" -d "$STREAMS" "$source/Filter.java"
 }
 

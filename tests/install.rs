@@ -8,18 +8,13 @@ use wasm_router_tests::{Router, root};
 
 /// The workspace's dev profile, which a packaged crate does not carry. With it, the dependencies
 /// that are already compiled serve again.
-const PROFILE: &str = r#"
-[profile.dev]
-opt-level = 1
-debug = "line-tables-only"
-[profile.dev.package."*"]
-opt-level = 2
-debug = false
-debug-assertions = false
-overflow-checks = false
-"#;
+fn profile() -> String {
+    let manifest = std::fs::read_to_string(root().join("Cargo.toml")).unwrap();
+    manifest[manifest.find("[profile.dev]").unwrap()..manifest.find("[profile.guest]").unwrap()].to_owned()
+}
 
-fn run(folder: &Path, script: &str) {
+/// Returns its stderr.
+fn run(folder: &Path, script: &str) -> String {
     let mut shell = Command::new("bash");
     // What cargo sets for a test would make the build scripts of the dependencies run again.
     for (name, _) in std::env::vars()
@@ -31,17 +26,19 @@ fn run(folder: &Path, script: &str) {
         .args(["-euo", "pipefail", "-c", script])
         .current_dir(folder)
         .env("CHECKOUT", root())
-        .env("PROFILE", PROFILE)
+        .env("PROFILE", profile())
         .output()
         .unwrap();
-    assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
+    let log = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert!(output.status.success(), "{script}\n{log}");
+    log
 }
 
 #[test]
 fn the_demo_runs_when_installed_from_git_and_from_the_package() {
     let folder = TempDir::new().unwrap();
     // A repository of the files as they are now, so that uncommitted work is tested too.
-    run(
+    let log = run(
         folder.path(),
         r#"
         mkdir repository
@@ -52,13 +49,17 @@ fn the_demo_runs_when_installed_from_git_and_from_the_package() {
         cd ..
         tar -xf packaged/package/wasm-router-*.crate
         echo "$PROFILE" >profile.toml
-        options=(--quiet --locked --debug --target-dir "$CHECKOUT/target")
+        options=(--color never --locked --debug --target-dir "$CHECKOUT/target")
         cargo install "${options[@]}" --root from-git --git "file://$PWD/repository" wasm-router
         cargo install "${options[@]}" --root from-package --config profile.toml --path wasm-router-*/
         rm -rf repository packaged wasm-router-*/
         "#,
     );
 
+    // One feature that only another crate of the workspace turns on is enough to add minutes.
+    let compiled: Vec<_> =
+        log.lines().filter_map(|line| line.trim().strip_prefix("Compiling ")?.split(' ').next()).collect();
+    assert_eq!(compiled, ["wasm-router"; 2], "the router alone has other dependencies than in the workspace");
     for origin in ["from-git", "from-package"] {
         let installed = Router::new("demo").program(&folder.path().join(origin).join("bin/router"));
         assert!(installed.run().succeeds().counts([7, 6, 1, 1]).stdout.contains("trades-nasdaq/1"));
