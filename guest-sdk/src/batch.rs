@@ -24,6 +24,8 @@ impl<'a> Batch<'a> {
     pub fn decide(mut self, mut hook: impl FnMut(&Record) -> Result<Verdict>) -> Decisions {
         // Looking further back for an equal outcome would cost more than sending it again.
         const RECENT: usize = 8;
+        #[cfg(feature = "avro")]
+        crate::codec::avro::enter_topic(self.topic);
         let mut outcomes = vec![Ok(Verdict::Keep), Ok(Verdict::Discard)];
         let mut choices = Vec::with_capacity(self.count as usize);
         while let Some(record) = self.take_record() {

@@ -3,7 +3,8 @@
 use elsa::FrozenVec;
 use serde::Deserialize;
 
-use crate::scan::{self, Path};
+use crate::malformed::{BYTE_ORDER_MARK, explain};
+use crate::scan::{self, Malformed, Path};
 use crate::{Context, Result, anyhow};
 
 /// What [`Record::field`](crate::Record::field) found, which may be nothing.
@@ -20,7 +21,11 @@ impl<'a> Field<'a> {
 
     pub(crate) fn find(json: Option<&'a [u8]>, path: Path<'_>, unescaped: &'a FrozenVec<String>) -> Result<Self> {
         let Some(json) = json else { return Ok(Self::MISSING) };
-        let Some(raw) = scan::find(json, path)? else { return Ok(Self::MISSING) };
+        let found = match scan::find(json, path) {
+            Ok(found) => found,
+            Err(fault) => find_after_mark(json, path, fault)?,
+        };
+        let Some(raw) = found else { return Ok(Self::MISSING) };
         let raw = str::from_utf8(raw)?;
         let text = match raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
             Some(inner) if inner.bytes().any(|byte| byte == b'\\') => {
@@ -72,9 +77,18 @@ impl<'a> Field<'a> {
     }
 }
 
+#[cold]
+#[inline(never)]
+fn find_after_mark<'a>(json: &'a [u8], path: Path<'_>, fault: Malformed) -> Result<Option<&'a [u8]>> {
+    match json.strip_prefix(BYTE_ORDER_MARK) {
+        Some(json) => scan::find(json, path).map_err(|fault| explain(json, fault)),
+        None => Err(explain(json, fault)),
+    }
+}
+
 /// serde quotes the value that it did not expect, and errors end up in logs and headers.
 pub(crate) fn parse<'a, T: Deserialize<'a>>(json: &'a [u8]) -> Result<T> {
-    serde_json::from_slice(json).map_err(|error| {
+    serde_json::from_slice(json.strip_prefix(BYTE_ORDER_MARK).unwrap_or(json)).map_err(|error| {
         let message = error.to_string();
         match message.rsplit_once(", expected ") {
             Some((_, expected)) if error.is_data() => anyhow!("expected {expected}"),

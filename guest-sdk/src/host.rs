@@ -17,6 +17,13 @@ pub fn log(level: Level, text: &str) {
     router::log(level, text);
 }
 
+/// Reports, from `configure`, a part of the config that cannot work but need not keep the module from starting.
+///
+/// `router lint` and `router test` refuse it, and `router run` warns. Write it as a [`Config`](crate::Config) error.
+pub fn report_mistake(text: &str) {
+    router::log(Level::Error, &format!("mistake: {text}"));
+}
+
 /// Adds to a counter that is published with the router's metrics, as `router_guest_NAME_total`.
 pub fn count(name: &str, labels: &[(&str, &str)], amount: u64) {
     let labels: Vec<_> = labels.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())).collect();

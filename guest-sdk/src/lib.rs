@@ -31,6 +31,7 @@ mod config;
 mod export;
 mod field;
 pub mod host;
+mod malformed;
 mod module;
 mod record;
 mod scan;
@@ -46,13 +47,14 @@ pub use module::{Acknowledgement, Module, Position};
 pub use record::{Header, Record};
 pub use verdict::{Edit, Edits, Verdict};
 
-/// What the macros expand to. It can change in any release.
+/// What the macros expand to, and what the built-in modules share. It can change in any release.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::batch::Batch;
     #[cfg(target_arch = "wasm32")]
     pub use crate::component::{Component, bindings};
     pub use crate::export::{Entry, Function, Start, from_module, hook};
+    pub use crate::malformed::{ONE_ARRAY, is_no_break_space};
 }
 
 /// Property tests draw the same cases on every run.

@@ -2,10 +2,13 @@
 
 confluent_peer.py write BROKERS REGISTRY TOPIC    stdin: {"schema", "references", "values"}
 confluent_peer.py read BROKERS REGISTRY TOPIC     stdout: one {"key", "value", "timestamp"} per line
+
+A decimal is {"$decimal": TEXT}.
 """
 
 import json
 import sys
+from decimal import Decimal
 
 from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.schema_registry import Schema, SchemaReference, SchemaRegistryClient
@@ -14,7 +17,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 
 def write(brokers, registry, topic):
-    order = json.load(sys.stdin)
+    order = json.load(sys.stdin, object_hook=lambda it: Decimal(it["$decimal"]) if "$decimal" in it else it)
     references = []
     for name, schema in order.get("references", {}).items():
         registry.register_schema(f"{topic}.{name}", Schema(json.dumps(schema), "AVRO"))
@@ -42,7 +45,8 @@ def read(brokers, registry, topic):
             continue
         key = deserialize(message.key(), SerializationContext(topic, MessageField.KEY))
         value = deserialize(message.value(), SerializationContext(topic, MessageField.VALUE))
-        print(json.dumps({"key": key, "value": value, "timestamp": message.timestamp()[1]}))
+        record = {"key": key, "value": value, "timestamp": message.timestamp()[1]}
+        print(json.dumps(record, default=lambda decimal: {"$decimal": format(decimal, "f")}))
 
 
 if __name__ == "__main__":

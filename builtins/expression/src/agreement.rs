@@ -8,7 +8,7 @@ use proptest::test_runner::RngSeed;
 use wasm_router_sdk::Record;
 use wasm_router_sdk::codec::Format;
 
-use crate::{Cel, Values};
+use crate::{Cel, Locals, Role, Values};
 
 const FIELDS: &[&str] = &[
     "value",
@@ -101,7 +101,7 @@ proptest! {
         records in vec((option::weighted(0.9, values()), option::of(select(vec![&b"a"[..], b"\xff"])), vec(("[ab]", option::of("a?b?")), 0..3), any::<bool>()), 16),
     ) {
         let (cel, mut some, mut all) = (Cel::default(), Values::new(Format::Json), Values::new(Format::Json));
-        let condition = cel.compile("when", &source.replace("has(key.", "has(value."), false, &mut some).unwrap();
+        let condition = cel.compile("when", &source.replace("has(key.", "has(value."), Role::CONDITION, &mut some).unwrap();
         all.read_every_field();
         prop_assert!(condition.form.is_some());
 
@@ -139,7 +139,7 @@ fn a_module_that_reads_one_field_decides_as_one_that_reads_all() {
     let values: Vec<_> = objects.chain(["{}", r#"["a"]"#, r#" {"a":1}"#].map(str::to_owned)).collect();
     for (source, skips_tree) in conditions {
         let (cel, mut one, mut all) = (Cel::default(), Values::new(Format::Json), Values::new(Format::Json));
-        let condition = cel.compile("when", source, false, &mut one).unwrap();
+        let condition = cel.compile("when", source, Role::CONDITION, &mut one).unwrap();
         all.read_every_field();
         assert_eq!(one.scope(&Record::new("{}")).only_field().is_some(), skips_tree, "{source}");
 
@@ -151,12 +151,12 @@ fn a_module_that_reads_one_field_decides_as_one_that_reads_all() {
     }
 }
 
-fn evaluate(source: &str, value: &str) -> Result<String, String> {
+pub fn evaluate(source: &str, value: &str) -> Result<String, String> {
     let (cel, mut values) = (Cel::default(), Values::new(Format::Json));
-    let expression = cel.compile("it", source, false, &mut values).map_err(|error| error.to_string())?;
+    let expression = cel.compile("it", source, Role::default(), &mut values).map_err(|error| error.to_string())?;
     let record = Record::new(value).with_key(r#"{"id":1.50}"#);
     let scope = values.scope(&record);
-    let data = cel.evaluate(&expression, &scope, None).map_err(|error| error.to_string())?;
+    let data = cel.evaluator(&scope).evaluate(&expression, Locals::default()).map_err(|error| error.to_string())?;
     Ok(data.map_or("nothing".to_owned(), |data| String::from_utf8_lossy(&data.to_json()).into_owned()))
 }
 
@@ -182,28 +182,25 @@ fn what_passes_through_the_interpreter_keeps_its_order_and_its_digits() {
             r#"["ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",null]"#,
         ),
         ("value.?absent", "nothing"),
+        (
+            "[value.m.map(k, k), {'q': 0, 'b': 0, ?'n': value.?n, 'z': 0, 'a': 0}.map(k, k)]",
+            r#"[["z","y","x"],["q","b","z","a"]]"#,
+        ),
+        (
+            "[{'a': 1, 'b': 2}, {'b': 2, 'a': 1}, {value.s: 1, 'a': 2}]",
+            r#"[{"a":1,"b":2},{"b":2,"a":1},{"a-b":1,"a":2}]"#,
+        ),
+        (
+            "[string(value.m.y), string(value.m.z), int(from_json('9007199254740993.5'))]",
+            r#"["123456789012345678901234567890","1.1",9007199254740993]"#,
+        ),
+        ("[value.m.x + value.m.x, value.m.x.reverse()].flatten().map(it, it.q)", "[2.50,2.50,2.50]"),
+        ("[0.0 / 0.0 < 1, 0.0 / 0.0 >= 1.0, 1 <= 0.0 / 0.0, 1 <= 1.0]", "[false,false,false,true]"),
+        (
+            "[duration('-61.234s').getMilliseconds(), timestamp('2026-01-01T00:00:01.5Z').getMilliseconds()]",
+            "[-234,500]",
+        ),
     ] {
         assert_eq!(evaluate(source, value).as_deref(), Ok(expected), "{source}");
-    }
-}
-
-#[test]
-fn mistakes_are_named_at_start_and_failures_show_no_payload() {
-    let value = r#"{"s":"secret","m":{}}"#;
-    for (source, expected) in [
-        ("vaule.a", "it: there is no variable `vaule`\nhelp: did you mean `value`?"),
-        ("value.s.startswith('a')", "it: there is no function `startswith`"),
-        ("value.s.matches('(')", "it: a pattern is not valid: unclosed group"),
-        ("value.a = 1", "it: this is not CEL: at column 9"),
-        ("key.id", "it: `key` is text, which has no fields"),
-        ("value.s.a", "it reads a field of something that is no map"),
-        ("item", "it: there is no variable `item`"),
-        ("value.absent", "there is no field `absent`"),
-        ("value.m[value.s]", "a field that it reads is missing"),
-        ("value.s > 1", "`>` does not take (string, int)"),
-        ("int(value.s)", "`int` refuses"),
-    ] {
-        let error = evaluate(source, value).unwrap_err();
-        assert!(error.starts_with(expected) && !error.contains("secret"), "{source}: {error}");
     }
 }

@@ -9,9 +9,9 @@ use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
 use wasm_router_sdk::Result;
 use wasm_router_sdk::codec::Data;
 
-use crate::analysis::{selection, text_literal};
-use crate::bridge::Numeric;
-use crate::scope::{Scope, Variable};
+use crate::scope::{Locals, Scope, Variable};
+use crate::sourced::Numeric;
+use crate::tree::{selection, text_literal};
 
 pub enum Form {
     Constant(Data<'static>),
@@ -104,15 +104,18 @@ impl Form {
     }
 
     pub fn truth(&self, scope: &Scope<'_>) -> Result<Truth> {
-        let of_data = |data: &Data<'_>| if let Data::Bool(truth) = data { Truth::Is(*truth) } else { Truth::Unsettled };
+        let of_data =
+            |data: &Data<'_>| if let Data::Bool(truth) = data.plain() { Truth::Is(*truth) } else { Truth::Unsettled };
         Ok(match self {
             Self::Constant(data) => of_data(data),
-            Self::Field(field) => field.find(scope, None)?.map_or_else(identity, |data| of_data(&data)),
+            Self::Field(field) => field.find(scope, Locals::default())?.map_or_else(identity, |data| of_data(&data)),
             Self::Test(Field { variable: Variable::Headers, names }, Test::Has(name)) if names.is_empty() => {
                 Truth::Is(scope.header(name).is_some())
             }
             Self::Test(Field { variable: Variable::Value, names }, test) => test.in_value(names, scope)?,
-            Self::Test(field, test) => field.find(scope, None)?.map_or_else(identity, |data| test.on(&data)),
+            Self::Test(field, test) => {
+                field.find(scope, Locals::default())?.map_or_else(identity, |data| test.on(&data))
+            }
             Self::Not(operand) => match operand.truth(scope)? {
                 Truth::Is(truth) => Truth::Is(!truth),
                 other => other,
@@ -131,10 +134,10 @@ impl Form {
     }
 
     /// `None` leaves it to the interpreter.
-    pub fn data<'a>(&'a self, scope: &'a Scope<'_>, item: Option<&'a Data<'a>>) -> Result<Option<Cow<'a, Data<'a>>>> {
+    pub fn data<'a>(&'a self, scope: &'a Scope<'_>, locals: Locals<'a>) -> Result<Option<Cow<'a, Data<'a>>>> {
         match self {
             Self::Constant(data) => Ok(Some(Cow::Borrowed(data))),
-            Self::Field(field) => Ok(field.find(scope, item)?.ok()),
+            Self::Field(field) => Ok(field.find(scope, locals)?.ok()),
             _ => Ok(None),
         }
     }
@@ -154,10 +157,10 @@ impl Field {
         }
     }
 
-    fn find<'a>(&self, scope: &'a Scope<'_>, item: Option<&'a Data<'a>>) -> Result<Found<Cow<'a, Data<'a>>>> {
-        Ok(match (self.variable, &self.names[..], item) {
+    fn find<'a>(&self, scope: &'a Scope<'_>, locals: Locals<'a>) -> Result<Found<Cow<'a, Data<'a>>>> {
+        Ok(match (self.variable, &self.names[..], locals.get(self.variable)) {
             (Variable::Value, ..) => inside(&scope.value()?.data, &self.names).map(Cow::Borrowed),
-            (Variable::Item, _, Some(item)) => inside(item, &self.names).map(Cow::Borrowed),
+            (.., Some(local)) => inside(local, &self.names).map(Cow::Borrowed),
             (Variable::Headers, [], _) => Ok(Cow::Owned(scope.headers())),
             (Variable::Headers, [name], _) => scope.header(name).map(Cow::Owned).ok_or(Truth::Missing),
             (variable, [], _) => Ok(Cow::Owned(scope.scalar(variable))),
@@ -171,7 +174,7 @@ type Found<T> = Result<T, Truth>;
 
 #[inline(always)]
 fn inside<'a>(root: &'a Data<'a>, names: &[String]) -> Found<&'a Data<'a>> {
-    names.iter().try_fold(root, |data, name| match data {
+    names.iter().try_fold(root, |data, name| match data.plain() {
         Data::Map(_) | Data::Null => data.field(name).ok_or(Truth::Missing),
         _ => Err(Truth::Unsettled),
     })
@@ -207,6 +210,7 @@ impl Test {
 
     #[inline(always)]
     fn on(&self, data: &Data<'_>) -> Truth {
+        let data = data.plain();
         let truth = match (self, data) {
             (Self::Among(literals, expected), _) => Some(literals.iter().any(|it| it.equals(data)) == *expected),
             (Self::Compares(literal, order, expected), _) => {

@@ -1,53 +1,33 @@
 //! The functions that the router adds to CEL.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::rc::Rc;
-
-use cel::common::types::{CelBool, CelString, DYN_TYPE, STRING_TYPE};
+use cel::common::types::{BYTES_TYPE, CelBool, CelString, DYN_TYPE, STRING_TYPE};
 use cel::common::value::{CowVal, Val};
 use cel::{Env, ExecutionError};
-use regex::Regex;
 use sha2::{Digest, Sha256};
 use wasm_router_sdk::codec::{Codec, Data, Format};
 
-use crate::bridge;
+use crate::{bridge, patterns, sourced};
 
-/// CEL's own `matches` compiles its pattern for each record.
-pub const CACHED_MATCHES: &str = "matches ";
+/// `regex_replace` where its groups were checked at start. There, a missing one has had its warning.
+pub const CHECKED_REPLACE: &str = "regex_replace ";
 
-type Arguments<'b, 'v> = Vec<CowVal<'b, 'v>>;
-type Answer<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
+pub type Arguments<'b, 'v> = Vec<CowVal<'b, 'v>>;
+pub type Answer<'b, 'v> = Result<CowVal<'b, 'v>, ExecutionError>;
 
 pub fn add(env: &mut Env) -> Result<(), cel::DeclarationError> {
     let texts = |count| (0..count).map(|_| STRING_TYPE).collect::<Vec<_>>();
-    env.add_overload(CACHED_MATCHES, "cached_matches", texts(2), matches)?;
-    env.add_overload("regex_replace", "regex_replace", texts(3), regex_replace)?;
-    env.add_member_overload("regex_replace", "text_regex_replace", STRING_TYPE, texts(2), regex_replace)?;
+    // The crate's own `matches` compiles its pattern for each record.
+    env.add_overload("matches", "matches", texts(2), matches)?;
+    env.add_member_overload("matches", "text_matches", STRING_TYPE, texts(1), matches)?;
+    env.add_overload("regex_replace", "regex_replace", texts(3), |it| regex_replace(&it, false))?;
+    env.add_member_overload("regex_replace", "text_regex_replace", STRING_TYPE, texts(2), |it| {
+        regex_replace(&it, false)
+    })?;
+    env.add_overload(CHECKED_REPLACE, "checked_regex_replace", texts(3), |it| regex_replace(&it, true))?;
     env.add_overload("sha256", "sha256", vec![DYN_TYPE], sha256)?;
     env.add_overload("to_json", "to_json", vec![DYN_TYPE], to_json)?;
-    env.add_overload("from_json", "from_json", texts(1), from_json)
-}
-
-pub fn pattern(source: &str) -> Result<Rc<Regex>, String> {
-    const MOST_PATTERNS: usize = 64;
-    thread_local! {
-        static COMPILED: RefCell<HashMap<String, Rc<Regex>>> = RefCell::default();
-    }
-    COMPILED.with_borrow_mut(|compiled| {
-        if let Some(regex) = compiled.get(source) {
-            return Ok(Rc::clone(regex));
-        }
-        let regex = Regex::new(source).map(Rc::new).map_err(|error| {
-            let why = error.to_string();
-            format!("a pattern is not valid: {}", why.lines().last().unwrap_or_default().trim_start_matches("error: "))
-        })?;
-        if compiled.len() >= MOST_PATTERNS {
-            compiled.clear();
-        }
-        compiled.insert(source.to_owned(), Rc::clone(&regex));
-        Ok(regex)
-    })
+    env.add_overload("from_json", "text_from_json", texts(1), from_json)?;
+    env.add_overload("from_json", "bytes_from_json", vec![BYTES_TYPE], from_json)
 }
 
 fn text<'a>(arguments: &'a Arguments<'_, '_>, index: usize) -> &'a str {
@@ -58,22 +38,22 @@ fn answer<'b, 'v>(text: String) -> Answer<'b, 'v> {
     Ok(CowVal::owned(CelString::from(text)))
 }
 
-fn data<'a>(function: &str, argument: &'a dyn Val) -> Result<Data<'a>, ExecutionError> {
-    bridge::to_data(argument, &[]).map_err(|error| ExecutionError::function_error(function, error))
+fn data(function: &str, argument: &dyn Val) -> Result<Data<'static>, ExecutionError> {
+    bridge::to_data(argument).map_err(|error| ExecutionError::function_error(function, error))
 }
 
 fn matches<'b, 'v>(arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
-    let regex = pattern(text(&arguments, 1)).map_err(|error| ExecutionError::function_error("matches", error))?;
+    let regex = patterns::get(text(&arguments, 1)).map_err(|error| ExecutionError::function_error("matches", error))?;
     Ok(CowVal::owned(CelBool::from(regex.is_match(text(&arguments, 0)))))
 }
 
-fn regex_replace<'b, 'v>(arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
-    let compile = |source| pattern(source).map_err(|error| ExecutionError::function_error("regex_replace", error));
-    // The library would read `$1_old` as one name, and replace it with nothing.
-    let replacement = compile(r"\$(\$|\d+)")?.replace_all(text(&arguments, 2), |found: &regex::Captures<'_>| {
-        if &found[1] == "$" { "$$".to_owned() } else { format!("${{{}}}", &found[1]) }
-    });
-    answer(compile(text(&arguments, 1))?.replace_all(text(&arguments, 0), &*replacement).into_owned())
+fn regex_replace<'b, 'v>(arguments: &Arguments<'b, 'v>, is_checked: bool) -> Answer<'b, 'v> {
+    let refuse = |error| ExecutionError::function_error("regex_replace", error);
+    let (regex, replacement) = (patterns::get(text(arguments, 1)).map_err(refuse)?, text(arguments, 2));
+    if !is_checked && patterns::missing_group(&regex, replacement).is_some() {
+        return Err(refuse("its replacement names a group that its pattern lacks".to_owned()));
+    }
+    answer(patterns::replace_all(&regex, text(arguments, 0), replacement))
 }
 
 fn sha256<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
@@ -89,7 +69,9 @@ fn to_json<'b, 'v>(arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
 }
 
 fn from_json<'b, 'v>(arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
-    let decoded = Codec::new(Format::Json).decode(text(&arguments, 0).as_bytes());
+    let given = data("from_json", arguments[0].as_ref())?;
+    let json = given.to_bytes();
+    let decoded = Codec::new(Format::Json).decode(&json);
     let decoded = decoded.map_err(|error| ExecutionError::function_error("from_json", error))?;
-    Ok(CowVal::Owned(bridge::owned_val(decoded.data)))
+    Ok(CowVal::Owned(sourced::owned_val(decoded.data)))
 }

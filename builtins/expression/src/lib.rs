@@ -7,42 +7,81 @@
 mod agreement;
 mod analysis;
 mod bridge;
+mod check;
+mod corrections;
 mod direct;
+mod failure;
 mod functions;
 mod interpreter;
+#[cfg(test)]
+mod messages;
+mod paths;
+mod patterns;
 mod scope;
+mod sourced;
+mod tree;
+mod types;
+mod watch;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use cel::IdedExpr;
-pub use scope::{Scope, Values};
+pub use scope::{Locals, Scope, Values};
 use wasm_router_sdk::codec::{Data, Format};
-use wasm_router_sdk::{Result, anyhow, bail, ensure};
+use wasm_router_sdk::{Result, anyhow, bail, ensure, host};
 
 use self::analysis::Analysis;
+use self::check::Checker;
 use self::direct::{Form, Truth};
-use self::interpreter::Interpreter;
+use self::interpreter::{Converted, Interpreter};
+use self::types::Signatures;
+use self::watch::{Watch, Watched};
 
 /// Compiles and evaluates one module's expressions.
 #[derive(Default)]
 pub struct Cel {
     interpreter: OnceCell<Interpreter>,
+    signatures: OnceCell<Signatures>,
+    watch: Watch,
+}
+
+/// What an expression is for.
+#[derive(Clone, Copy, Default)]
+pub struct Role {
+    pub gives: Gives,
+    pub has_item: bool,
+    pub has_current: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Gives {
+    #[default]
+    Anything,
+    Truth,
+    Text,
+    Time,
+    List,
+}
+
+impl Role {
+    pub const CONDITION: Self = Self { gives: Gives::Truth, has_item: false, has_current: false };
 }
 
 pub struct Expression {
     source: String,
+    gives: Gives,
     tree: IdedExpr,
     analysis: Analysis,
     form: Option<Form>,
+    watched: Watched,
 }
 
-pub enum Outcome<'a> {
-    Found(Cow<'a, Data<'a>>),
-    /// An optional that holds nothing, as `value.?name` gives.
-    Nothing,
-    /// CEL cannot decide, because a field is missing. It holds the name, where the expression spells it.
-    Missing(Option<String>),
+/// Evaluates any number of expressions on one record.
+pub struct Evaluator<'a, 'r> {
+    cel: &'a Cel,
+    scope: &'a Scope<'r>,
+    converted: Converted<'a>,
 }
 
 impl Cel {
@@ -51,65 +90,82 @@ impl Cel {
     }
 
     /// `key` is where it stands in the config. `values` learns which fields it reads.
-    pub fn compile(&self, key: &str, source: &str, has_item: bool, values: &mut Values) -> Result<Expression> {
-        let compiled = self.interpreter().parse(source).and_then(|mut tree| {
-            let analysis = Analysis::of(&mut tree, has_item, self.interpreter())?;
-            Ok(Expression { source: source.to_owned(), form: Form::of(&tree), tree, analysis })
-        });
-        let compiled = compiled.and_then(|expression| {
-            let has_no_fields = values.codec().format() == Format::Text && !expression.analysis.fields.is_empty();
-            ensure!(
-                !has_no_fields,
-                "a `text` value has no fields\nhelp: use `value` whole, or `from_json(value).NAME`"
-            );
-            Ok(expression)
-        });
-        let expression = compiled.map_err(|error| anyhow!("{key}: {error}"))?;
+    pub fn compile(&self, key: &str, source: &str, role: Role, values: &mut Values) -> Result<Expression> {
+        let (interpreter, format) = (self.interpreter(), values.codec().format());
+        let (mut tree, analysis) = self.read(source, role, format).map_err(|error| anyhow!("{key}: {error}"))?;
+        let signatures = self.signatures.get_or_init(|| Signatures::new(interpreter));
+        if let Some(mistake) = (Checker { interpreter, signatures, format, source }).first_mistake(&tree, role.gives) {
+            host::report_mistake(&format!("{key}: {mistake}"));
+        }
+        let form = Form::of(&tree);
+        let watched = if role.gives == Gives::Truth { self.watch.add(&tree) } else { Watched::default() };
+        corrections::apply(&mut tree, format == Format::Avro);
+
+        let expression = Expression { source: source.to_owned(), gives: role.gives, tree, analysis, form, watched };
         values.add(&expression.analysis, expression.form.as_ref().map_or(expression.reads_value(), Form::needs_tree));
         Ok(expression)
+    }
+
+    fn read(&self, source: &str, role: Role, format: Format) -> Result<(IdedExpr, Analysis)> {
+        let tree = self.interpreter().parse(source)?;
+        let analysis = Analysis::of(&tree, source, role, self.interpreter())?;
+        ensure!(
+            format != Format::Text || analysis.fields.is_empty(),
+            "a `text` value has no fields\nhelp: use `value` whole, or `from_json(value).NAME`"
+        );
+        Ok((tree, analysis))
     }
 
     /// A condition that a missing field leaves undecided does not match.
     #[inline]
     pub fn matches(&self, condition: &Expression, scope: &Scope<'_>) -> Result<bool> {
-        match condition.form.as_ref().map(|form| form.truth(scope)).transpose()? {
-            Some(Truth::Is(truth)) => Ok(truth),
-            Some(Truth::Missing) => Ok(false),
-            Some(Truth::Unsettled) | None => self.interpret_condition(condition, scope),
+        let matches = match condition.form.as_ref().map(|form| form.truth(scope)).transpose()? {
+            Some(Truth::Is(truth)) => truth,
+            Some(Truth::Missing) => false,
+            Some(Truth::Unsettled) | None => self.interpret_condition(condition, scope)?,
+        };
+        if condition.watched.is_open() {
+            self.watch.observe(&condition.watched, scope);
         }
+        Ok(matches)
     }
 
     fn interpret_condition(&self, condition: &Expression, scope: &Scope<'_>) -> Result<bool> {
-        match self.interpreter().evaluate(condition, scope, None)? {
-            Outcome::Found(data) => match *data {
-                Data::Bool(truth) => Ok(truth),
-                Data::Null => Ok(false),
-                ref other => bail!("the condition gives {}, and not true or false", other.kind()),
-            },
-            Outcome::Nothing | Outcome::Missing(_) => Ok(false),
+        let result = self.interpreter().evaluate(condition, scope, &Converted::default(), Locals::default())?;
+        match result.as_ref().map(Data::plain) {
+            Some(Data::Bool(truth)) => Ok(*truth),
+            None | Some(Data::Null) => Ok(false),
+            Some(other) => {
+                let field = paths::path_of(&condition.tree).map(|path| format!(", at `{}`", path.selector));
+                bail!("the condition gives {}, and not true or false{}", other.kind(), field.unwrap_or_default())
+            }
         }
     }
 
+    pub fn evaluator<'a, 'r>(&'a self, scope: &'a Scope<'r>) -> Evaluator<'a, 'r> {
+        Evaluator { cel: self, scope, converted: Converted::default() }
+    }
+
+    /// Warns of the fields that its conditions have never found.
+    pub fn close(&mut self) {
+        self.watch.close();
+    }
+}
+
+impl<'a> Evaluator<'a, '_> {
     /// `None` for an optional that holds nothing. A missing field is an error.
-    pub fn evaluate<'a>(
-        &self,
-        expression: &'a Expression,
-        scope: &'a Scope<'_>,
-        item: Option<&'a Data<'a>>,
-    ) -> Result<Option<Cow<'a, Data<'a>>>> {
-        if let Some(data) = expression.form.as_ref().map(|form| form.data(scope, item)).transpose()?.flatten() {
+    pub fn evaluate<'e>(&self, expression: &'e Expression, locals: Locals<'e>) -> Result<Option<Cow<'e, Data<'e>>>>
+    where
+        'a: 'e,
+    {
+        if let Some(form) = &expression.form
+            && let Some(data) = form.data(self.scope, locals)?
+        {
             return Ok(Some(data));
         }
-        match self.interpreter().evaluate(expression, scope, item)? {
-            Outcome::Found(data) => Ok(Some(data)),
-            Outcome::Nothing => Ok(None),
-            Outcome::Missing(Some(name)) => {
-                bail!("there is no field `{name}`; guard it with `has()`, or write `.?{name}`")
-            }
-            Outcome::Missing(None) => {
-                bail!("a field that it reads is missing or null; write it as in `value.?a.?b.orValue(0)`")
-            }
-        }
+        let data: Option<Data<'e>> =
+            self.cel.interpreter().evaluate(expression, self.scope, &self.converted, locals)?;
+        Ok(data.map(Cow::Owned))
     }
 }
 

@@ -3,7 +3,8 @@
 mod settings;
 mod time;
 
-use wasm_router_sdk::codec::{Codec, Data, Format, Path};
+use wasm_router_sdk::__private::{ONE_ARRAY, is_no_break_space};
+use wasm_router_sdk::codec::{Codec, Data, Decoded, FieldWatch, Format, Path};
 use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, host};
 
 use self::settings::{Fallback, Output, Paths, Settings, TimeSource};
@@ -12,20 +13,21 @@ struct Fields {
     settings: Settings,
     paths: Paths,
     codec: Codec,
+    watch: FieldWatch,
 }
 
 wasm_router_sdk::export!(
     impl Module for Fields {
         fn configure(config: &Config) -> Result<Self> {
             let (settings, paths) = Settings::read(config)?;
-            Ok(Self { codec: Codec::new(settings.format), settings, paths })
+            Ok(Self { codec: Codec::keeping_types(settings.format), watch: settings.watch(&paths), settings, paths })
         }
 
         fn route(&mut self, record: &Record) -> Result<Verdict> {
             let Settings { add_prefix, add_suffix, tag_key, time_key, time_format, .. } = &self.settings;
             let parts = [add_prefix.as_deref(), Some(record.topic()), add_suffix.as_deref()];
             let tag = parts.into_iter().flatten().collect::<Vec<_>>().join(".");
-            let mut data = self.read(record)?;
+            let Decoded { mut data, json_schema_id, .. } = read(&self.codec, &self.settings, record)?;
             let time = self.new_time(&data)?;
             if let Some(name) = tag_key {
                 data.set(&Path::of_field(name), tag.as_str().into())?;
@@ -33,11 +35,23 @@ wasm_router_sdk::export!(
             if let Some(name) = time_key {
                 data.set(&Path::of_field(name), time_format.write(time.or(record.timestamp()).unwrap_or_else(host::now))?)?;
             }
+            self.watch.observe_all(&data);
 
             let edits = time.into_iter().fold(self.place(record, &data, &tag)?, Edits::timestamp);
             let edits = self.add_headers(edits, &data);
-            let value = if record.is_tombstone() { None } else { self.write(data)? };
-            Ok(value.into_iter().fold(edits, Edits::value).into())
+            if record.is_tombstone() {
+                return Ok(edits.into());
+            }
+            let stays_json = matches!(&self.settings.output_format, Output::Whole(output) if [output.format(), self.codec.format()] == [Format::Json; 2]);
+            Ok(Verdict::edit(match self.write(data, json_schema_id)? {
+                Some(value) if stays_json => edits.value(value),
+                Some(value) => edits.rewrite_value(record, Some(value)),
+                None => edits,
+            }))
+        }
+
+        fn close(&mut self) {
+            self.watch.close();
         }
     }
 );
@@ -46,19 +60,27 @@ fn present<'a, 'd>(data: &'a Data<'d>, path: &Path) -> Option<&'a Data<'d>> {
     data.get(path).filter(|found| **found != Data::Null)
 }
 
-impl Fields {
-    /// A map, or null for a tombstone.
-    fn read<'a>(&'a self, record: &Record<'a>) -> Result<Data<'a>> {
-        let Some(value) = record.value() else { return Ok(Data::Null) };
-        match self.codec.decode(value)?.data {
-            text if self.codec.format() == Format::Text => {
-                Ok(Data::Map(vec![(self.settings.message_key.as_deref().unwrap_or("message").into(), text)]))
-            }
-            map @ Data::Map(_) => Ok(map),
-            other => bail!("the value is {}, which has no fields", other.kind()),
-        }
-    }
+/// For an error about a field that looks right and is not.
+fn hidden_cause(field: &Data<'_>) -> &'static str {
+    let has_space = matches!(field.plain(), Data::Text(text) if text.contains(is_no_break_space));
+    if has_space { ", which holds a no-break space" } else { "" }
+}
 
+/// A map, or null for a tombstone.
+fn read<'a>(codec: &Codec, settings: &'a Settings, record: &Record<'a>) -> Result<Decoded<'a>> {
+    let Some(value) = record.value() else { return Ok(Data::Null.into()) };
+    let decoded = codec.decode(value)?;
+    match decoded.data.plain() {
+        _ if codec.format() == Format::Text => {
+            Ok(Data::Map(vec![(settings.message_key.as_deref().unwrap_or("message").into(), decoded.data)]).into())
+        }
+        Data::Map(_) => Ok(decoded),
+        Data::List(_) => bail!("the value is a list, which has no fields; {ONE_ARRAY}"),
+        other => bail!("the value is {}, which has no fields", other.kind()),
+    }
+}
+
+impl Fields {
     /// `None` keeps the record's own.
     fn new_time(&self, data: &Data<'_>) -> Result<Option<i64>> {
         let path = &self.paths.time;
@@ -66,7 +88,11 @@ impl Fields {
             TimeSource::Now => Ok(Some(host::now())),
             TimeSource::Record if *data != Data::Null => {
                 let field = present(data, path).with_context(|| format!("there is no field `{path}` with the time"))?;
-                self.settings.time_format.read(field).map(Some).with_context(|| format!("the field `{path}`"))
+                self.settings
+                    .time_format
+                    .read(field)
+                    .map(Some)
+                    .with_context(|| format!("the field `{path}`{}", hidden_cause(field)))
             }
             _ => Ok(None),
         }
@@ -85,10 +111,14 @@ impl Fields {
             Edits::new().topic(topic.as_deref().or(record.destination().filter(|_| !has_own_tag)).unwrap_or(tag));
 
         let key = bytes(&paths.message_key, &settings.default_message_key);
-        edits = key.clone().into_iter().fold(edits, Edits::key);
+        if key.is_some() {
+            edits = edits.rewrite_key(record, key.clone());
+        }
         let number = present(data, &paths.partition).map(|found| {
             let number = str::from_utf8(&found.to_bytes()).ok().and_then(|text| text.parse::<i32>().ok());
-            number.with_context(|| format!("the field `{}` is not a partition's number", paths.partition))
+            number.with_context(|| {
+                format!("the field `{}` is not a partition's number{}", paths.partition, hidden_cause(found))
+            })
         });
         let number = number.transpose()?.or(settings.default_partition.map(i32::from));
         Ok(match (number, bytes(&paths.partition_key, &settings.default_partition_key).or(key)) {
@@ -101,12 +131,16 @@ impl Fields {
 
     fn add_headers(&self, edits: Edits, data: &Data<'_>) -> Edits {
         let edits = self.paths.fixed_headers.iter().fold(edits, |edits, (name, text)| edits.set_header(name, &**text));
-        let found = self.paths.headers.iter().filter_map(|(name, path)| Some((name, present(data, path)?)));
+        let found = self
+            .paths
+            .headers
+            .iter()
+            .filter_map(|(name, paths)| Some((name, paths.iter().find_map(|path| present(data, path))?)));
         found.fold(edits, |edits, (name, found)| edits.set_header(name, found.to_bytes()))
     }
 
     /// `None` if its bytes stay.
-    fn write(&self, mut data: Data<'_>) -> Result<Option<Vec<u8>>> {
+    fn write(&self, mut data: Data<'_>, json_schema_id: Option<i32>) -> Result<Option<Vec<u8>>> {
         let mut is_changed = self.settings.tag_key.is_some() || self.settings.time_key.is_some();
         for path in &self.paths.excluded {
             is_changed |= data.remove(path).context("exclude_fields")?.is_some();
@@ -115,9 +149,9 @@ impl Fields {
             is_changed |= matches!(data.remove(path), Ok(Some(_)));
         }
         match &self.settings.output_format {
-            Output::Whole(codec) => {
-                (is_changed || codec.format() != self.codec.format()).then(|| codec.encode(&data)).transpose()
-            }
+            Output::Whole(codec) => (is_changed || codec.format() != self.codec.format())
+                .then(|| codec.encode_framed(&data, json_schema_id))
+                .transpose(),
             Output::Attribute(path) => {
                 let found = present(&data, path).with_context(|| format!("there is no field `{path}` to write"))?;
                 Ok(Some(found.to_bytes().into_owned()))

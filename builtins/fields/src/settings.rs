@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use wasm_router_sdk::codec::{Codec, Format, Path};
+use wasm_router_sdk::codec::{Codec, FieldWatch, Format, Path};
 use wasm_router_sdk::{Config, Error, Result, anyhow, bail, ensure, host};
 
 use crate::time::TimeFormat;
@@ -98,7 +98,8 @@ pub struct Paths {
     /// What dotted names among those may also mean.
     pub nested: Vec<Path>,
     pub fixed_headers: Vec<(String, String)>,
-    pub headers: Vec<(String, Path)>,
+    /// Each with the fields that it may mean, of which the first that is there wins.
+    pub headers: Vec<(String, Vec<Path>)>,
 }
 
 impl Settings {
@@ -111,6 +112,27 @@ impl Settings {
         settings.default_topic.iter().for_each(|topic| host::declare_topic(topic));
         let paths = settings.paths()?;
         Ok((settings, paths))
+    }
+
+    /// For the fields that the config names itself. A dotted name can mean two, so it is left out.
+    pub fn watch(&self, paths: &Paths) -> FieldWatch {
+        let named = [
+            (&self.topic_key, &paths.topic),
+            (&self.partition_key, &paths.partition),
+            (&self.partition_key_key, &paths.partition_key),
+            (&self.message_key_key, &paths.message_key),
+        ];
+        let named = named.into_iter().filter(|(name, _)| name.is_some()).map(|(_, path)| path);
+        let is_listed =
+            |path: &&Path| ![&paths.topic, &paths.partition, &paths.partition_key, &paths.message_key].contains(path);
+        let is_ambiguous = |path: &Path| paths.nested.iter().any(|nested| nested.to_string() == path.to_string());
+        let excluded = paths.excluded.iter().filter(is_listed).filter(|path| !is_ambiguous(path));
+        let headers = paths.headers.iter().filter_map(|(_, paths)| paths.first().filter(|_| paths.len() == 1));
+        let mut watch = FieldWatch::default();
+        for path in named.chain(excluded).chain(headers) {
+            watch.add(path.selector().clone());
+        }
+        watch
     }
 
     fn paths(&self) -> Result<Paths> {
@@ -144,7 +166,10 @@ impl Settings {
             self.headers.iter().map(|(name, value)| Ok((name.clone(), text(format!("headers.{name}"), value)?)));
         let headers = self.headers_from_record.iter().map(|(name, path)| {
             let key = format!("headers_from_record.{name}");
-            Ok((name.clone(), under(&key, text(key.clone(), path)?.parse())?))
+            let written = text(key.clone(), path)?;
+            let mut paths = vec![under(&key, field(&written))?];
+            paths.extend(written.parse().ok().filter(|nested| *nested != paths[0]));
+            Ok((name.clone(), paths))
         });
         Ok(Paths {
             time: named("record_time_key", &self.record_time_key, "time")?,

@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use serde_json::{Value, json};
+use wasm_router_sdk::codec::avro;
 use wasm_router_sdk::schemas::Schema;
 use wasm_router_sdk::{Context, Result, ensure};
 
@@ -54,7 +55,7 @@ impl Outline {
     pub fn of(schema: &Schema) -> Result<Self> {
         let mut outline = Self { root: Value::Null, named: HashMap::new(), uses: HashMap::new() };
         for text in schema.references.iter().map(|(_, text)| text).chain([&schema.text]) {
-            let mut root = serde_json::from_str(text)?;
+            let mut root = serde_json::from_str(&avro::without_comments(text)?)?;
             outline.take_out(&mut root, "");
             outline.root = root;
         }
@@ -64,6 +65,12 @@ impl Outline {
     fn take_out(&mut self, kind: &mut Value, namespace: &str) {
         let full = match &*kind {
             Value::String(name) if PRIMITIVES.contains(&name.as_str()) => return,
+            // As in Java, a name that is not in the namespace may be in none.
+            Value::String(name)
+                if self.named.contains_key(name) && !self.named.contains_key(&full_name(name, namespace)) =>
+            {
+                name.clone()
+            }
             Value::String(name) => full_name(name, namespace),
             _ if matches!(kind["type"].as_str(), Some("record" | "error" | "enum" | "fixed")) => {
                 let name = kind["name"].as_str().unwrap_or_default();
@@ -144,8 +151,6 @@ impl Outline {
 
 #[cfg(test)]
 mod tests {
-    use wasm_router_sdk::codec::avro;
-
     use super::*;
 
     fn schema(text: &str) -> Schema {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use wasm_router_expression::{Cel, Expression, Values};
+use wasm_router_expression::{Cel, Expression, Role, Values};
 use wasm_router_sdk::codec::Format;
 use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, ensure, host};
 
@@ -20,9 +20,15 @@ struct Settings {
 #[serde(deny_unknown_fields)]
 struct CaseSettings {
     when: String,
-    to: Option<Vec<String>>,
+    /// The inner `None` is a `to` that is there and empty.
+    #[serde(default, deserialize_with = "present")]
+    to: Option<Option<Vec<String>>>,
     #[serde(default, rename = "continue")]
     continues: bool,
+}
+
+fn present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<Option<Vec<String>>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -52,9 +58,11 @@ struct Switch {
     tombstones: Tombstones,
 }
 
+const NAME_A_TOPIC: &str = "help: name one, or leave `to` out to keep the record";
+
 fn targets(key: &str, topics: Option<Vec<String>>) -> Result<Vec<Target>> {
     let Some(topics) = topics else { return Ok(vec![None]) };
-    ensure!(!topics.is_empty(), "{key}.to: it lists no topic\nhelp: name one, or leave `to` out to keep the record");
+    ensure!(!topics.is_empty(), "{key}.to: it lists no topic\n{NAME_A_TOPIC}");
     topics.iter().for_each(|topic| host::declare_topic(topic));
     Ok(topics.into_iter().map(Some).collect())
 }
@@ -107,8 +115,11 @@ wasm_router_sdk::export!(
             let (cel, mut values) = (Cel::default(), Values::new(settings.format));
             let cases = settings.cases.into_iter().enumerate().map(|(index, case)| {
                 let key = format!("cases[{index}]");
-                let when = cel.compile(&format!("{key}.when"), &case.when, false, &mut values)?;
-                Ok(Case { when, to: targets(&key, case.to)?, continues: case.continues })
+                let when = cel.compile(&format!("{key}.when"), &case.when, Role::CONDITION, &mut values)?;
+                if case.to == Some(None) {
+                    host::report_mistake(&format!("{key}.to: it is empty\n{NAME_A_TOPIC}"));
+                }
+                Ok(Case { when, to: targets(&key, case.to.flatten())?, continues: case.continues })
             });
             let cases: Vec<_> = cases.collect::<Result<_>>()?;
             // A delete has no value to say where its key went.
@@ -146,6 +157,10 @@ wasm_router_sdk::export!(
                 Some(targets) => send_to(record, targets),
                 None => Verdict::dead_letter("it matches no case"),
             })
+        }
+
+        fn close(&mut self) {
+            self.cel.close();
         }
     }
 );

@@ -1,6 +1,7 @@
 //! `builtin:ttl`: takes out the records whose time to live is past, before any module routes them.
 
 use serde::Deserialize;
+use wasm_router_sdk::__private::is_no_break_space;
 use wasm_router_sdk::{Config, Context, Module, Record, Result, Verdict, ensure, host};
 
 #[derive(Deserialize)]
@@ -50,7 +51,11 @@ wasm_router_sdk::export!(
         fn on_consume(&mut self, record: &Record) -> Result<Verdict> {
             let name = &self.header;
             let given = record.headers().filter(|header| header.name == name).last().map(|header| {
-                header.value.and_then(decimal).with_context(|| format!("the header {name:?} is not a decimal number"))
+                header.value.and_then(decimal).with_context(|| {
+                    let has_space = String::from_utf8_lossy(header.value.unwrap_or_default()).contains(is_no_break_space);
+                    let cause = if has_space { "; it holds a no-break space" } else { "" };
+                    format!("the header {name:?} is not a decimal number{cause}")
+                })
             });
             let Some(ttl) = given.transpose()?.or(self.default) else { return Ok(Verdict::Keep) };
             let written = record.timestamp().context("the record has a time to live, but no timestamp")?;

@@ -2,62 +2,51 @@
 //!
 //! A union reads and writes as its plain value, an enum as text, a decimal as a number with its exact
 //! digits, and dates and times as the numbers that they are stored as.
-//!
-//! apache-avro parses the schemas. The datum is walked here, because that library's values lose the order of a map.
 
-use std::collections::{BTreeMap, HashMap};
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::cell::RefCell;
+use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use apache_avro::Schema as Type;
-use apache_avro::schema::{Name, ResolvedSchema};
+use serde::Deserialize;
 
 use super::avro_read::Reader;
+use super::avro_schema::Types;
+pub use super::avro_schema::without_comments;
 use super::avro_write::Writer;
-use super::{Data, Decoded};
-use crate::{Context, Result, bail, ensure, host, schemas};
+use super::{Data, frame};
+use crate::{Context, Result, ensure, host, schemas};
 
 pub struct Schema {
     source: schemas::Schema,
-    root: Type,
-    named: HashMap<Name, Type>,
+    types: Types,
 }
 
-/// The schema that a value came in, and the branch of each union that more than one branch could fit.
+/// How a value was written.
 #[derive(Clone)]
 pub struct Written {
     pub schema: Arc<Schema>,
-    pub(super) branches: Branches,
+    /// The value with the names of its types, where the codec gave it without them.
+    pub(super) original: Option<Arc<Data<'static>>>,
 }
 
-/// A field's place in a value, as a hash of the names and indexes that lead to it.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Place(u64);
-
-pub(super) type Branches = BTreeMap<Place, usize>;
-
-impl Place {
-    pub(super) fn then(self, step: impl Hash) -> Self {
-        let mut hasher = DefaultHasher::new();
-        (self.0, step).hash(&mut hasher);
-        Self(hasher.finish())
-    }
+/// How text is written into a schema's `bytes` or `fixed`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum TextToBytes {
+    #[default]
+    Utf8,
+    /// It undoes what JSON does to bytes.
+    Base64,
 }
 
 impl Schema {
     pub fn parse(source: schemas::Schema) -> Result<Self> {
         let id = source.id;
         ensure!(source.format == "AVRO", "the schema with the id {id} is {}, and not Avro", source.format);
-        let invalid = || format!("the schema with the id {id} is not valid Avro");
-        let parse = |prepare: fn(&str) -> String| {
-            Type::parse_str_with_list(&prepare(&source.text), source.references.iter().map(|(_, text)| prepare(text)))
-        };
-        // Registries hold schemas whose defaults do not fit their types, and reading needs no default.
-        let (root, others) = parse(str::to_owned).or_else(|_| parse(without_defaults)).with_context(invalid)?;
-        let resolved =
-            ResolvedSchema::new_with_schemata(others.iter().chain([&root]).collect()).with_context(invalid)?;
-        let named = resolved.get_names().iter().map(|(name, &named)| (name.clone(), named.clone())).collect();
-        Ok(Self { source, root, named })
+        let texts = source.references.iter().map(|(_, text)| text).chain([&source.text]).map(String::as_str);
+        let types = Types::parse(texts).with_context(|| format!("the schema with the id {id} is not valid Avro"))?;
+        Ok(Self { source, types })
     }
 
     /// As the registry holds it.
@@ -67,37 +56,35 @@ impl Schema {
 
     /// A field that is left out gets its default, or null. With `like`, unions keep the branches that they had.
     pub fn encode(&self, data: &Data<'_>, like: Option<&Written>) -> Result<Vec<u8>> {
-        self.encode_noting_gaps(data, like).map(|(bytes, _)| bytes)
+        self.encode_noting_gaps(data, like, TextToBytes::Utf8).map(|(bytes, _)| bytes)
     }
 
     /// Also returns whether a field was left out.
-    pub(super) fn encode_noting_gaps(&self, data: &Data<'_>, like: Option<&Written>) -> Result<(Vec<u8>, bool)> {
-        let mut bytes = vec![0];
-        bytes.extend(self.source.id.to_be_bytes());
-        let mut writer = Writer::new(self, like.map(|like| &like.branches), bytes);
-        let written = writer.write(&self.root, data, Place::default());
+    pub(super) fn encode_noting_gaps(
+        &self,
+        data: &Data<'_>,
+        like: Option<&Written>,
+        text_to_bytes: TextToBytes,
+    ) -> Result<(Vec<u8>, bool)> {
+        let typed = like.and_then(|like| like.original.as_ref()).map(|original| {
+            let mut typed = data.clone();
+            typed.assume_types_of(original);
+            typed
+        });
+        let mut writer = Writer::new(&self.types, text_to_bytes, frame::start(self.source.id));
+        let written = writer.write_all(typed.as_ref().unwrap_or(data));
         written.with_context(|| format!("it does not fit the Avro schema with the id {}", self.source.id))?;
         Ok((writer.bytes, writer.has_filled_in))
     }
-
-    /// Follows a reference to a named type.
-    pub(super) fn resolve<'s>(&'s self, kind: &'s Type) -> Result<&'s Type> {
-        let Type::Ref { name } = kind else { return Ok(kind) };
-        self.named.get(name).with_context(|| format!("the schema does not define `{name}`"))
-    }
 }
 
-fn without_defaults(text: &str) -> String {
-    fn strip(json: &mut serde_json::Value) {
-        json.as_array_mut().into_iter().flatten().for_each(strip);
-        if let Some(keys) = json.as_object_mut() {
-            keys.shift_remove("default");
-            keys.values_mut().for_each(strip);
-        }
-    }
-    let Ok(mut json) = serde_json::from_str(text) else { return text.to_owned() };
-    strip(&mut json);
-    json.to_string()
+thread_local! {
+    /// The topic of the records in hand. An id is unique only within the context of a topic's subjects.
+    static TOPIC: RefCell<Arc<str>> = RefCell::new("".into());
+}
+
+pub(crate) fn enter_topic(topic: &str) {
+    TOPIC.set(topic.into());
 }
 
 /// Parsed schemas. The router caches their text.
@@ -106,51 +93,47 @@ pub(super) struct Schemas(Mutex<Known>);
 
 #[derive(Default)]
 struct Known {
-    by_id: HashMap<i32, Arc<Schema>>,
+    /// By id, which schemas of several contexts can share.
+    parsed: HashMap<i32, Vec<Arc<Schema>>>,
+    parsed_count: usize,
+    by_topic: HashMap<(Arc<str>, i32), Arc<Schema>>,
     /// With when it was asked for.
     latest: HashMap<String, (i64, Arc<Schema>)>,
 }
 
 const MOST_SCHEMAS: usize = 500;
+const MOST_NAMES: usize = 20_000;
 
 impl Schemas {
-    pub(super) fn decode<'a>(&self, bytes: &'a [u8]) -> Result<Decoded<'a>> {
-        let Some((&[0, ref id @ ..], body)) = bytes.split_first_chunk::<5>() else {
-            bail!("the value is not Avro from a schema registry: it does not start with a zero byte and an id");
-        };
-        let id = i32::from_be_bytes(*id);
+    pub(super) fn decode<'a>(&self, bytes: &'a [u8]) -> Result<(Data<'a>, Arc<Schema>)> {
+        let (id, body) = frame::split(bytes)
+            .context("the value is not Avro from a schema registry: it does not start with a zero byte and an id")?;
         let schema = self.by_id(id, || schemas::by_id(id))?;
-        let mut reader = Reader::new(&schema, body);
-        let data = reader
-            .read_all(&schema.root)
+        let data = Reader::read_all(&schema.types, body)
             .with_context(|| format!("the value is not Avro of the schema with the id {id}"))?;
-        let branches = reader.branches;
-        Ok(Decoded { data, avro: Some(Written { schema, branches }) })
+        Ok((data, schema))
     }
 
     pub(super) fn latest(&self, subject: &str) -> Result<Arc<Schema>> {
         const FRESH_MILLISECONDS: i64 = 1000;
-        let now = host::now();
-        let known = self.known().latest.get(subject).cloned();
-        if let Some((_, schema)) = known.filter(|(asked, _)| (now - asked).abs() < FRESH_MILLISECONDS) {
-            return Ok(schema);
+        let (now, mut known) = (host::now(), self.known());
+        if let Some((_, schema)) =
+            known.latest.get(subject).filter(|(asked, _)| (now - asked).abs() < FRESH_MILLISECONDS)
+        {
+            return Ok(Arc::clone(schema));
         }
-        let source = schemas::latest(subject)?;
-        let schema = self.by_id(source.id, || Ok(source))?;
-        self.known().latest.insert(subject.to_owned(), (now, Arc::clone(&schema)));
+        let schema = known.parse(schemas::latest(subject)?)?;
+        known.latest.insert(subject.to_owned(), (now, Arc::clone(&schema)));
         Ok(schema)
     }
 
     fn by_id(&self, id: i32, fetch: impl FnOnce() -> Result<schemas::Schema>) -> Result<Arc<Schema>> {
-        let mut known = self.known();
-        if let Some(schema) = known.by_id.get(&id) {
+        let (key, mut known) = ((TOPIC.with_borrow(Arc::clone), id), self.known());
+        if let Some(schema) = known.by_topic.get(&key) {
             return Ok(Arc::clone(schema));
         }
-        if known.by_id.len() >= MOST_SCHEMAS {
-            *known = Known::default();
-        }
-        let schema = Arc::new(Schema::parse(fetch()?)?);
-        known.by_id.insert(id, Arc::clone(&schema));
+        let schema = known.parse(fetch()?)?;
+        known.by_topic.insert(key, Arc::clone(&schema));
         Ok(schema)
     }
 
@@ -159,15 +142,28 @@ impl Schemas {
     }
 }
 
+impl Known {
+    fn parse(&mut self, source: schemas::Schema) -> Result<Arc<Schema>> {
+        if self.parsed_count >= MOST_SCHEMAS || self.by_topic.len() + self.latest.len() >= MOST_NAMES {
+            *self = Self::default();
+        }
+        let namesakes = self.parsed.entry(source.id).or_default();
+        if let Some(same) = namesakes.iter().find(|known| known.source == source) {
+            return Ok(Arc::clone(same));
+        }
+        self.parsed_count += 1;
+        Ok(Arc::clone(namesakes.push_mut(Arc::new(Schema::parse(source)?))))
+    }
+}
+
 #[cfg(test)]
 mod tests {
-    use apache_avro::types::Value;
-    use apache_avro::writer::datum::GenericDatumWriter;
     use proptest::collection::vec;
     use proptest::prelude::*;
 
     use super::*;
-    use crate::codec::json;
+    use crate::bail;
+    use crate::codec::{Codec, Format, json};
 
     const ORDER: &str = r#"{"type":"record","name":"Order","namespace":"shop","fields":[
         {"name":"id","type":"long"},
@@ -180,17 +176,24 @@ mod tests {
         {"name":"tags","type":{"type":"map","values":"float"},"default":{}},
         {"name":"next","type":["null","Order"],"default":null}]}"#;
 
+    const LEDGER: &str = r#"{"type":"array","items":[
+        {"type":"record","name":"Debit","fields":[{"name":"amount","type":"int"}]},
+        {"type":"record","name":"Credit","fields":[{"name":"amount","type":"int"}]}]}"#;
+
+    fn source(text: &str) -> schemas::Schema {
+        schemas::Schema { id: 7, format: "AVRO".into(), text: text.into(), references: Vec::new() }
+    }
+
     fn schemas() -> Schemas {
-        let source = schemas::Schema { id: 7, format: "AVRO".into(), text: ORDER.into(), references: Vec::new() };
         let all = Schemas::default();
-        all.by_id(7, || Ok(source)).unwrap();
+        all.by_id(7, || Ok(source(ORDER))).unwrap();
         all
     }
 
     fn through(json: &str) -> Result<String> {
         let all = schemas();
         let bytes = all.by_id(7, || bail!("known"))?.encode(&json::decode(json.as_bytes(), None)?, None)?;
-        Ok(String::from_utf8(all.decode(&bytes)?.data.to_json())?)
+        Ok(String::from_utf8(all.decode(&bytes)?.0.to_json())?)
     }
 
     #[test]
@@ -207,46 +210,58 @@ mod tests {
     fn what_does_not_fit_is_refused_by_name_and_never_dropped_or_rounded() {
         let why = |json| format!("{:#}", through(json).unwrap_err());
         assert!(why("{}").ends_with("`id` is missing, and has no default"));
-        assert!(why(r#"{"id":1,"extra":2}"#).ends_with("it has a field that `shop.Order` does not"));
+        assert!(why(r#"{"id":1,"extra":2}"#).ends_with("it has a field that `shop.Order` does not: `extra`"));
         assert!(why(r#"{"id":1.5}"#).contains("in `id`"));
         assert!(why(r#"{"id":1,"price":0.001}"#).contains("in `price`"));
         assert!(
-            why(r#"{"id":1,"next":{"id":"secret"}}"#).ends_with("in `next`: in `id`: text is not of the type Long")
+            why(r#"{"id":1,"next":{"id":"secret"}}"#).ends_with("in `next`: in `id`: text is not of the type `long`")
         );
+    }
+
+    #[test]
+    fn a_codec_that_gives_plain_data_keeps_branches_too_or_says_that_it_cannot() {
+        let codec = Codec::new(Format::Avro);
+        codec.schemas.by_id(7, || Ok(source(LEDGER))).unwrap();
+        let edited = |debit: u8, edit: fn(&mut Vec<Data<'_>>)| {
+            let bytes = [0, 0, 0, 0, 7, 4, 0, debit * 2, 2, 4, 0];
+            let mut value = codec.decode(&bytes)?;
+            let Data::List(entries) = &mut value.data else { bail!("it is no plain list") };
+            ensure!(matches!(entries[1], Data::Map(_)));
+            edit(entries);
+            Ok(codec.encode_for(&value.data, value.avro.as_ref(), None)?.split_off(5))
+        };
+
+        assert_eq!(edited(1, |entries| drop(entries.remove(0))).unwrap(), [2, 2, 4, 0]);
+        assert_eq!(edited(1, |entries| entries.reverse()).unwrap(), [4, 2, 4, 0, 2, 0]);
+        assert_eq!(edited(1, |entries| entries[0] = entries[1].clone()).unwrap(), [4, 0, 4, 2, 4, 0]);
+        let twins = edited(2, |entries| drop(entries.remove(0))).unwrap_err();
+        assert!(twins.to_string().contains("it fits both `Debit` and `Credit`"), "{twins}");
+    }
+
+    #[test]
+    fn a_misfit_deep_in_recursive_unions_is_found_without_trying_every_way_down() {
+        let node = |name: &str, next: &str| {
+            format!(r#"{{"type":"record","name":"{name}","fields":[{{"name":"next","type":["null",{next}]}}]}}"#)
+        };
+        let schema = Schema::parse(source(&node("A", &format!(r#""A",{}"#, node("B", r#""A","B""#))))).unwrap();
+        let json = format!("{}1{}", r#"{"next":"#.repeat(100), "}".repeat(100));
+        assert!(schema.encode(&json::decode(json.as_bytes(), None).unwrap(), None).is_err());
+    }
+
+    #[test]
+    fn the_same_id_is_another_schema_in_another_topic() {
+        let all = schemas();
+        enter_topic("ledger");
+        assert_eq!(all.by_id(7, || Ok(source(LEDGER))).unwrap().source.text, LEDGER);
     }
 
     proptest! {
         #![proptest_config(crate::seeded(512))]
 
         #[test]
-        fn what_apache_avro_wrote_is_written_back_byte_for_byte(id: i64, note: Option<String>, amount: i32, is_long: bool, price in 1..128u8, ratio: f32) {
-            let union = |index, value| Value::Union(index, Box::new(value));
-            let fields = [
-                ("id", Value::Long(id)),
-                ("note", note.map_or(union(0, Value::Null), |note| union(1, Value::String(note)))),
-                ("tier", union(1, Value::Null)),
-                ("amount", if is_long { union(1, Value::Long(amount.into())) } else { union(0, Value::Int(amount)) }),
-                ("price", Value::Decimal(apache_avro::Decimal::new([price]).unwrap())),
-                ("side", Value::Enum(1, "SELL".into())),
-                ("sides", Value::Array(vec![Value::Enum(0, "BUY".into())])),
-                ("tags", Value::Map([("r".to_owned(), Value::Float(ratio))].into())),
-                ("next", union(0, Value::Null)),
-            ];
-            let kind = Type::parse_str(ORDER).unwrap();
-            let record = Value::Record(fields.map(|(name, value)| (name.to_owned(), value)).into());
-            let body = GenericDatumWriter::builder(&kind).build().unwrap().write_value_to_vec(record).unwrap();
-            let bytes = [&[0, 0, 0, 0, 7], &body[..]].concat();
-
-            let Decoded { data, avro } = schemas().decode(&bytes).unwrap();
-
-            prop_assert_eq!(data.field("id"), Some(&id.into()));
-            prop_assert_eq!(&avro.as_ref().unwrap().schema.encode(&data, avro.as_ref()).unwrap(), &bytes);
-        }
-
-        #[test]
         fn any_bytes_are_read_or_refused(body in vec(prop_oneof![0..4u8, any::<u8>()], 0..24)) {
             let bytes = [&[0, 0, 0, 0, 7], &body[..]].concat();
-            prop_assert!(schemas().decode(&bytes).ok().is_none_or(|decoded| decoded.data.field("next").is_some()));
+            prop_assert!(schemas().decode(&bytes).ok().is_none_or(|(data, _)| data.field("next").is_some()));
         }
     }
 }

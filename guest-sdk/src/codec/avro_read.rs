@@ -1,84 +1,79 @@
 //! Reads one Avro datum.
 
-use apache_avro::Schema as Type;
-use apache_avro::schema::{InnerDecimalSchema, UuidSchema};
-use bigdecimal::BigDecimal;
-use bigdecimal::num_bigint::BigInt;
-
-use super::avro::{Branches, Place, Schema};
-use super::{Data, Number};
+use super::avro_schema::{Meaning, Shape, Time, TypeId, Types};
+use super::{Data, Number, NumberKind, TypeName, avro_logical};
 use crate::scan::MAX_DEPTH;
 use crate::{Context, Result, bail, ensure};
 
 pub struct Reader<'s, 'a> {
-    schema: &'s Schema,
+    types: &'s Types,
     rest: &'a [u8],
     /// Nulls and empty records take no bytes, so a few bytes could claim billions of them.
     items_left: usize,
-    pub branches: Branches,
 }
 
 impl<'s, 'a> Reader<'s, 'a> {
-    pub fn new(schema: &'s Schema, bytes: &'a [u8]) -> Self {
-        Self { schema, rest: bytes, items_left: bytes.len() + 10_000, branches: Branches::new() }
-    }
-
-    pub fn read_all(&mut self, kind: &Type) -> Result<Data<'a>> {
-        let data = self.read(kind, Place::default(), 0)?;
-        ensure!(self.rest.is_empty(), "{} bytes follow its end", self.rest.len());
+    pub fn read_all(types: &'s Types, bytes: &'a [u8]) -> Result<Data<'a>> {
+        // Confluent's serializers give no length to bytes that are the whole value.
+        if let Shape::Binary { size: None, meaning } = types[types.root].shape {
+            return binary(bytes, meaning);
+        }
+        let mut reader = Self { types, rest: bytes, items_left: bytes.len() + 10_000 };
+        let data = reader.read(types.root, 0)?;
+        ensure!(reader.rest.is_empty(), "{} bytes follow its end", reader.rest.len());
         Ok(data)
     }
 
-    fn read(&mut self, kind: &Type, place: Place, depth: u32) -> Result<Data<'a>> {
+    fn read(&mut self, id: TypeId, depth: u32) -> Result<Data<'a>> {
         ensure!(depth <= MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
-        Ok(match self.schema.resolve(kind)? {
-            Type::Null => Data::Null,
-            Type::Boolean => match self.take(1)? {
+        let types = self.types;
+        let kind = &types[id];
+        let data = match &kind.shape {
+            Shape::Null => Data::Null,
+            Shape::Boolean => match self.take(1)? {
                 [byte @ (0 | 1)] => Data::Bool(*byte == 1),
                 _ => bail!("a boolean is neither true nor false"),
             },
-            Type::Float => f32::from_le_bytes(self.take(4)?.try_into()?).into(),
-            Type::Double => f64::from_le_bytes(self.take(8)?.try_into()?).into(),
-            Type::String | Type::Uuid(UuidSchema::String) => self.text()?.into(),
-            Type::Bytes | Type::BigDecimal | Type::Uuid(UuidSchema::Bytes) => Data::Bytes(self.bytes()?.into()),
-            Type::Fixed(fixed) | Type::Duration(fixed) | Type::Uuid(UuidSchema::Fixed(fixed)) => {
-                Data::Bytes(self.take(fixed.size)?.into())
-            }
-            Type::Decimal(decimal) => {
-                let bytes = match &decimal.inner {
-                    InnerDecimalSchema::Fixed(fixed) => self.take(fixed.size)?,
-                    InnerDecimalSchema::Bytes => self.bytes()?,
+            &Shape::Integer { is_long, time } => {
+                let kind = match time {
+                    Some(Time::Since1970(unit)) => NumberKind::Timestamp { unit, extra_nanoseconds: 0 },
+                    Some(Time::OfDay(unit)) => NumberKind::TimeOfDay(unit),
+                    None if is_long => NumberKind::Long,
+                    None => NumberKind::Plain,
                 };
-                let number = BigDecimal::new(BigInt::from_signed_bytes_be(bytes), decimal.scale as i64);
-                Data::Number(Number(number.to_plain_string().into()))
+                Data::Number(Number::new(self.long()?.to_string(), kind))
             }
-            Type::Enum(named) => named.symbols.get(self.index()?).context("an enum is out of range")?.clone().into(),
-            Type::Union(union) => {
-                let index = self.index()?;
-                if union.variants().len() > 1 + usize::from(union.is_nullable()) {
-                    self.branches.insert(place, index);
+            Shape::Float => f32::from_le_bytes(self.take(4)?.try_into()?).into(),
+            Shape::Double => f64::from_le_bytes(self.take(8)?.try_into()?).into(),
+            Shape::String { is_uuid: false } => self.text()?.into(),
+            // The name lets it be written back even if its writer put no UUID there.
+            Shape::String { is_uuid: true } => Data::from(self.text()?).with_type(kind.name.clone()),
+            Shape::Binary { size: Some(size), meaning } => binary(self.take(*size)?, *meaning)?,
+            Shape::Binary { size: None, meaning } => binary(self.bytes()?, *meaning)?,
+            Shape::Enum(symbols) => symbols.get(self.index()?).context("an enum is out of range")?.clone().into(),
+            Shape::Union(union) => {
+                let branch = *union.branches.get(self.index()?).context("a union has no such branch")?;
+                match self.read(branch, depth)? {
+                    data if union.names.is_none() || data == Data::Null => data,
+                    data => data.with_type(TypeName { union: union.names.clone(), ..types[branch].name.clone() }),
                 }
-                self.read(union.variants().get(index).context("a union has no such branch")?, place, depth)?
             }
-            Type::Record(record) => {
-                let fields = record.fields.iter().map(|field| {
-                    Ok((field.name.clone().into(), self.read(&field.schema, place.then(&field.name), depth + 1)?))
+            Shape::Record(fields) => {
+                let fields = fields.iter().map(|field| {
+                    let data = self.read(field.kind, depth + 1).with_context(|| format!("in `{}`", field.name))?;
+                    Ok((field.name.clone().into(), data))
                 });
                 Data::Map(fields.collect::<Result<_>>()?)
             }
-            Type::Array(array) => {
-                Data::List(self.blocks(|reader, index| reader.read(&array.items, place.then(index), depth + 1))?)
+            Shape::Array(items) => Data::List(self.blocks(|reader| reader.read(*items, depth + 1))?),
+            Shape::Map(values) => {
+                Data::map(self.blocks(|reader| Ok((reader.text()?.into(), reader.read(*values, depth + 1)?)))?)
             }
-            Type::Map(map) => Data::map(self.blocks(|reader, _| {
-                let name = reader.text()?;
-                Ok((name.into(), reader.read(&map.types, place.then(name), depth + 1)?))
-            })?),
-            // Integers, dates and times.
-            _ => self.long()?.into(),
-        })
+        };
+        Ok(if kind.is_named() { data.with_type(kind.name.clone()) } else { data })
     }
 
-    fn blocks<T>(&mut self, mut item: impl FnMut(&mut Self, usize) -> Result<T>) -> Result<Vec<T>> {
+    fn blocks<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
         let mut items = Vec::new();
         loop {
             let count = self.long()?;
@@ -90,7 +85,7 @@ impl<'s, 'a> Reader<'s, 'a> {
             let count = usize::try_from(count.unsigned_abs()).unwrap_or(usize::MAX);
             self.items_left = self.items_left.checked_sub(count).context("it claims more items than it has bytes")?;
             for _ in 0..count {
-                items.push(item(self, items.len())?);
+                items.push(item(self)?);
             }
         }
     }
@@ -122,5 +117,12 @@ impl<'s, 'a> Reader<'s, 'a> {
 
     fn text(&mut self) -> Result<&'a str> {
         str::from_utf8(self.bytes()?).ok().context("a string is not UTF-8")
+    }
+}
+
+fn binary(bytes: &[u8], meaning: Meaning) -> Result<Data<'_>> {
+    match meaning {
+        Meaning::Decimal { precision, scale } => avro_logical::read_decimal(bytes, precision, scale),
+        Meaning::Bytes | Meaning::Uuid => Ok(Data::Bytes(bytes.into())),
     }
 }

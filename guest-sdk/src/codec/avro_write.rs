@@ -1,150 +1,174 @@
-//! Writes one Avro datum. What does not fit its type is an error; nothing is dropped to make it fit.
+//! Writes one Avro datum. What does not fit its type is refused, and never dropped or rounded.
 
 use std::borrow::Cow;
 
-use apache_avro::Schema as Type;
-use apache_avro::schema::{DecimalSchema, InnerDecimalSchema, RecordSchema, SchemaKind, UnionSchema, UuidSchema};
-use bigdecimal::BigDecimal;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 
-use super::avro::{Branches, Place, Schema};
-use super::{Data, Number, json};
+use super::avro::TextToBytes;
+use super::avro_schema::{Field, Meaning, Shape, Type, TypeId, Types};
+use super::avro_union::Choices;
+use super::{Data, avro_logical};
+use crate::scan::MAX_DEPTH;
 use crate::{Context, Error, Result, anyhow, bail, ensure};
 
 pub struct Writer<'s> {
-    schema: &'s Schema,
-    branches: Option<&'s Branches>,
-    /// A default spells bytes as text, one character for each.
-    is_in_default: bool,
+    pub types: &'s Types,
+    text_to_bytes: TextToBytes,
+    /// In a schema's default, bytes are text with one character for each.
+    pub is_in_default: bool,
+    /// A default can hold its own record, without end.
+    depth: u32,
+    pub choices: Choices,
     /// A field was left out, and got its default or null.
     pub has_filled_in: bool,
     pub bytes: Vec<u8>,
 }
 
+fn misfit(data: &Data<'_>, kind: &Type) -> Error {
+    anyhow!("{} is not of the type `{}`", data.kind(), kind.name.as_str())
+}
+
 impl<'s> Writer<'s> {
-    pub fn new(schema: &'s Schema, branches: Option<&'s Branches>, bytes: Vec<u8>) -> Self {
-        Self { schema, branches, is_in_default: false, has_filled_in: false, bytes }
+    pub fn new(types: &'s Types, text_to_bytes: TextToBytes, bytes: Vec<u8>) -> Self {
+        let choices = Choices::default();
+        Self { types, text_to_bytes, is_in_default: false, depth: 0, choices, has_filled_in: false, bytes }
     }
 
-    pub fn write(&mut self, kind: &Type, data: &Data<'_>, place: Place) -> Result<()> {
-        let kind = self.schema.resolve(kind)?;
-        let misfit = || anyhow!("{} is not of the type {:?}", data.kind(), SchemaKind::from(kind));
-        match (kind, data) {
-            (Type::Union(union), _) => self.union(union, data, place)?,
-            (Type::Null, Data::Null) => {}
-            (Type::Boolean, Data::Bool(boolean)) => self.bytes.push((*boolean).into()),
-            (Type::Int | Type::Date | Type::TimeMillis, Data::Number(number)) => {
-                self.long(number.as_str().parse::<i32>().map_err(|_| misfit())?.into());
+    pub fn write_all(&mut self, data: &Data<'_>) -> Result<()> {
+        let root = &self.types[self.types.root];
+        // Confluent's serializers give no length to bytes that are the whole value.
+        let Shape::Binary { size: None, meaning } = root.shape else { return self.write(self.types.root, data) };
+        let bytes = self.binary(data, None, meaning)?.ok_or_else(|| misfit(data, root))?;
+        self.bytes.extend_from_slice(&bytes);
+        Ok(())
+    }
+
+    pub fn write(&mut self, id: TypeId, data: &Data<'_>) -> Result<()> {
+        ensure!(self.depth <= 3 * MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
+        let types = self.types;
+        self.depth += 1;
+        let written = self.write_as(&types[id], data);
+        self.depth -= 1;
+        written
+    }
+
+    fn write_as(&mut self, kind: &Type, data: &Data<'_>) -> Result<()> {
+        let misfit = || misfit(data, kind);
+        let own_type = if let Data::Typed(typed) = data { (!typed.is_assumed).then_some(&typed.name) } else { None };
+        let is_as_read = own_type.is_some_and(|own| own.own == kind.name.own);
+        if let Some(own) = own_type.filter(|_| !is_as_read && kind.is_named())
+            && own.union.as_ref().is_some_and(|branches| branches.contains(&kind.name.own))
+        {
+            bail!("the branch `{}` would become `{}`", own.as_str(), kind.name.as_str());
+        }
+        match (&kind.shape, data.plain()) {
+            (Shape::Union(union), _) => {
+                let (index, data) = self.choose(union, data)?;
+                self.long(index as i64);
+                self.write(union.branches[index], data)?;
             }
-            (
-                Type::Long
-                | Type::TimeMicros
-                | Type::TimestampMillis
-                | Type::TimestampMicros
-                | Type::TimestampNanos
-                | Type::LocalTimestampMillis
-                | Type::LocalTimestampMicros
-                | Type::LocalTimestampNanos,
-                Data::Number(number),
-            ) => self.long(number.as_i64().ok_or_else(misfit)?),
-            (Type::Float, Data::Number(number)) => self.bytes.extend(number.as_str().parse::<f32>()?.to_le_bytes()),
-            (Type::Double, Data::Number(number)) => self.bytes.extend(number.as_f64().to_le_bytes()),
-            (Type::String | Type::Uuid(UuidSchema::String), Data::Text(text)) => self.counted(text.as_bytes()),
-            (Type::Decimal(decimal), _) => {
-                let bytes = match data {
-                    Data::Number(number) => unscaled(number, decimal)?.into(),
-                    _ => self.binary(data).filter(|_| self.is_in_default).ok_or_else(misfit)?,
-                };
-                match decimal.inner {
-                    InnerDecimalSchema::Bytes => self.counted(&bytes),
-                    InnerDecimalSchema::Fixed(_) => self.bytes.extend(&*bytes),
-                }
+            (Shape::Null, Data::Null) => {}
+            (Shape::Boolean, Data::Bool(boolean)) => self.bytes.push((*boolean).into()),
+            (&Shape::Integer { is_long, time }, data) => {
+                let number = avro_logical::integer(data, time)?;
+                self.long(number.filter(|&number| is_long || i32::try_from(number).is_ok()).ok_or_else(misfit)?);
             }
-            (Type::Bytes | Type::BigDecimal | Type::Uuid(UuidSchema::Bytes), _) => {
-                self.counted(&self.binary(data).ok_or_else(misfit)?);
+            (Shape::Float, Data::Number(number)) => {
+                self.bytes.extend(number.to_float().context("a number would change as a `float`")?.to_le_bytes());
             }
-            (Type::Fixed(fixed) | Type::Duration(fixed) | Type::Uuid(UuidSchema::Fixed(fixed)), _) => {
-                self.bytes.extend(&*self.binary(data).filter(|bytes| bytes.len() == fixed.size).ok_or_else(misfit)?);
+            (Shape::Double, Data::Number(number)) => {
+                self.bytes.extend(number.to_double().context("a number would change as a `double`")?.to_le_bytes());
             }
-            (Type::Enum(named), Data::Text(text)) => {
-                self.long(named.symbols.iter().position(|symbol| symbol == text).ok_or_else(misfit)? as i64);
+            // JSON has these as text.
+            (Shape::Float | Shape::Double, Data::Text(text)) if matches!(&**text, "NaN" | "Infinity" | "-Infinity") => {
+                self.write_as(kind, &text.parse::<f64>()?.into())?;
             }
-            (Type::Record(record), Data::Map(entries)) => self.record(record, entries, place)?,
-            (Type::Array(array), Data::List(items)) => {
-                self.block(items, |writer, index, item| writer.write(&array.items, item, place.then(index)))?;
+            (Shape::String { is_uuid }, Data::Text(text)) => {
+                let is_checked = *is_uuid && !is_as_read && !self.is_in_default;
+                ensure!(!is_checked || avro_logical::uuid(text).is_some(), "the text is not a UUID");
+                self.counted(text.as_bytes());
             }
-            (Type::Map(map), Data::Map(entries)) => self.block(entries, |writer, _, (name, data)| {
+            (&Shape::Binary { size, meaning }, _) => match (self.binary(data, size, meaning)?, size) {
+                (Some(bytes), None) => self.counted(&bytes),
+                (Some(bytes), Some(size)) if bytes.len() == size => self.bytes.extend_from_slice(&bytes),
+                _ => return Err(misfit()),
+            },
+            (Shape::Enum(symbols), Data::Text(text)) => {
+                self.long(symbols.iter().position(|symbol| symbol == text).ok_or_else(misfit)? as i64);
+            }
+            (Shape::Record(fields), Data::Map(entries)) => self.record(kind, fields, entries)?,
+            (Shape::Array(kind), Data::List(items)) => self.block(items, |writer, item| writer.write(*kind, item))?,
+            (Shape::Map(kind), Data::Map(entries)) => self.block(entries, |writer, (name, data)| {
                 writer.counted(name.as_bytes());
-                writer.write(&map.types, data, place.then(&**name))
+                writer.write(*kind, data)
             })?,
             _ => return Err(misfit()),
         }
         Ok(())
     }
 
-    fn union(&mut self, union: &UnionSchema, data: &Data<'_>, place: Place) -> Result<()> {
-        let (variants, start) = (union.variants(), self.bytes.len());
-        let earlier = self.branches.and_then(|branches| branches.get(&place)).filter(|&&index| index < variants.len());
-        // These take what another branch would hold more exactly.
-        let looseness = |index: usize| match variants[index] {
-            Type::Float | Type::Bytes | Type::Fixed(_) => 2,
-            Type::Double => 1,
-            _ => 0,
-        };
-        let ranked = (0..3).flat_map(|rank| (0..variants.len()).filter(move |&index| looseness(index) == rank));
-        let mut misfit: Option<Error> = None;
-        for index in earlier.copied().into_iter().chain(ranked) {
-            if matches!(variants[index], Type::Null) != (*data == Data::Null) {
-                continue;
-            }
-            self.long(index as i64);
-            let Err(error) = self.write(&variants[index], data, place) else { return Ok(()) };
-            misfit.get_or_insert(error);
-            self.bytes.truncate(start);
-        }
-        Err(misfit.unwrap_or_else(|| anyhow!("{} fits no branch of its union", data.kind())))
-    }
-
-    fn record(&mut self, record: &RecordSchema, entries: &[(Cow<'_, str>, Data<'_>)], place: Place) -> Result<()> {
+    fn record(&mut self, record: &Type, fields: &[Field], entries: &[(Cow<'_, str>, Data<'_>)]) -> Result<()> {
         let mut found = 0;
-        for field in &record.fields {
-            let (name, place) = (&field.name, place.then(&field.name));
+        for field in fields {
             // They are usually in the schema's order.
-            let given = entries.get(found).into_iter().chain(entries).find(|(given, _)| given == name);
-            found += usize::from(given.is_some());
-            self.has_filled_in |= given.is_none();
-            match (given, &field.default) {
-                (Some((_, data)), _) => self.write(&field.schema, data, place),
-                (None, Some(default)) => {
-                    let was_in_default = std::mem::replace(&mut self.is_in_default, true);
-                    let written =
-                        self.write(&field.schema, &json::decode(default.to_string().as_bytes(), None)?, place);
-                    self.is_in_default = was_in_default;
-                    written
+            match entries.get(found).into_iter().chain(entries).find(|(given, _)| *given == field.name) {
+                Some((_, data)) => {
+                    found += 1;
+                    self.write(field.kind, data).with_context(|| format!("in `{}`", field.name))?;
                 }
-                (None, None) if field.is_nullable() => self.write(&field.schema, &Data::Null, place),
-                (None, None) => bail!("`{name}` is missing, and has no default"),
+                None => self.fill_in(field)?,
             }
-            .with_context(|| format!("in `{name}`"))?;
         }
-        ensure!(found == entries.len() || self.is_in_default, "it has a field that `{}` does not", record.name);
+        if found < entries.len()
+            && !self.is_in_default
+            && let Some((extra, _)) = entries.iter().find(|(name, _)| fields.iter().all(|field| field.name != *name))
+        {
+            bail!("it has a field that `{}` does not: `{extra}`", record.name.as_str());
+        }
         Ok(())
     }
 
-    fn block<T>(&mut self, items: &[T], write: impl Fn(&mut Self, usize, &T) -> Result<()>) -> Result<()> {
+    /// A default that does not fit its own type counts as none.
+    fn fill_in(&mut self, field: &Field) -> Result<()> {
+        self.has_filled_in = true;
+        let (start, was_in_default) = (self.bytes.len(), std::mem::replace(&mut self.is_in_default, true));
+        let is_written = field.default.iter().chain([&Data::Null]).any(|default| {
+            self.bytes.truncate(start);
+            self.write(field.kind, default).is_ok()
+        });
+        self.is_in_default = was_in_default;
+        let usable = if field.default.is_some() { " that fits its type" } else { "" };
+        ensure!(is_written, "`{}` is missing, and has no default{usable}", field.name);
+        Ok(())
+    }
+
+    fn block<T>(&mut self, items: &[T], write: impl Fn(&mut Self, &T) -> Result<()>) -> Result<()> {
         if !items.is_empty() {
             self.long(items.len() as i64);
         }
-        items.iter().enumerate().try_for_each(|(index, item)| write(self, index, item))?;
+        items.iter().try_for_each(|item| write(self, item))?;
         self.long(0);
         Ok(())
     }
 
-    fn binary<'d>(&self, data: &'d Data<'_>) -> Option<Cow<'d, [u8]>> {
-        match data {
-            Data::Text(text) if self.is_in_default => text.chars().map(|char| u8::try_from(char).ok()).collect(),
-            Data::Text(_) | Data::Bytes(_) | Data::Extension(..) => Some(data.to_bytes()),
+    fn binary<'d>(&self, data: &'d Data<'_>, size: Option<usize>, meaning: Meaning) -> Result<Option<Cow<'d, [u8]>>> {
+        Ok(match (data.plain(), meaning) {
+            (Data::Text(text), _) if self.is_in_default => text.chars().map(|char| u8::try_from(char).ok()).collect(),
+            (Data::Number(number), Meaning::Decimal { precision, scale }) => {
+                Some(avro_logical::unscaled(number, precision, scale, size)?.into())
+            }
+            (_, Meaning::Decimal { .. }) => None,
+            (Data::Text(text), Meaning::Uuid) if let Some(bytes) = avro_logical::uuid(text) => {
+                Some(bytes.to_vec().into())
+            }
+            (Data::Text(text), _) if self.text_to_bytes == TextToBytes::Base64 => {
+                Some(BASE64_STANDARD.decode(&**text).ok().context("the text is not base64")?.into())
+            }
+            (Data::Text(_), Meaning::Uuid) => bail!("the text is not a UUID"),
+            (Data::Text(_) | Data::Bytes(_) | Data::Extension(..), _) => Some(data.to_bytes()),
             _ => None,
-        }
+        })
     }
 
     fn long(&mut self, number: i64) {
@@ -160,18 +184,4 @@ impl<'s> Writer<'s> {
         self.long(bytes.len() as i64);
         self.bytes.extend(bytes);
     }
-}
-
-fn unscaled(number: &Number<'_>, decimal: &DecimalSchema) -> Result<Vec<u8>> {
-    const MOST_ZEROS: u64 = 10_000;
-    let (precision, scale) = (decimal.precision.get(), decimal.scale);
-    let misfit = || anyhow!("a number is not a decimal of {precision} digits, {scale} of them after the point");
-    let exact = number.as_str().parse::<BigDecimal>().ok();
-    let exact = exact.filter(|exact| exact.fractional_digit_count().unsigned_abs() <= MOST_ZEROS).ok_or_else(misfit)?;
-    let scaled = exact.with_scale(scale as i64);
-    ensure!(scaled == exact && scaled.digits() <= precision as u64, misfit());
-    let bytes = scaled.into_bigint_and_scale().0.to_signed_bytes_be();
-    let InnerDecimalSchema::Fixed(fixed) = &decimal.inner else { return Ok(bytes) };
-    let sign = if bytes.first().is_some_and(|first| *first >= 0x80) { 0xff } else { 0 };
-    Ok([vec![sign; fixed.size.checked_sub(bytes.len()).ok_or_else(misfit)?], bytes].concat())
 }

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use super::{Data, Number};
+use super::{Data, Number, NumberKind};
 use crate::scan::{self, MAX_DEPTH, Malformed};
 
 /// With `names`, the other top-level fields are only checked.
@@ -47,7 +47,7 @@ impl<'a> Reader<'a> {
                 Ok(match first {
                     b'n' => Data::Null,
                     b't' | b'f' => Data::Bool(first == b't'),
-                    _ => Data::Number(Number(self.utf8(start, self.at)?.into())),
+                    _ => Data::Number(Number::new(self.utf8(start, self.at)?, NumberKind::Plain)),
                 })
             }
         }
@@ -114,11 +114,10 @@ pub fn encode(data: &Data<'_>, json: &mut Vec<u8>) {
     match data {
         Data::Null => json.extend(b"null"),
         Data::Bool(boolean) => json.extend(if *boolean { "true" } else { "false" }.as_bytes()),
-        Data::Number(Number(digits)) if digits.ends_with(|last: char| last.is_ascii_digit()) => {
-            json.extend(digits.as_bytes());
-        }
+        Data::Typed(typed) => encode(&typed.data, json),
+        Data::Number(number) if number.is_finite() => json.extend(number.digits.as_bytes()),
         // JSON has no NaN and no infinity.
-        Data::Text(text) | Data::Number(Number(text)) => quote(text, json),
+        Data::Text(text) | Data::Number(Number { digits: text, .. }) => quote(text, json),
         Data::Bytes(bytes) | Data::Extension(_, bytes) => quote(&BASE64_STANDARD.encode(bytes), json),
         Data::List(items) => enclose(*b"[]", items, json, encode),
         Data::Map(entries) => enclose(*b"{}", entries, json, |(name, data), json| {

@@ -4,9 +4,11 @@
 //! that it cannot start a field, and is not turned back.
 
 use super::Data;
+use crate::malformed::BYTE_ORDER_MARK;
 use crate::{Context, Result, ensure};
 
 pub fn decode(bytes: &[u8]) -> Result<Data<'_>> {
+    let bytes = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
     let line = str::from_utf8(bytes).context("the value is not LTSV: it is not UTF-8")?.trim_end_matches(['\r', '\n']);
     ensure!(!line.contains(['\r', '\n']), "the value is not LTSV: it has more than one line");
     let fields = line.split('\t').enumerate().filter(|(_, field)| !field.is_empty()).map(|(index, field)| {
@@ -25,7 +27,7 @@ fn is_label(text: &str) -> bool {
 }
 
 pub fn encode(data: &Data<'_>) -> Result<Vec<u8>> {
-    let Data::Map(entries) = data else { return Ok(data.to_bytes().into_owned()) };
+    let Data::Map(entries) = data.plain() else { return Ok(data.to_bytes().into_owned()) };
     let mut line = Vec::new();
     for (index, (label, value)) in entries.iter().enumerate() {
         ensure!(is_label(label), "the name of field {} cannot be an LTSV label", index + 1);

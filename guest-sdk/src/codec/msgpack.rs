@@ -3,9 +3,12 @@
 use rmpv::ValueRef as Value;
 use rmpv::decode::read_value_ref_with_max_depth;
 
-use super::Data;
+use super::{Data, NumberKind};
 use crate::scan::MAX_DEPTH;
 use crate::{Context, Result, anyhow, bail, ensure};
+
+/// Writers of the first specification put bytes in strings.
+const BYTES_IN_STRING: &str = "MessagePack str";
 
 pub fn decode(mut bytes: &[u8]) -> Result<Data<'_>> {
     // The library counts each level twice.
@@ -22,8 +25,10 @@ fn lift(value: Value<'_>) -> Result<Data<'_>> {
         Value::Integer(number) => number.as_i64().map_or_else(|| number.as_u64().unwrap_or(0).into(), Data::from),
         Value::F32(number) => number.into(),
         Value::F64(number) => number.into(),
-        // Writers of the first specification put bytes in strings.
-        Value::String(text) => text.into_str().map_or_else(|| Data::Bytes(text.into_bytes().into()), Data::from),
+        Value::String(text) => match text.into_str() {
+            Some(text) => text.into(),
+            None => Data::Bytes(text.into_bytes().into()).with_type(BYTES_IN_STRING.into()),
+        },
         Value::Binary(bytes) => Data::Bytes(bytes.into()),
         Value::Ext(kind, bytes) => Data::Extension(kind, bytes.into()),
         Value::Array(items) => Data::List(items.into_iter().map(lift).collect::<Result<_>>()?),
@@ -39,26 +44,52 @@ fn lift(value: Value<'_>) -> Result<Data<'_>> {
 
 pub fn encode(data: &Data<'_>) -> Result<Vec<u8>> {
     let mut bytes = Vec::with_capacity(256);
-    rmpv::encode::write_value_ref(&mut bytes, &lower(data)?)?;
+    write(data, &mut bytes)?;
     Ok(bytes)
 }
 
-fn lower<'a>(data: &'a Data<'_>) -> Result<Value<'a>> {
-    Ok(match data {
+fn write(data: &Data<'_>, out: &mut Vec<u8>) -> Result<()> {
+    let scalar = match data {
+        Data::Typed(typed) => {
+            let (Data::Bytes(bytes), BYTES_IN_STRING, false) = (&typed.data, typed.name.as_str(), typed.is_assumed)
+            else {
+                return write(&typed.data, out);
+            };
+            rmp::encode::write_str_len(out, bytes.len().try_into()?)?;
+            out.extend_from_slice(bytes);
+            return Ok(());
+        }
+        Data::List(items) => {
+            rmp::encode::write_array_len(out, items.len().try_into()?)?;
+            return items.iter().try_for_each(|item| write(item, out));
+        }
+        Data::Map(entries) => {
+            rmp::encode::write_map_len(out, entries.len().try_into()?)?;
+            for (name, data) in entries {
+                rmp::encode::write_str(out, name)?;
+                write(data, out).with_context(|| format!("in `{name}`"))?;
+            }
+            return Ok(());
+        }
         Data::Null => Value::Nil,
         Data::Bool(boolean) => Value::Boolean(*boolean),
         Data::Number(number) if number.is_integer() => (number.as_i64().map(Value::from))
             .or(number.as_u64().map(Value::from))
             .context("an integer is too large for MessagePack")?,
-        Data::Number(number) => Value::F64(number.as_f64()),
+        Data::Number(number)
+            if number.kind() == NumberKind::Float
+                && let Some(float) = number.to_float() =>
+        {
+            Value::F32(float)
+        }
+        Data::Number(number) => {
+            Value::F64(number.to_double().context("a number would change as a double; write it with `string()`")?)
+        }
         Data::Text(text) => Value::from(&**text),
         Data::Bytes(bytes) => Value::Binary(bytes),
         Data::Extension(kind, bytes) => Value::Ext(*kind, bytes),
-        Data::List(items) => Value::Array(items.iter().map(lower).collect::<Result<_>>()?),
-        Data::Map(entries) => Value::Map(
-            entries.iter().map(|(name, data)| Ok((Value::from(&**name), lower(data)?))).collect::<Result<_>>()?,
-        ),
-    })
+    };
+    Ok(rmpv::encode::write_value_ref(out, &scalar)?)
 }
 
 #[cfg(test)]

@@ -5,20 +5,26 @@ use std::str::FromStr;
 
 use serde::Deserialize;
 
+use super::selector::split;
+use super::{Selector, Step};
 use crate::{Error, Result, anyhow};
 
 /// `a.b.0`, or in JSONPath's notation `$.a.b[0]`. A name with a dot is written `$['a.b']`.
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
 pub struct Path {
-    written: String,
+    selector: Selector,
     parts: Vec<String>,
 }
 
 impl Path {
     /// The top-level field of exactly this name.
     pub fn of_field(name: &str) -> Self {
-        Self { written: name.to_owned(), parts: vec![name.to_owned()] }
+        Self { selector: Selector::new(name.to_owned(), vec![Step::named(name)]), parts: vec![name.to_owned()] }
+    }
+
+    pub fn selector(&self) -> &Selector {
+        &self.selector
     }
 
     /// There is at least one.
@@ -40,35 +46,16 @@ impl Path {
     }
 }
 
-fn split(written: &str) -> Option<Vec<String>> {
-    let rooted = written.strip_prefix('$').filter(|rest| rest.starts_with(['.', '[']));
-    let dotted = rooted.map_or_else(|| format!(".{written}"), str::to_owned);
-    let (mut rest, mut parts) = (dotted.as_str(), Vec::new());
-    while !rest.is_empty() {
-        let (part, after) = match rest.as_bytes() {
-            [b'[', b'\'', ..] => rest[2..].split_once("']")?,
-            [b'[', b'"', ..] => rest[2..].split_once("\"]")?,
-            [b'[', ..] => rest[1..].split_once(']').filter(|(index, _)| index.parse::<usize>().is_ok())?,
-            [b'.', ..] => Some(rest[1..].split_at(rest[1..].find(['.', '[']).unwrap_or(rest.len() - 1)))
-                .filter(|(name, _)| !matches!(*name, "" | "*"))?,
-            _ => return None,
-        };
-        parts.push(part.to_owned());
-        rest = after;
-    }
-    Some(parts)
-}
-
 impl FromStr for Path {
     type Err = Error;
 
     fn from_str(written: &str) -> Result<Self> {
-        let parts = split(written).ok_or_else(|| {
-            anyhow!(
-                "{written:?} is not a field's path\nhelp: write `a.b`, `a[0]` or `$['a.b']`; there are no wildcards"
-            )
+        let steps = split(written, false).filter(|steps| !steps.contains(&Step::Every)).ok_or_else(|| {
+            anyhow!("{written:?} is not a field's path\nhelp: write `a.b`, `a[0]` or `$['a.b']`, with no wildcard")
         })?;
-        Ok(Self { written: written.to_owned(), parts })
+        let parts =
+            steps.iter().filter_map(|step| if let Step::Named { name, .. } = step { Some(name.clone()) } else { None });
+        Ok(Self { parts: parts.collect(), selector: Selector::new(written.to_owned(), steps) })
     }
 }
 
@@ -82,7 +69,7 @@ impl TryFrom<String> for Path {
 
 impl fmt::Display for Path {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.written)
+        self.selector.fmt(f)
     }
 }
 

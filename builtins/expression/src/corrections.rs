@@ -1,0 +1,204 @@
+//! Rewrites an expression where the `cel` crate would lose what a value knows, or departs from CEL's definition.
+//!
+//! The functions that it puts in have a space in their names, so no expression can call them.
+
+use std::cmp::Ordering;
+use std::collections::HashMap;
+
+use cel::common::ast::{CallExpr, ComprehensionExpr, Expr, ListExpr, LiteralValue, MapExpr, operators};
+use cel::common::types::{
+    CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelString, CelTimestamp, DYN_TYPE, Kind, LIST_TYPE,
+};
+use cel::common::value::{CowVal, Val};
+use cel::{Env, ExecutionError, IdedExpr};
+use chrono::DateTime;
+use wasm_router_sdk::codec::{Data, Number, NumberKind};
+
+use crate::functions::{Answer, Arguments, CHECKED_REPLACE};
+use crate::scope::Variable;
+use crate::tree::{call, children_mut, node, operands, text_literal};
+use crate::{paths, sourced};
+
+const DIGITS: &str = "digits ";
+const WHOLE_PART: &str = "whole part ";
+const TIME: &str = "time ";
+const AS_BYTES: &str = "as bytes ";
+const ORDERED_MAP: &str = "ordered map ";
+const IN_PLACE_OF: &str = "in place of ";
+
+pub fn add(env: &mut Env) -> Result<(), cel::DeclarationError> {
+    let mut add = |name, types, function| env.add_overload(name, name, types, function);
+    add(DIGITS, vec![DYN_TYPE], digits)?;
+    add(WHOLE_PART, vec![DYN_TYPE], whole_part)?;
+    add(TIME, vec![DYN_TYPE], time)?;
+    add(AS_BYTES, vec![DYN_TYPE], as_bytes)?;
+    add(ORDERED_MAP, vec![LIST_TYPE], ordered_map)?;
+    add(IN_PLACE_OF, vec![DYN_TYPE, DYN_TYPE], in_place_of)?;
+    add("_<_ ", vec![DYN_TYPE, DYN_TYPE], |it| compare(operators::LESS, &it, Ordering::is_lt))?;
+    add("_<=_ ", vec![DYN_TYPE, DYN_TYPE], |it| compare(operators::LESS_EQUALS, &it, Ordering::is_le))?;
+    add("_>_ ", vec![DYN_TYPE, DYN_TYPE], |it| compare(operators::GREATER, &it, Ordering::is_gt))?;
+    add("_>=_ ", vec![DYN_TYPE, DYN_TYPE], |it| compare(operators::GREATER_EQUALS, &it, Ordering::is_ge))
+}
+
+/// `has_unions` is for a format in which a list's elements can be of types that look alike.
+pub fn apply(tree: &mut IdedExpr, has_unions: bool) {
+    let table = match &tree.expr {
+        Expr::Call(call) if matches!(&*call.func_name, operators::INDEX | operators::OPT_INDEX) => Some(0),
+        Expr::Call(call) if call.func_name == operators::IN => Some(1),
+        _ => None,
+    };
+    for (index, child) in children_mut(tree).into_iter().enumerate() {
+        // A map that is only looked up in needs no order.
+        if table == Some(index) && matches!(child.expr, Expr::Map(_)) {
+            children_mut(child).into_iter().for_each(|inner| apply(inner, has_unions));
+        } else {
+            apply(child, has_unions);
+        }
+    }
+    match &mut tree.expr {
+        Expr::Map(map) if map.entries.len() > 1 => {
+            let entries = map.entries.drain(..).map(|entry| node(Expr::Map(MapExpr { entries: vec![entry] })));
+            *tree = call(ORDERED_MAP, vec![node(Expr::List(ListExpr::new(entries.collect())))]);
+        }
+        // A duration's is only its millisecond part, which a timestamp's is already.
+        Expr::Call(method) if method.func_name == "getMilliseconds" => {
+            let thousand = node(Expr::Literal(LiteralValue::Int(1000.into())));
+            *tree = call(operators::MODULO, vec![std::mem::take(tree), thousand]);
+        }
+        Expr::Call(call) => correct_call(call),
+        Expr::Comprehension(it) if has_unions => keep_element_types(it),
+        _ => {}
+    }
+}
+
+fn wrap(tree: &mut IdedExpr, function: &str) {
+    *tree = call(function, vec![std::mem::take(tree)]);
+}
+
+fn correct_call(call: &mut CallExpr) {
+    let has_literal_groups = operands(call).iter().skip(1).all(|operand| text_literal(operand).is_some());
+    match (call.func_name.as_str(), &call.target, &mut call.args[..]) {
+        ("string", None, [operand]) => wrap(operand, DIGITS),
+        ("int", None, [operand]) => wrap(operand, WHOLE_PART),
+        ("timestamp", None, [operand]) => wrap(operand, TIME),
+        (operators::LESS | operators::LESS_EQUALS | operators::GREATER | operators::GREATER_EQUALS, ..) => {
+            call.func_name.push(' ');
+        }
+        // A key or a header is text whenever it can be, also where its writer meant bytes.
+        (operators::EQUALS | operators::NOT_EQUALS | operators::IN, None, [left, right]) => {
+            if is_key_or_header(left) && is_bytes(right) {
+                wrap(left, AS_BYTES);
+            } else if is_key_or_header(right) && is_bytes(left) {
+                wrap(right, AS_BYTES);
+            }
+        }
+        ("regex_replace", ..) if has_literal_groups => {
+            call.args.splice(..0, call.target.take().map(|target| *target));
+            call.func_name = CHECKED_REPLACE.to_owned();
+        }
+        _ => {}
+    }
+}
+
+fn is_key_or_header(tree: &IdedExpr) -> bool {
+    paths::path_of(tree).is_some_and(|path| matches!(path.variable, Variable::Key | Variable::Headers))
+}
+
+fn is_bytes(tree: &IdedExpr) -> bool {
+    match &tree.expr {
+        Expr::List(list) => list.elements.iter().all(is_bytes),
+        other => matches!(other, Expr::Literal(LiteralValue::Bytes(_))),
+    }
+}
+
+/// `map` adds `[RESULT]` to its list for each element, perhaps under a condition.
+fn keep_element_types(comprehension: &mut ComprehensionExpr) {
+    let mut step = &mut comprehension.loop_step;
+    loop {
+        let Expr::Call(CallExpr { func_name, args, .. }) = &mut step.expr else { return };
+        match (func_name.as_str(), &mut args[..]) {
+            (operators::CONDITIONAL, [_, then, _]) => step = then,
+            (operators::ADD, [_, IdedExpr { expr: Expr::List(list), .. }]) => {
+                for result in list.elements.iter_mut().filter(|result| !matches!(result.expr, Expr::Ident(_))) {
+                    let element = node(Expr::Ident(comprehension.iter_var.clone()));
+                    *result = call(IN_PLACE_OF, vec![element, std::mem::take(result)]);
+                }
+                return;
+            }
+            _ => return,
+        }
+    }
+}
+
+/// The number that a double was read from.
+fn source_number(val: &dyn Val) -> Option<Number<'static>> {
+    val.downcast_ref::<CelDouble>()?;
+    if let Data::Number(number) = sourced::origin_of(val)?.ok()?.plain() { Some(number.clone()) } else { None }
+}
+
+fn digits<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
+    Ok(match source_number(arguments[0].as_ref()) {
+        Some(number) if matches!(number.kind(), NumberKind::Decimal { .. }) || !number.survives_as_double() => {
+            CowVal::owned(CelString::from(number.as_str().to_owned()))
+        }
+        _ => arguments.remove(0),
+    })
+}
+
+fn whole_part<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
+    let number = source_number(arguments[0].as_ref()).filter(|number| !number.as_str().contains(['e', 'E']));
+    let whole = number.and_then(|number| number.as_str().split_once('.')?.0.parse::<i64>().ok());
+    Ok(whole.map_or_else(|| arguments.remove(0), |whole| CowVal::owned(CelInt::from(whole))))
+}
+
+fn time<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
+    const SECOND: i128 = 1_000_000_000;
+    let source = sourced::origin_of(arguments[0].as_ref()).and_then(Result::ok);
+    let Some(nanoseconds) = source.and_then(|data| data.nanoseconds_since_1970()) else {
+        return Ok(arguments.remove(0));
+    };
+    let seconds = i64::try_from(nanoseconds.div_euclid(SECOND)).ok();
+    let time = seconds.and_then(|seconds| DateTime::from_timestamp(seconds, nanoseconds.rem_euclid(SECOND) as u32));
+    let time = time.ok_or_else(|| ExecutionError::function_error("timestamp", "it is out of range"))?;
+    Ok(CowVal::owned(CelTimestamp::from(time.fixed_offset())))
+}
+
+fn as_bytes<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
+    let bytes = arguments[0].downcast_ref::<CelString>().map(|text| text.inner().as_bytes().to_vec());
+    Ok(bytes.map_or_else(|| arguments.remove(0), |bytes| CowVal::owned(CelBytes::from(bytes))))
+}
+
+/// It is given a list of maps with one entry each, or none.
+fn ordered_map<'b, 'v>(arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
+    let parts = arguments[0].downcast_ref::<CelList>().map_or(&[][..], CelList::inner);
+    let (mut map, mut names) = (HashMap::with_capacity(parts.len()), Vec::with_capacity(parts.len()));
+    for (name, value) in parts.iter().filter_map(|part| part.downcast_ref::<CelMap>()).flat_map(CelMap::inner) {
+        names.push(name.inner().clone_as_boxed());
+        if map.insert(name.clone(), value.clone()).is_some() {
+            return Err(ExecutionError::DuplicateKey(cel::Value::Null));
+        }
+    }
+    Ok(CowVal::Owned(sourced::ordered_map(map.into(), names)))
+}
+
+fn in_place_of<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
+    let new = arguments.remove(1);
+    Ok(match sourced::origin_of(arguments[0].as_ref()) {
+        Some(Ok(old)) if old.has_types() => CowVal::Owned(sourced::in_place_of(old, new.into_owned())),
+        _ => new,
+    })
+}
+
+/// NaN is neither less nor greater than a number, where the crate has an error.
+fn compare<'b, 'v>(operator: &str, operands: &Arguments<'b, 'v>, holds: fn(Ordering) -> bool) -> Answer<'b, 'v> {
+    let is_number =
+        |operand: &CowVal<'_, '_>| matches!(operand.get_type().kind(), Kind::Int | Kind::UInt | Kind::Double);
+    match operands[0].as_comparer().and_then(|left| left.compare(operands[1].as_ref()).ok()) {
+        Some(order) => Ok(CowVal::owned(CelBool::from(holds(order)))),
+        None if operands.iter().all(is_number) => Ok(CowVal::owned(CelBool::from(false))),
+        None => {
+            let types = operands.iter().map(|operand| operand.get_type().name().to_owned());
+            Err(ExecutionError::no_such_overload(operator, types.collect()))
+        }
+    }
+}
