@@ -15,3 +15,15 @@ cases:
       - {topic: db.changes, key: {id: 1, __dbz__physicalTableIdentifier: shop.public.orders}, value: null}
     expect:
       records: [{topic: db.orders}, {topic: db.orders, value: null}]
+
+  - name: Connect's wrapper makes no difference
+    input:
+      - {topic: db.changes, value: {schema: {type: struct}, payload: {source: {table: orders}, op: c}}}
+      - {topic: db.changes, key: {schema: {type: struct}, payload: {__dbz__physicalTableIdentifier: shop.public.orders}}, value: null}
+    expect:
+      records: [{topic: db.orders}, {topic: db.orders, value: null}]
+
+  - name: a record that names no table stops the router
+    input: [{topic: db.changes, value: {id: 1}}]
+    expect:
+      error: there is no field `source`

@@ -13,12 +13,13 @@ modules:
     use: builtin:map
     config:
       when: topic == "db.changes" && value != null
-      topic: '"db." + value.source.table'
+      topic: '"db." + value.?payload.orValue(value).source.table'
   - name: deletes-by-table
     use: builtin:map
     config:
       when: topic == "db.changes" && value == null
-      topic: from_json(key).__dbz__physicalTableIdentifier.regex_replace("^.*[.]", "db.")
+      topic: >-
+        from_json(key).?payload.orValue(from_json(key)).__dbz__physicalTableIdentifier.regex_replace("^.*[.]", "db.")
 output:
   kafka:
     partitioner: murmur2

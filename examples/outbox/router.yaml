@@ -4,12 +4,26 @@ input:
     topics: [db.outbox]
     group: outbox
 modules:
+  - name: unwrap
+    use: builtin:map
+    config:
+      when: '"schema" in value && "payload" in value && value.payload != null'
+      value: value.payload
+  # There is no dead-letter topic, so a record of any other shape stops the router.
+  - name: change-events-only
+    use: builtin:switch
+    config:
+      cases:
+        - when: value.after != null && value.?op.orValue("c") in ["c", "r", "u"]
+        - when: value.before != null && value.after == null
+        - when: value.op in ["d", "t"] && value.?after.orValue(null) == null
+      otherwise: dead_letter
+      tombstones: discard
   - name: inserts
     use: builtin:switch
     config:
-      cases: [{when: value.after != null}]
+      cases: [{when: 'value.after != null && value.?op.orValue("c") != "u"'}]
       otherwise: discard
-      tombstones: discard
   - use: builtin:map
     config:
       topic: '"outbox." + value.after.type'

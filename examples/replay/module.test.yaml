@@ -9,9 +9,22 @@ cases:
       records:
         - {topic: trades-nyse, key: AAPL, value: trade, timestamp: 1700000000847, headers: {desk: "7"}}
 
-  - name: one whose value was omitted, or that was headed nowhere, is refused
+  - name: one that was headed nowhere yet goes back to where it was first read
+    input:
+      - {value: once, headers: {router.destination: "", router.source.topic: trades, router.source.timestamp: ""}}
+      - value: twice
+        headers:
+          router.destination: ""
+          router.source.topic: trades-retry
+          router.source.timestamp: "2000"
+          router.origin.topic: trades
+          router.origin.timestamp: "1000"
+    expect:
+      records: [{topic: trades, value: once}, {topic: trades, value: twice, timestamp: 1000}]
+
+  - name: one whose value was omitted, or that is no dead letter, is refused
     input:
       - {value: "", headers: {router.destination: trades-nyse, router.source.timestamp: "", router.omitted: "2000000"}}
-      - {value: trade, headers: {router.destination: "", router.source.timestamp: ""}}
+      - {value: trade}
     expect:
       dead_letters: [{value: ""}, {value: trade}]

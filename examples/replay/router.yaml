@@ -8,13 +8,17 @@ modules:
     use: builtin:switch
     config:
       cases:
-        - when: '!("router.omitted" in headers) && headers["router.destination"] != ""'
+        - when: '"router.destination" in headers && !("router.omitted" in headers)'
       otherwise: dead_letter
   - name: restore
     use: builtin:map
     config:
-      topic: headers["router.destination"]
-      timestamp: 'headers["router.source.timestamp"] == "" ? null : int(headers["router.source.timestamp"])'
+      topic: >-
+        headers["router.destination"] != "" ? headers["router.destination"] :
+        "router.origin.topic" in headers ? headers["router.origin.topic"] : headers["router.source.topic"]
+      timestamp: >-
+        [headers[?"router.origin.timestamp"].orValue(headers["router.source.timestamp"])]
+        .map(text, text == "" ? null : int(text))[0]
 output:
   kafka:
     partitioner: murmur2
