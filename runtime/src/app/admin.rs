@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use tracing::info;
 
 use super::reload::ReloadHandle;
-use super::status;
+use super::{connections, status};
 use crate::config::Time;
 use crate::pipeline::{ReloadOutcome, Shared};
 use crate::problem::Problem;
@@ -60,7 +60,7 @@ pub fn serve(
         )
         .route("/reload", post(reload_now))
         .with_state(Admin { shared: Arc::clone(shared), reload: reload.clone(), started: Time::now() });
-    runtime.spawn(async { axum::serve(listener, routes).await });
+    runtime.spawn(connections::serve(listener, routes));
     info!("the admin server is at http://{address}");
     Ok(())
 }

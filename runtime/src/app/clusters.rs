@@ -14,7 +14,7 @@ use crate::kafka::{
 };
 use crate::pipeline::Outputs;
 use crate::problem::Problem;
-use crate::registry::Registry;
+use crate::registry::{ReadOnly, Registry};
 use crate::sandbox::{PartitionCount, Services};
 use crate::security::Certificates;
 use crate::stdio::{StdinSource, StdoutSink};
@@ -88,6 +88,9 @@ impl Clusters {
     /// Reaches every cluster and checks the input. It also learns whether two addresses are one cluster.
     pub fn connect(&mut self, job: &mut Job) -> Result<(), Problem> {
         self.plan = job.kafka_input().map(Plan::make).transpose()?;
+        if let (Some(plan), Delivery::ExactlyOnce) = (&self.plan, job.delivery) {
+            plan.require_fencing()?;
+        }
         let output_id = self.output.as_ref().map(|output| output.reach()).transpose()?.flatten();
         if output_id.is_some() && output_id.as_deref() == self.plan.as_ref().and_then(|plan| plan.cluster_id()) {
             job.routing.sources = job.kafka_input().map(|input| input.selection.clone());
@@ -188,7 +191,12 @@ impl Clusters {
             None => PartitionCount::Unknown("the output is stdout, which has no partitions".to_owned()),
         };
         let mut services = Services::new(metrics, partition_count);
-        self.registry.iter().for_each(|registry| services.schemas = Arc::new(registry.clone()));
+        if let Some(registry) = &self.registry {
+            services.schemas = Arc::new(registry.clone());
+            if self.output.is_none() {
+                services.schemas = Arc::new(ReadOnly::new(services.schemas));
+            }
+        }
         services
     }
 

@@ -2,16 +2,18 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::{io, process, thread};
+use std::{io, thread};
 
 use parking_lot::Mutex;
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::{info, warn};
 
+use super::crash::exit;
 use super::reload::ReloadHandle;
 use crate::pipeline::Shared;
 use crate::problem::Problem;
+use crate::telemetry;
 
 type Listener = Arc<Mutex<Option<(Arc<Shared>, ReloadHandle)>>>;
 
@@ -26,6 +28,7 @@ impl Control {
     }
 
     fn try_start() -> io::Result<Self> {
+        telemetry::stop_waiting_for_stderr()?;
         let runtime = Builder::new_current_thread().enable_all().build()?;
         let control = Self { runtime: runtime.handle().clone(), listener: Listener::default() };
         let signals = {
@@ -60,11 +63,11 @@ async fn listen([mut interrupt, mut terminate, mut hangup]: [Signal; 3], listene
                 continue;
             }
         }
-        let Some((shared, _)) = listener.lock().clone() else { process::exit(0) };
+        let Some((shared, _)) = listener.lock().clone() else { exit(0) };
         if std::mem::replace(&mut is_second, true) {
             warn!("exiting at once; what was in flight may be written twice");
             shared.metrics.log_totals();
-            process::exit(1);
+            exit(1);
         }
         info!("finishing what is in flight; a second signal exits at once");
         shared.should_stop.store(true, Ordering::Relaxed);

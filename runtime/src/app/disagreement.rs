@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use crate::flow::{Batch, Failure, Placement, Topic, View};
+use crate::config::Routing;
+use crate::flow::{Batch, Failure, Partitioner, Placement, Topic, View};
 use crate::pipeline::Routed;
 use crate::telemetry::Text;
 
@@ -11,6 +12,7 @@ use crate::telemetry::Text;
 pub struct Fate<'a> {
     copies: Vec<(Option<&'a Topic>, View<'a>)>,
     failure: Option<&'a Failure>,
+    partitioner: Partitioner,
 }
 
 /// A part of a copy that can differ, and how to show it.
@@ -60,13 +62,14 @@ fn shown(bytes: Option<&[u8]>) -> String {
 }
 
 impl<'a> Fate<'a> {
-    pub fn of(batch: &'a Batch, routed: &'a Routed, record: u32, default_topic: Option<&'a Topic>) -> Self {
+    pub fn of(batch: &'a Batch, routed: &'a Routed, record: u32, routing: &'a Routing) -> Self {
         let drafts = &routed.drafts[routed.drafts.partition_point(|draft| draft.record < record)..];
         let drafts = drafts.iter().take_while(|draft| draft.record == record);
         let failed = routed.failures.get(routed.failures.partition_point(|failed| failed.record < record));
         Self {
-            copies: drafts.map(|draft| (draft.topic().or(default_topic), draft.view(batch))).collect(),
+            copies: drafts.map(|draft| (draft.topic().or(routing.topic.as_ref()), draft.view(batch))).collect(),
             failure: failed.filter(|failed| failed.record == record).map(|failed| &failed.failure),
+            partitioner: routing.partitioner,
         }
     }
 
@@ -101,6 +104,12 @@ impl<'a> Fate<'a> {
         if pairs().any(|((old, _), (new, _))| old != new) {
             return Some(("another topic".to_owned(), self.summary(), new.summary()));
         }
+        let is_left_to_partitioner =
+            |(_, view): &(_, View<'_>)| !matches!(view.placement(), Some(Placement::Number(_) | Placement::Any));
+        if self.partitioner != new.partitioner && self.copies.iter().any(is_left_to_partitioner) {
+            let shown = |fate: &Self| format!("{:?}", fate.partitioner);
+            return Some(("another partitioner".to_owned(), shown(self), shown(new)));
+        }
         ASPECTS.iter().find_map(|(name, is_same, show)| {
             let ((_, old), (_, new)) = pairs().find(|((_, old), (_, new))| !is_same(old, new))?;
             Some((format!("different {name}"), show(old), show(new)))
@@ -108,26 +117,42 @@ impl<'a> Fate<'a> {
     }
 }
 
+/// The records of one kind: how many, and the first few as they are shown.
+#[derive(Default)]
+struct Tally {
+    count: u64,
+    samples: Vec<String>,
+}
+
+impl Tally {
+    fn add(&mut self, most_samples: usize, batch: &Batch, record: u32, (old, new): (&str, &str)) {
+        self.count += 1;
+        if self.samples.len() < most_samples {
+            let (place, value) = (batch.describe(record), shown(batch.record(record).value()));
+            self.samples.push(format!("  {place}: {value}\n    old: {old}\n    new: {new}\n"));
+        }
+    }
+}
+
 pub struct Disagreements {
     compared: u64,
-    /// A count and samples for each kind.
-    kinds: BTreeMap<String, (u64, Vec<String>)>,
+    kinds: BTreeMap<String, Tally>,
+    failed_on_both_sides: Tally,
     samples: usize,
 }
 
 impl Disagreements {
     pub fn new(samples: usize) -> Self {
-        Self { compared: 0, kinds: BTreeMap::new(), samples }
+        Self { compared: 0, kinds: BTreeMap::new(), failed_on_both_sides: Tally::default(), samples }
     }
 
     pub fn add(&mut self, batch: &Batch, record: u32, old: &Fate<'_>, new: &Fate<'_>) {
         self.compared += 1;
-        let Some((kind, old, new)) = old.against(new) else { return };
-        let (count, samples) = self.kinds.entry(kind).or_default();
-        *count += 1;
-        if samples.len() < self.samples {
-            let (place, value) = (batch.describe(record), shown(batch.record(record).value()));
-            samples.push(format!("  {place}: {value}\n    old: {old}\n    new: {new}\n"));
+        if old.failure.is_some() && new.failure.is_some() {
+            self.failed_on_both_sides.add(self.samples, batch, record, (&old.summary(), &new.summary()));
+        }
+        if let Some((kind, old, new)) = old.against(new) {
+            self.kinds.entry(kind).or_default().add(self.samples, batch, record, (&old, &new));
         }
     }
 
@@ -135,15 +160,23 @@ impl Disagreements {
         self.compared
     }
 
+    pub fn failed_on_both_sides(&self) -> u64 {
+        self.failed_on_both_sides.count
+    }
+
     pub fn is_empty(&self) -> bool {
         self.kinds.is_empty()
     }
 
     pub fn report(&self) -> String {
-        let mut kinds: Vec<_> = self.kinds.iter().collect();
-        kinds.sort_by_key(|(_, (count, _))| std::cmp::Reverse(*count));
-        let differing: u64 = kinds.iter().map(|(_, (count, _))| count).sum();
-        let sections = kinds.iter().map(|(kind, (count, samples))| format!("{kind}: {count}\n{}\n", samples.concat()));
+        let mut kinds: Vec<_> = self.kinds.iter().map(|(kind, tally)| (kind.as_str(), tally)).collect();
+        kinds.sort_by_key(|(_, tally)| std::cmp::Reverse(tally.count));
+        let differing: u64 = kinds.iter().map(|(_, tally)| tally.count).sum();
+        if self.failed_on_both_sides.count > 0 {
+            kinds.push(("failed on both sides", &self.failed_on_both_sides));
+        }
+        let sections =
+            kinds.iter().map(|(kind, Tally { count, samples })| format!("{kind}: {count}\n{}\n", samples.concat()));
         format!("{}{differing} of {} records differ\n", sections.collect::<String>(), self.compared)
     }
 }

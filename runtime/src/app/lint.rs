@@ -7,8 +7,8 @@ use tracing::warn;
 use super::Ending;
 use super::clusters::Clusters;
 use super::loader::Loader;
-use crate::config::{Invocation, Job, ModuleSpec};
-use crate::pipeline::StartError;
+use crate::config::{self, Invocation, Job, ModuleSpec};
+use crate::pipeline::{Chain, StartError};
 use crate::problem::Problem;
 use crate::telemetry::{self, Text, print};
 
@@ -41,10 +41,13 @@ pub fn lint(configs: &[PathBuf], env_file: Option<&Path>) -> Ending {
 fn examine(invocation: &Invocation) -> Result<Vec<Problem>, Problem> {
     let (job, mut problems) = invocation.examine()?;
     problems.extend(Clusters::refusals(&job));
+    config::warnings(&job.modules).iter().for_each(telemetry::warn_of);
     match Loader::offline(&job) {
         Ok(loader) => problems.extend(job.modules.iter().flat_map(|spec| {
             let found = examine_module(&loader, &job, spec).unwrap_or_else(|problem| vec![problem]);
-            found.into_iter().map(|problem| problem.at(spec.provenance.place.clone()))
+            found
+                .into_iter()
+                .map(|problem| Problem { place: problem.place.or(spec.provenance.place.clone()), ..problem })
         })),
         // A limit that is out of range explains it.
         Err(_) if !problems.is_empty() => {}
@@ -63,6 +66,7 @@ fn examine_module(loader: &Loader, job: &Job, spec: &ModuleSpec) -> Result<Vec<P
             .iter()
             .flat_map(|chain| chain.declared_topics())
             .filter_map(|topic| job.routing.check(topic).err())
+            .chain(chains.iter().flat_map(Chain::mistakes))
             .collect()),
         Err(StartError::Refused(problem)) => Err(problem),
         Err(StartError::Outage(problem)) => {

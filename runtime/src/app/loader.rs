@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::thread;
 
-use crate::config::{Job, Limits, ModuleSpec};
+use crate::config::{self, Job, Limits, ModuleSpec};
 use crate::flow::{OnError, Unanswered};
 use crate::pipeline::{Chain, StartError};
 use crate::problem::Problem;
-use crate::sandbox::{Module, ModuleFile, PartitionCount, Sandbox, Services};
-use crate::telemetry::Metrics;
+use crate::sandbox::{self, Module, ModuleFile, PartitionCount, Sandbox, Services};
+use crate::telemetry::{self, Metrics};
 
 pub struct Loader {
     pub sandbox: Sandbox,
@@ -59,7 +59,9 @@ impl Loader {
             let place = file.spec.provenance.place.clone();
             Module::load(&self.sandbox, file, running).map_err(|problem| problem.at(place))
         };
-        files.into_iter().map(load).collect()
+        let modules = files.into_iter().map(load).collect();
+        sandbox::return_memory();
+        modules
     }
 
     pub fn start(&self, modules: &[Arc<Module>]) -> Result<Vec<Chain>, StartError> {
@@ -79,11 +81,14 @@ impl Loader {
     pub fn on_guest_stack<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T, Problem> {
         thread::scope(|scope| {
             let thread = self.sandbox.thread("modules").spawn_scoped(scope, work).map_err(Problem::failed)?;
-            thread.join().map_err(|_| crashed())
+            Ok(thread.join().expect("a panic ends the process"))
         })
     }
 }
 
-pub fn crashed() -> Problem {
-    Problem::failed("the router crashed, which is a bug").help("please report it, with the message above")
+/// What `lint` refuses still starts, because an earlier release started it.
+pub fn warn_of_config(modules: &[ModuleSpec], chains: &[Chain]) {
+    for problem in chains.iter().take(1).flat_map(Chain::mistakes).chain(config::warnings(modules)) {
+        telemetry::warn_of(&problem);
+    }
 }

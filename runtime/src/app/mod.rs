@@ -2,7 +2,9 @@
 
 mod admin;
 mod clusters;
+mod connections;
 mod control;
+mod crash;
 mod demo;
 mod diff;
 mod disagreement;
@@ -16,6 +18,7 @@ mod status;
 mod test;
 mod watch;
 
+pub use crash::exit_on_panic;
 pub use demo::demo;
 pub use diff::diff;
 pub use inspect::inspect;

@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 use tracing::{error, info, warn};
 
 use super::clusters::Clusters;
-use super::loader::Loader;
+use super::loader::{Loader, warn_of_config};
 use super::watch::{self, Watch};
 use crate::config::{Invocation, Job, ModuleSource, ModuleSpec};
 use crate::flow::OnError;
@@ -158,6 +158,7 @@ impl Reloader {
         let chains = self.loader.start(&modules)?;
         let declared: Vec<_> = chains.iter().flat_map(Chain::declared_topics).collect();
         self.clusters.admit_destinations(job, declared.iter().copied())?;
+        warn_of_config(&self.specs, &chains);
         Ok((ReloadOutcome::Applied, rollout.install(modules, chains).describe()))
     }
 

@@ -1,22 +1,23 @@
 //! `router run`: checks all that can be checked, starts the workers, and waits for them.
 
+use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
-use std::{io, panic};
 
 use tracing::info;
 
 use super::clusters::{Allowance, Clusters};
 use super::control::Control;
-use super::loader::{self, Loader};
+use super::loader::{Loader, warn_of_config};
 use super::reload::Reloader;
 use super::{Ending, admin};
 use crate::config::{Delivery, Format, Input, Invocation, Job, Output, Selection};
 use crate::kafka::Plan;
 use crate::pipeline::{Dispatcher, Shared, StartError, Worker, current_thread_waker};
 use crate::problem::Problem;
+use crate::stdio;
 use crate::telemetry::{self, Metrics, ProgressBar, Text};
 
 pub fn run(invocation: &Invocation) -> Result<Ending, Problem> {
@@ -35,6 +36,12 @@ impl Running {
     pub fn start(mut job: Job, invocation: Option<&Invocation>, control: &Control) -> Result<Self, Problem> {
         let as_written = job.clone();
         let metrics = Arc::new(Metrics::new(job.limits.counters as usize));
+        if matches!(job.output, Output::Stdout(_)) && stdio::was_stdout_closed() {
+            let problem = Problem::failed("stdout is closed, so no record could be printed");
+            return Err(
+                problem.help("give it a file or a pipe; to drop the records on purpose, redirect it to /dev/null")
+            );
+        }
         let mut clusters = Clusters::open(&job)?;
         let loader = Arc::new(Loader::new(&job, clusters.services(&metrics))?);
 
@@ -47,6 +54,7 @@ impl Running {
         let listener = job.admin.as_deref().map(admin::bind).transpose()?;
         clusters.connect(&mut job)?;
         let chains = chains.map_or_else(|| loader.start_patiently(&modules), Ok)?;
+        warn_of_config(&job.modules, &chains);
         clusters.require_destinations(&job, chains.iter().flat_map(|chain| chain.declared_topics()))?;
 
         let shared = Shared::new(Arc::new(job), modules, chains, &metrics);
@@ -60,11 +68,7 @@ impl Running {
         for index in 0..shared.job.workers {
             let (shared, clusters, finished) = (Arc::clone(&shared), clusters.clone(), finished.clone());
             let thread = loader.sandbox.thread(&format!("worker-{index}"));
-            let work = move || {
-                let result = panic::catch_unwind(panic::AssertUnwindSafe(|| work(index, &shared, &clusters)));
-                let _ = finished.send(result.unwrap_or_else(|_| Err(loader::crashed())));
-            };
-            thread.spawn(work).map_err(no_thread)?;
+            thread.spawn(move || finished.send(work(index, &shared, &clusters))).map_err(no_thread)?;
         }
         Ok(Self { shared, plan: clusters.plan, results })
     }

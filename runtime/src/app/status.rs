@@ -25,7 +25,7 @@ pub fn status(Shared { job, rollout, metrics, health, .. }: &Shared, reload: &Re
         "version": status.current.number,
         "modules": modules(&status.current),
         "probation": status.fallbacks.last().map(|(fallback, _)| json!({
-            "records_left": status.probation_left,
+            "records_left": status.probation.records_left,
             "fallback": {"version": fallback.number, "modules": modules(fallback)},
         })),
         "last_reload": status.last_change.map(|(outcome, at, detail)| json!({

@@ -63,7 +63,8 @@ Examples:
 pub const DIFF: &str = "\
 Examples:
   router diff old.wasm new.wasm < trades.jsonl
-  router diff old.wasm new.wasm --brokers localhost:9092 --from trades --start 2026-01-31T09:00:00Z";
+  router diff old.wasm new.wasm --brokers localhost:9092 --from trades --start 2026-01-31T09:00:00Z
+  router diff router.yaml next.yaml --input-format records < sample.jsonl";
 
 pub const SCHEMA: &str = "\
 Example:

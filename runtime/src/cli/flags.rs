@@ -195,9 +195,9 @@ impl InspectFlags {
 
 #[derive(Args)]
 pub struct DiffFlags {
-    /// The module that runs today
+    /// The module that runs today, or its config (*.yaml)
     old: String,
-    /// The module that would replace it
+    /// The module, or the config, that would replace it
     new: String,
     /// Configure both modules
     #[arg(long, value_name = "KEY=VALUE")]
@@ -211,6 +211,9 @@ pub struct DiffFlags {
     /// The output topic of the job that they run in; nothing is written to it
     #[arg(long, value_name = "TOPIC")]
     to: Option<String>,
+    /// The registry to read schemas from; nothing is registered in it
+    #[arg(long, value_name = "URL")]
+    schema_registry: Option<String>,
     /// How many records to show for each kind of disagreement
     #[arg(long, value_name = "N", default_value_t = 3)]
     pub samples: usize,
@@ -219,22 +222,31 @@ pub struct DiffFlags {
 }
 
 impl DiffFlags {
-    pub fn invocation(&self) -> Result<Invocation, Problem> {
-        let module = |source: &str, flag, own| -> Result<ModuleFlag, Problem> {
-            Ok(ModuleFlag {
-                source: source.to_owned(),
-                settings: [pairs("--set", &self.set)?, pairs(flag, own)?].concat(),
-            })
+    /// The old side, and the new.
+    pub fn invocations(&self, env_file: Option<PathBuf>) -> Result<[Invocation; 2], Problem> {
+        let is_config = |source: &str| [".yaml", ".yml"].iter().any(|ending| source.to_lowercase().ends_with(ending));
+        let has_settings = !(self.set.is_empty() && self.set_old.is_empty() && self.set_new.is_empty());
+        if is_config(&self.old) != is_config(&self.new) {
+            return Err(Problem::invalid("one side is a config, and the other a module").help("give two of either"));
+        } else if is_config(&self.old) && has_settings {
+            return Err(
+                Problem::invalid("`--set` is for modules, and these are configs").help("change a config itself")
+            );
+        }
+        let mut both = Invocation { env_file, output_format: Some(Format::Records), ..self.input.invocation(true)? };
+        if let Some(to) = &self.to {
+            both.set("--to", "output.kafka.topic", to);
+        }
+        if let Some(url) = &self.schema_registry {
+            both.set("--schema-registry", "schema_registry.url", url);
+        }
+        let side = |source: &str, flag, own| -> Result<Invocation, Problem> {
+            if is_config(source) {
+                return Ok(Invocation { config: Some(source.into()), ..both.clone() });
+            }
+            let settings = [pairs("--set", &self.set)?, pairs(flag, own)?].concat();
+            Ok(Invocation { modules: vec![ModuleFlag { source: source.to_owned(), settings }], ..both.clone() })
         };
-        let mut invocation = Invocation {
-            modules: vec![
-                module(&self.old, "--set-old", &self.set_old)?,
-                module(&self.new, "--set-new", &self.set_new)?,
-            ],
-            output_format: Some(Format::Records),
-            ..self.input.invocation(true)?
-        };
-        self.to.iter().for_each(|to| invocation.set("--to", "output.kafka.topic", to));
-        Ok(invocation)
+        Ok([side(&self.old, "--set-old", &self.set_old)?, side(&self.new, "--set-new", &self.set_new)?])
     }
 }

@@ -72,7 +72,7 @@ enum Command {
     /// Show a module's hooks, imports, contract version and digest
     #[command(after_help = examples::INSPECT)]
     Inspect(InspectFlags),
-    /// Show where two modules disagree; writes and commits nothing
+    /// Show where two modules, or two configs, disagree; writes and commits nothing
     #[command(after_help = examples::DIFF)]
     Diff(Box<DiffFlags>),
     /// Print the config's JSON Schema, for editors
@@ -88,16 +88,18 @@ pub fn main() -> ExitCode {
     let arguments = Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let default_filter = match arguments.command {
         // A case that fails shows its own logs.
-        Command::Test { .. } => "off",
+        Command::Test { .. } => "off,config=warn",
         Command::Lint { .. } | Command::Inspect(_) => "info,module=off",
         _ => "info",
     };
     telemetry::init_logging(arguments.log_format, default_filter);
+    app::exit_on_panic();
     let ending =
         execute(arguments, matches.subcommand().map_or(&matches, |(_, matches)| matches)).unwrap_or_else(|problem| {
             telemetry::report(&problem);
             if problem.kind == Kind::Invalid { Ending::Invalid } else { Ending::Failure }
         });
+    telemetry::flush();
     ExitCode::from(ending as u8)
 }
 
@@ -115,7 +117,7 @@ fn execute(Arguments { command, env_file, .. }: Arguments, matches: &ArgMatches)
         Command::Test { paths } => app::test(&paths, env_file.as_deref()),
         Command::Lint { configs } => Ok(app::lint(&configs, env_file.as_deref())),
         Command::Inspect(flags) => app::inspect(&flags.invocation()?),
-        Command::Diff(flags) => app::diff(&flags.invocation()?, flags.samples),
+        Command::Diff(flags) => app::diff(&flags.invocations(env_file)?, flags.samples),
         Command::Schema => {
             print(&config::json_schema());
             Ok(Ending::Success)

@@ -10,9 +10,10 @@ macro_rules! embedded {
 
 static BUILTINS: [(&str, &[u8]); 6] = embedded!("switch", "map", "ttl", "rekey", "fields", "stats");
 
-pub fn find(name: &str) -> Result<&'static [u8], Problem> {
+/// Its name and its bytes.
+pub fn find(name: &str) -> Result<(&'static str, &'static [u8]), Problem> {
     let names = BUILTINS.map(|(name, _)| name);
-    BUILTINS.iter().find(|(known, _)| *known == name).map(|(_, bytes)| *bytes).ok_or_else(|| {
+    BUILTINS.iter().find(|(known, _)| *known == name).copied().ok_or_else(|| {
         let help = match nearest(name, names) {
             Some(near) => format!("did you mean `{PREFIX}{near}`?"),
             None => format!("use one of `{}`", names.join("`, `")),

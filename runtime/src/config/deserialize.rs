@@ -193,6 +193,11 @@ impl<'de> de::Deserializer<'de> for Located<'_> {
         self.node.as_bool().map_or_else(|| self.expected("`true` or `false`"), |boolean| visitor.visit_bool(boolean))
     }
 
+    fn deserialize_f64<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let number = self.node.text().and_then(|text| text.parse().ok());
+        number.map_or_else(|| self.expected("a number, as in 0.5"), |number| visitor.visit_f64(number))
+    }
+
     whole_numbers!(deserialize_i32 deserialize_i64 deserialize_u8 deserialize_u16 deserialize_u32 deserialize_u64);
 
     fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -261,6 +266,6 @@ impl<'de> de::Deserializer<'de> for Located<'_> {
     }
 
     serde::forward_to_deserialize_any! {
-        i8 i16 f32 f64 char str bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
+        i8 i16 f32 char str bytes byte_buf unit unit_struct tuple tuple_struct identifier ignored_any
     }
 }

@@ -198,11 +198,20 @@ pub struct Reload {
     pub watch: bool,
     /// For this many records a new version can be rolled back; 0 is off.
     pub probation: u64,
+    /// On probation, the share of records that may fail where the old version passes; 1 lets every error through.
+    #[schemars(range(min = 0, max = 1))]
+    pub max_error_rate: f64,
+}
+
+impl Reload {
+    pub fn counts_errors(&self) -> bool {
+        self.max_error_rate < 1.0
+    }
 }
 
 impl Default for Reload {
     fn default() -> Self {
-        Self { watch: true, probation: 1000 }
+        Self { watch: true, probation: 1000, max_error_rate: 0.5 }
     }
 }
 

@@ -25,6 +25,8 @@ pub struct ModuleSpec {
     /// Unique in the chain.
     pub name: Arc<str>,
     pub source: ModuleSource,
+    /// What follows `builtin:`.
+    pub builtin: Option<&'static str>,
     /// JSON text.
     pub config: String,
     pub on_error: Option<OnError>,
@@ -59,6 +61,15 @@ impl ModuleSpec {
 
     /// Turns an error from its `configure` into one that points at the key.
     pub fn refusal(&self, error: &str) -> Problem {
+        self.problem("refuses its config", error)
+    }
+
+    /// The same for a mistake that it starts in spite of.
+    pub fn mistake(&self, error: &str) -> Problem {
+        self.problem("has a mistake in its config", error)
+    }
+
+    fn problem(&self, what: &str, error: &str) -> Problem {
         let (error, help) =
             error.split_once("\nhelp: ").unwrap_or((error, "correct its `config`, or its `--set KEY=VALUE`"));
         let (key, rest) = error.split_once(": ").unwrap_or_default();
@@ -66,7 +77,7 @@ impl ModuleSpec {
         if place.as_deref() == Some(WHERE) {
             return Problem::invalid(rest).at(place).help(help);
         }
-        Problem::invalid(format!("the module `{}` refuses its config: {error}", self.described()))
+        Problem::invalid(format!("the module `{}` {what}: {error}", self.described()))
             .at(place.filter(|place| !place.starts_with("--")).or(self.provenance.place.clone()))
             .help(help)
     }
@@ -76,6 +87,7 @@ impl ModuleSpec {
         Self {
             name: name.into(),
             source,
+            builtin: None,
             config: config.to_owned(),
             on_error: None,
             limits: ModuleLimits::default(),
@@ -99,12 +111,13 @@ impl Resolver<'_> {
         let specs = keys.iter().zip(sections).map(|(key, section)| {
             let (path, place) = (self.module_folder.join(&section.source), self.place_of(key));
             let builtin = section.source.strip_prefix(builtins::PREFIX);
-            let source = match builtin.map(builtins::find) {
-                None => ModuleSource::File(path.clone()),
-                Some(found) => ModuleSource::Embedded(found.unwrap_or_else(|problem| {
+            let (source, known) = match builtin.map(builtins::find) {
+                None => (ModuleSource::File(path.clone()), None),
+                Some(Ok((name, bytes))) => (ModuleSource::Embedded(bytes), Some(name)),
+                Some(Err(problem)) => {
                     self.findings.report(problem.at(place.clone()));
-                    &[]
-                })),
+                    (ModuleSource::Embedded(&[]), None)
+                }
             };
             let name = section.name.unwrap_or_else(|| {
                 let stem = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -119,6 +132,7 @@ impl Resolver<'_> {
             ModuleSpec {
                 name: name.into(),
                 source,
+                builtin: known,
                 config: config.unwrap_or_else(|| "{}".to_owned()),
                 on_error: section.on_error,
                 limits: section.limits,

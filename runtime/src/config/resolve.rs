@@ -138,6 +138,9 @@ impl Resolver<'_> {
         if !(64 << 10..=256 << 20).contains(&job.limits.stack.0) {
             self.report("limits.stack", "`limits.stack` is out of range", "use 64KiB to 256MiB");
         }
+        if !(0.0..=1.0).contains(&job.reload.max_error_rate) {
+            self.report("reload.max_error_rate", "`max_error_rate` is out of range", "use 0 to 1, as in 0.5 for half");
+        }
         let is_address = |text: &str| {
             text.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
         };

@@ -1,12 +1,13 @@
 //! Regular expressions that must match a whole name.
 
 use std::fmt;
+use std::rc::Rc;
 
 use regex::{Regex, RegexSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Changes, Edit, View};
+use super::{Batch, Changes, Draft, Edit, View};
 
 /// Matches a name if any of its patterns does.
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -63,7 +64,7 @@ pub struct HeaderFilter {
 
 impl HeaderFilter {
     /// The changes that remove the headers which may not leave, if it has any.
-    pub fn removals(&self, view: &View<'_>) -> Option<Changes> {
+    fn removals(&self, view: &View<'_>) -> Option<Changes> {
         let passes = |name: &str| {
             self.include.as_ref().is_none_or(|include| include.matches(name))
                 && !self.exclude.as_ref().is_some_and(|exclude| exclude.matches(name))
@@ -74,8 +75,13 @@ impl HeaderFilter {
         changes.touches_content().then_some(changes)
     }
 
-    pub fn passes_everything(&self) -> bool {
-        self.include.is_none() && self.exclude.is_none()
+    #[inline]
+    pub fn applied_to(&self, draft: &Draft, batch: &Batch) -> Draft {
+        let is_filtering = self.include.is_some() || self.exclude.is_some();
+        match is_filtering.then(|| self.removals(&draft.view(batch))) {
+            Some(Some(removals)) => draft.changed_by(&Rc::new(removals)),
+            _ => draft.clone(),
+        }
     }
 }
 

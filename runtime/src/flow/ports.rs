@@ -73,6 +73,11 @@ pub trait Source {
         Ok(())
     }
 
+    /// Its group has yet to answer. Leaving now could leave a member behind, whom the next router must wait out.
+    fn is_joining(&self) -> bool {
+        false
+    }
+
     /// It is not reading yet, but nothing is wrong.
     fn is_starting(&self) -> bool {
         false
@@ -136,6 +141,11 @@ pub trait Sink {
 
     /// Drops, unsettled, the matching copies that have not left yet.
     fn abandon(&mut self, doomed: &dyn Fn(&Write) -> bool);
+
+    /// Gives up what it keeps for a topic. Returns false, and keeps it, if copies for the topic are outstanding.
+    fn forget(&mut self, _topic: &Topic) -> bool {
+        true
+    }
 
     /// The bytes that wait for each partition of a topic.
     fn backlog(&self, _topic: &Topic, _partition: i32) -> usize {

@@ -28,9 +28,22 @@ fn avro() -> String {
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Question {
-    ById(i32),
+    /// The subject, if one is known, chooses among the registry's contexts.
+    ById {
+        id: i32,
+        subject: Option<String>,
+    },
     Latest(String),
-    Register { subject: String, format: String, text: String },
+    Register(Registration),
+    /// Whether it is registered already.
+    LookUp(Registration),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Registration {
+    pub subject: String,
+    pub format: String,
+    pub text: String,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +59,11 @@ pub type Answer = Result<Arc<Schema>, Unanswered>;
 pub trait Schemas: Send + Sync {
     /// It may wait, but only briefly.
     fn ask(&self, question: Question) -> Answer;
+
+    /// Whether an id can mean another schema under another subject.
+    fn has_contexts(&self) -> bool {
+        false
+    }
 }
 
 /// Gives every question this answer.

@@ -8,6 +8,8 @@ use std::sync::Arc;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::problem::is_no_break_space;
+
 const MAX_LENGTH: usize = 249;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, Serialize, JsonSchema)]
@@ -16,8 +18,12 @@ const MAX_LENGTH: usize = 249;
 pub struct Topic(Arc<str>);
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a topic name; use 1 to 249 letters, digits, `.`, `_` or `-`")]
+#[error("{0:?} is not a topic name{cause}; use 1 to 249 letters, digits, `.`, `_` or `-`", cause = hidden_cause(.0))]
 pub struct InvalidTopic(String);
+
+fn hidden_cause(name: &str) -> &'static str {
+    if name.contains(is_no_break_space) { ", because it holds a no-break space" } else { "" }
+}
 
 impl Topic {
     pub fn stdin() -> Self {

@@ -22,6 +22,8 @@ pub struct Held {
     pub is_rewinding: bool,
     pub is_paused: bool,
     pub is_disowned: bool,
+    /// Its offset is to be committed again, although it has not moved.
+    pub needs_renewal: bool,
     /// Where it begins if the group has stored nothing; `None` is its first record.
     pub first: Option<i64>,
     /// The offset after the last record that was read.
@@ -155,7 +157,7 @@ impl Assignment {
 
 impl Held {
     pub fn is_behind(&self) -> bool {
-        !self.is_disowned && self.settled.is_some() && self.settled != self.committed
+        !self.is_disowned && self.settled.is_some() && (self.settled != self.committed || self.needs_renewal)
     }
 
     /// Takes records from the front of `messages` until a batch is full or something else comes.

@@ -97,6 +97,8 @@ pub struct Inbox {
     /// They are answered later, so that a worker can drain without leaving its loop.
     pub rebalances: Mutex<VecDeque<Rebalance>>,
     pub is_closing: AtomicBool,
+    /// `Some` for a client whose log is read and not shown.
+    recording: Option<Mutex<Vec<String>>>,
 }
 
 impl Inbox {
@@ -106,7 +108,16 @@ impl Inbox {
             last_error: Mutex::default(),
             rebalances: Mutex::default(),
             is_closing: AtomicBool::new(false),
+            recording: None,
         }
+    }
+
+    pub fn recording() -> Self {
+        Self { recording: Some(Mutex::default()), ..Self::quiet() }
+    }
+
+    pub fn take_recording(&self) -> Vec<String> {
+        self.recording.as_ref().map(|lines| std::mem::take(&mut *lines.lock())).unwrap_or_default()
     }
 
     pub fn warning() -> Self {
@@ -143,6 +154,7 @@ impl Inbox {
     pub fn log_line(&self, level: i32, facility: &str, text: &str) {
         let text = text.split_once("]: ").map_or(text, |(_thread, text)| text);
         match facility {
+            _ if let Some(lines) = &self.recording => lines.lock().push(text.to_owned()),
             // These come only when the `debug` property asks for them.
             _ if level > RDKafkaLogLevel::Warning as i32 => info!(target: "librdkafka", "{facility} {}", Text(text)),
             // The first is repeated as an error, the second is about properties for the other client,

@@ -45,6 +45,8 @@ pub(super) struct State {
     pub questions: VecDeque<(Topic, Option<i32>)>,
     pub outage: Option<String>,
     expected: HashSet<Topic>,
+    /// How many workers write to each topic.
+    writers: HashMap<Topic, usize>,
     wakers: Vec<Waker>,
 }
 
@@ -102,6 +104,19 @@ impl Directory {
 
     pub fn expect(&self, topic: &Topic) {
         self.state.lock().expected.insert(topic.clone());
+    }
+
+    pub fn add_writer(&self, topic: &Topic) {
+        *self.state.lock().writers.entry(topic.clone()).or_default() += 1;
+    }
+
+    /// After its last writer, a topic is as if it had never been seen.
+    pub fn remove_writer(&self, topic: &Topic) {
+        let mut state = self.state.lock();
+        match state.writers.get_mut(topic) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop((state.writers.remove(topic), state.entries.remove(topic))),
+        }
     }
 
     /// Why questions are going unanswered.

@@ -23,15 +23,17 @@ pub enum Done {
     Commit(Commit, KafkaResult<()>),
     /// Nothing was committed, because this topic is no longer the one that was read.
     Replaced(Topic),
+    /// Nothing was committed, because that could not be ruled out.
+    Unchecked(String),
     /// With the partitions that were asked about.
     FetchStored(Vec<Key>, KafkaResult<Offsets>, TopicIds),
 }
 
 impl Commit {
     /// librdkafka reads on in a new topic at the old one's offset. That must never be committed.
-    pub fn replaced_topic(&self, consumer: &Consumer) -> Option<Topic> {
-        let mut current = offsets::topic_ids(consumer, self.ids.keys()).into_iter();
-        current.find(|(topic, id)| self.ids.get(topic) != Some(id)).map(|(topic, _)| topic)
+    pub fn replaced_topic(&self, consumer: &Consumer) -> Result<Option<Topic>, String> {
+        let mut current = offsets::topic_ids(consumer, self.ids.keys()).inspect_err(pause)?.into_iter();
+        Ok(current.find(|(topic, id)| self.ids.get(topic) != Some(id)).map(|(topic, _)| topic))
     }
 
     pub fn list(&self) -> KafkaResult<TopicPartitionList> {
@@ -46,15 +48,18 @@ pub fn pause<E>(_: &E) {
 
 /// Without `stores`, the topics are only checked.
 pub fn commit(consumer: &Consumer, commit: Commit, stores: bool) -> Done {
-    if let Some(topic) = commit.replaced_topic(consumer) {
-        return Done::Replaced(topic);
+    match commit.replaced_topic(consumer) {
+        Ok(None) => {}
+        Ok(Some(topic)) => return Done::Replaced(topic),
+        Err(why) => return Done::Unchecked(why),
     }
     let result = if stores { commit.list().and_then(|list| consumer.commit(&list, CommitMode::Sync)) } else { Ok(()) };
     Done::Commit(commit, result.inspect_err(pause))
 }
 
 pub fn fetch_stored(consumer: &Consumer, keys: Vec<Key>) -> Done {
-    let ids = offsets::topic_ids(consumer, keys.iter().map(|(topic, _)| topic));
+    // Without an answer, the plan's serve.
+    let ids = offsets::topic_ids(consumer, keys.iter().map(|(topic, _)| topic)).unwrap_or_default();
     let stored = offsets::stored(consumer, &keys).inspect_err(pause);
     Done::FetchStored(keys, stored, ids)
 }

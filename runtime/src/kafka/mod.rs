@@ -17,6 +17,7 @@ mod source;
 mod surveyor;
 mod tokens;
 mod transaction;
+mod versions;
 mod wire;
 
 pub use directory::{Directory, Entry, Facts};

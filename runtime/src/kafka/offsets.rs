@@ -1,16 +1,19 @@
 //! Blocking questions about the partitions of the input.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
+use tracing::info;
 
-use super::client::{self, Consumer, PATIENCE};
+use super::client::{self, Consumer, Inbox, PATIENCE};
 use super::native::{self, TopicId};
-use crate::config::Selection;
+use super::properties;
+use crate::config::{KafkaInput, Selection};
 use crate::flow::Topic;
 use crate::problem::Problem;
 
@@ -80,23 +83,51 @@ pub fn stored(consumer: &Consumer, keys: &[Key]) -> KafkaResult<Offsets> {
     if keys.is_empty() {
         return Ok(Offsets::new());
     }
-    // The first use of groups on a cluster creates their topic, which takes a while. And the offsets in
-    // a crashed router's transaction hold the answer back until the broker has aborted it.
-    once_settled(|| {
-        offsets(&consumer.committed_offsets(list(keys.iter().map(|key| (key, Offset::Invalid)))?, PATIENCE * 4)?)
-    })
+    let ask = |patience| {
+        once_settled(|| {
+            offsets(&consumer.committed_offsets(list(keys.iter().map(|key| (key, Offset::Invalid)))?, patience)?)
+        })
+    };
+    match ask(PATIENCE / 2) {
+        Err(error) if is_held_back(&error) => {
+            info!(
+                "waiting for the group's offsets, which Kafka holds back while another producer has them in an open transaction"
+            );
+            // The first use of groups on a cluster creates their topic, which also takes a while.
+            ask(PATIENCE * 4)
+        }
+        answer => answer,
+    }
+}
+
+/// librdkafka asks again for offsets that are in an open transaction, until its time is up.
+pub fn is_held_back(error: &KafkaError) -> bool {
+    use RDKafkaErrorCode::{OperationTimedOut, UnstableOffsetCommit};
+    matches!(error.rdkafka_error_code(), Some(OperationTimedOut | UnstableOffsetCommit))
+}
+
+/// Where the partitions end with the records of open transactions, which the input's own clients cannot see.
+pub fn uncommitted_ends(input: &KafkaInput, keys: &[Key]) -> Option<Offsets> {
+    let mut config = properties::for_consumer(input, 0);
+    config.set("isolation.level", "read_uncommitted");
+    let asker: Arc<Consumer> = client::create(&input.connection, &config, Inbox::quiet()).ok()?;
+    client::reach(asker.client(), &input.connection, || poll(&asker)).ok()?;
+    at(&asker, keys, Offset::End).ok()
 }
 
 pub type TopicIds = BTreeMap<Topic, TopicId>;
 
-/// It leaves out the topics whose id the cluster does not give.
-pub fn topic_ids<'a>(consumer: &Consumer, topics: impl IntoIterator<Item = &'a Topic>) -> TopicIds {
+/// It leaves out the topics whose id the cluster does not give. An error says why there was no answer.
+pub fn topic_ids<'a>(consumer: &Consumer, topics: impl IntoIterator<Item = &'a Topic>) -> Result<TopicIds, String> {
     let topics: Vec<_> = topics.into_iter().collect::<BTreeSet<_>>().into_iter().collect();
     if topics.is_empty() {
-        return TopicIds::new();
+        return Ok(TopicIds::new());
     }
-    let described = native::describe(consumer.client(), &topics, Duration::from_secs(2));
-    described.into_iter().filter_map(|(topic, description)| Some((topic, description.id?))).collect()
+    match native::describe(consumer.client(), &topics, Duration::from_secs(2)) {
+        Ok(described) => Ok(described.into_iter().filter_map(|(topic, it)| Some((topic, it.id?))).collect()),
+        Err(RDKafkaErrorCode::UnsupportedFeature | RDKafkaErrorCode::UnsupportedVersion) => Ok(TopicIds::new()),
+        Err(code) => Err(format!("Kafka does not say whether the input's topics were made again: {code}")),
+    }
 }
 
 pub fn explain(consumer: &Consumer, error: &KafkaError) -> String {

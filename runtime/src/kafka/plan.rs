@@ -13,17 +13,17 @@ use parking_lot::Mutex;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::client::{self, Consumer, Inbox};
 use super::offsets::{self, Key, Offsets, TopicIds};
 use super::orphans::OrphanWatch;
-use super::properties;
+use super::{properties, versions};
 use crate::config::{End, KafkaInput, OutOfRange, Selection, Start, Time};
 use crate::flow::Topic;
 use crate::problem::Problem;
 
-const REFRESH: Duration = Duration::from_secs(5);
+pub(super) const REFRESH: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Debug)]
 pub(super) struct Partition {
@@ -35,7 +35,8 @@ pub(super) struct Partition {
     pub number: usize,
     pub high: i64,
     pub end: Option<i64>,
-    first: i64,
+    /// Where this run began to read it.
+    pub first: i64,
     settled: i64,
 }
 
@@ -58,6 +59,10 @@ pub struct Plan {
     revision: AtomicU64,
 }
 
+fn undescribed(why: String) -> Problem {
+    Problem::failed(why).help("check the cluster's health")
+}
+
 impl Plan {
     /// Checks the input against the cluster. It joins no group and commits nothing.
     pub fn make(input: &KafkaInput) -> Result<Arc<Self>, Problem> {
@@ -76,7 +81,14 @@ impl Plan {
             state: Mutex::default(),
             revision: AtomicU64::new(0),
         });
-        plan.add_partitions(&scout, counts, input.start)?;
+        let ask = || offsets::topic_ids(&scout, counts.keys());
+        let ids = ask().or_else(|_| ask()).or_else(|_| ask()).map_err(undescribed)?;
+        if ids.is_empty() && !counts.is_empty() && client::has_admin_api(scout.client()) {
+            warn!(
+                "these brokers give no topic ids, as before Kafka 2.8, so stop the router before you delete a topic that it reads and make it again"
+            );
+        }
+        plan.add_partitions(&scout, counts, ids, input.start)?;
         plan.find_ends(&scout)?;
         if matches!(input.start, Start::At(_)) && plan.partitions().values().any(|partition| partition.stored.is_some())
         {
@@ -89,6 +101,11 @@ impl Plan {
             .spawn(move || Self::watch(&weak, &scout))
             .map_err(Problem::failed)?;
         Ok(plan)
+    }
+
+    /// Refuses a cluster that is too old for exactly-once. Topic ids came later than all that it needs.
+    pub fn require_fencing(&self) -> Result<(), Problem> {
+        if self.topic_ids().is_empty() { versions::require_fencing(&self.input) } else { Ok(()) }
     }
 
     pub fn cluster_id(&self) -> Option<&str> {
@@ -155,9 +172,15 @@ impl Plan {
         }
     }
 
-    fn add_partitions(&self, scout: &Consumer, counts: BTreeMap<Topic, u32>, start: Start) -> Result<(), Problem> {
+    fn add_partitions(
+        &self,
+        scout: &Consumer,
+        counts: BTreeMap<Topic, u32>,
+        ids: TopicIds,
+        start: Start,
+    ) -> Result<(), Problem> {
         let wanted = self.wanted(&counts)?;
-        let known = self.forget_replaced(&counts, offsets::topic_ids(scout, counts.keys()));
+        let known = self.forget_replaced(&counts, ids);
         let new: Vec<Key> = wanted.keys().filter(|key| !known.contains(key)).cloned().collect();
         let ask = |when| offsets::at(scout, &new, when).map_err(|error| self.unanswered(scout, &error));
         // In this order, so that a group which is moving cannot seem to be out of range.
@@ -166,13 +189,29 @@ impl Plan {
         let highs = ask(Offset::End)?;
         let timed = if let Start::At(time) = start { ask(Offset::Offset(time.0))? } else { Offsets::new() };
 
+        // A reader of uncommitted records can have left the group behind an open transaction.
+        let is_ahead = |(key, offset): (&Key, &i64)| highs.get(key).is_some_and(|high| offset > high);
+        let written = stored.iter().any(is_ahead).then(|| offsets::uncommitted_ends(&self.input, &new)).flatten();
+
+        // A run stores every start at once, so a partition without one, beside those with one, has come since.
+        let is_pattern = matches!(self.input.selection, Selection::Pattern(_));
+        let resumed: BTreeSet<_> = stored.keys().map(|(topic, _)| topic).collect();
+        let has_come_since = |key: &Key| resumed.contains(&key.0) || (is_pattern && !resumed.is_empty());
+
         let mut state = self.state.lock();
         for key in new {
             let (low, high) = (lows.get(&key).copied().unwrap_or(0), highs.get(&key).copied().unwrap_or(0));
-            let start = wanted[&key].or((start != Start::Earliest).then(|| timed.get(&key).copied().unwrap_or(high)));
             let stored = stored.get(&key).copied();
+            let start = match wanted[&key] {
+                None if start == Start::Earliest => None,
+                None if stored.is_none() && has_come_since(&key) => {
+                    info!("`{}` partition {} is new to the group, so it is read from its beginning", key.0, key.1);
+                    None
+                }
+                given => given.or(timed.get(&key).copied()).or(Some(high)),
+            };
             let mut first = stored.or(start).unwrap_or(low);
-            if !(low..=high).contains(&first) {
+            if !(low..=written.as_ref().and_then(|ends| ends.get(&key).copied()).unwrap_or(high)).contains(&first) {
                 if self.input.out_of_range == OutOfRange::Stop {
                     return Err(offsets::out_of_range(&key, first, low, high));
                 }
@@ -225,7 +264,11 @@ impl Plan {
 
     fn stored(&self, scout: &Consumer, keys: &[Key]) -> Result<Offsets, Problem> {
         let keys = if self.input.group.is_some() { keys } else { &[] };
-        offsets::stored(scout, keys).map_err(|error| self.unanswered(scout, &error))
+        offsets::stored(scout, keys).map_err(|error| match self.unanswered(scout, &error) {
+            problem if offsets::is_held_back(&error) => problem
+                .help("check the group's coordinator, or try again once no open transaction holds the group's offsets"),
+            problem => problem,
+        })
     }
 
     fn unanswered(&self, scout: &Consumer, error: &KafkaError) -> Problem {
@@ -247,13 +290,35 @@ impl Plan {
             }
             _ => return Ok(()),
         };
+        let ends: Offsets = self
+            .partitions()
+            .into_iter()
+            .map(|(key, it)| (key.clone(), timed.get(&key).copied().unwrap_or(it.high)))
+            .collect();
+        self.warn_of_open_transactions(scout, &ends);
         let mut state = self.state.lock();
         for (key, partition) in &mut state.partitions {
-            partition.end = Some(timed.get(key).copied().unwrap_or(partition.high));
+            partition.end = ends.get(key).copied();
         }
         state.knows_ends = true;
         self.revision.fetch_add(1, Ordering::Release);
         Ok(())
+    }
+
+    /// To a reader of committed records, a partition ends where its oldest open transaction begins.
+    fn warn_of_open_transactions(&self, scout: &Consumer, ends: &Offsets) {
+        let keys: Vec<Key> = ends.keys().cloned().collect();
+        // In this order, so that a record which has only just come cannot seem to be held back.
+        let written = offsets::uncommitted_ends(&self.input, &keys).unwrap_or_default();
+        let stable = offsets::at(scout, &keys, Offset::End).unwrap_or_default();
+        for (key @ (topic, partition), end) in ends {
+            if let Some(written) = written.get(key).filter(|written| *written > end && stable.get(key) == Some(end)) {
+                warn!(
+                    "`{topic}` partition {partition} has an open transaction at offset {end}, so this run ends there, and leaves the offsets up to {} for a run after its producer has ended it",
+                    written - 1
+                );
+            }
+        }
     }
 
     /// Returns the partitions that still exist.
@@ -269,7 +334,8 @@ impl Plan {
     fn refresh(&self, scout: &Consumer) -> Result<(), Problem> {
         let counts = offsets::partition_counts(scout, &self.input.selection).map_err(|(_, problem)| problem)?;
         // All that a partition holds which appears while the router runs is new.
-        self.add_partitions(scout, counts, Start::Earliest)?;
+        let ids = offsets::topic_ids(scout, counts.keys()).map_err(undescribed)?;
+        self.add_partitions(scout, counts, ids, Start::Earliest)?;
         self.refresh_highs(scout).map(drop)
     }
 

@@ -203,6 +203,13 @@ pub fn for_questions(connection: &Connection) -> ClientConfig {
     config(connection, &[], &[CONSUMER_ONLY, PRODUCER_ONLY])
 }
 
+/// For a client that logs the brokers' versions.
+pub fn for_probe(input: &KafkaInput) -> ClientConfig {
+    let mut config = for_consumer(input, 0);
+    config.set("debug", "feature").set_log_level(RDKafkaLogLevel::Debug);
+    config
+}
+
 /// `prefetch` is in bytes.
 pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
     /// librdkafka adds about 512 bytes to each record, which this keeps within twice the prefetch.
@@ -231,6 +238,10 @@ pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
         ("fetch.max.bytes", &fetch),
         ("message.max.bytes", &expanded),
     ];
+    // The group's leader finds new partitions in its own metadata. The age would follow the interval down.
+    if given(&input.connection, "topic.metadata.refresh.interval.ms").is_none() {
+        defaults.extend([("topic.metadata.refresh.interval.ms", "3000"), ("metadata.max.age.ms", "45000")]);
+    }
     // Under the newer protocol the broker decides these.
     if is_classic_group(input) {
         defaults.extend([("partition.assignment.strategy", "cooperative-sticky"), ("heartbeat.interval.ms", "1000")]);
@@ -333,6 +344,18 @@ mod tests {
     fn a_fetch_that_is_too_small_is_refused_by_its_own_name() {
         assert_eq!(refusal("fetch.max.bytes", "999").unwrap(), "the property `fetch.max.bytes` is too small");
         assert_eq!(refusal("fetch.max.bytes", "1000"), None);
+    }
+
+    #[test]
+    fn the_groups_leader_sees_a_new_partition_as_soon_as_the_plan_does() {
+        let mut invocation = crate::config::Invocation::default();
+        invocation.set("--brokers", "input.kafka.brokers", "localhost:1");
+        invocation.set("--from", "input.kafka.topic_pattern", "any");
+        let crate::config::Input::Kafka(input) = invocation.resolve().unwrap().input else { panic!("not Kafka") };
+
+        let interval = for_member(&input, 0, 0).get("topic.metadata.refresh.interval.ms").unwrap().parse().unwrap();
+
+        assert!(Duration::from_millis(interval) <= super::super::plan::REFRESH);
     }
 
     #[test]

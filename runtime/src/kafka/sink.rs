@@ -42,6 +42,8 @@ pub struct KafkaSink {
     /// For each topic, the index in `routes` of each partition.
     topics: HashMap<Topic, HashMap<i32, usize>>,
     last_route: usize,
+    /// The routes of forgotten topics, whose indexes can be given again.
+    vacant: Vec<usize>,
     /// The routes that hold copies.
     busy: Vec<usize>,
     /// Those whose round has all its reports.
@@ -80,6 +82,7 @@ impl KafkaSink {
             routes: Vec::new(),
             topics: HashMap::new(),
             last_route: 0,
+            vacant: Vec::new(),
             busy: Vec::new(),
             finished: Vec::new(),
             linger,
@@ -121,12 +124,17 @@ impl KafkaSink {
         const BATCH_HEADER: usize = 128;
         let partitions = self.topics.entry(topic.clone()).or_default();
         let sibling = partitions.values().next().and_then(|&index| self.routes[index].handle.clone());
-        partitions.insert(partition, self.routes.len());
+        let index = self.vacant.pop().unwrap_or(self.routes.len());
+        partitions.insert(partition, index);
         let most = self.directory.entry(topic).and_then(|entry| entry.facts?.max_batch_bytes);
         let bytes = self.limits.bytes.min(most.map_or(usize::MAX, |most| most.saturating_sub(BATCH_HEADER)));
         let handle = sibling.or_else(|| TopicHandle::new(&self.producer, topic).map(Rc::new));
-        self.routes.push(Route::new(topic, partition, handle, RoundLimits { bytes, ..self.limits }));
-        self.routes.len() - 1
+        let route = Route::new(topic, partition, handle, RoundLimits { bytes, ..self.limits });
+        match self.routes.get_mut(index) {
+            Some(vacant) => *vacant = route,
+            None => self.routes.push(route),
+        }
+        index
     }
 
     /// Takes the routes whose round is due, each with its length, and says when the next will be.
@@ -330,6 +338,21 @@ impl Sink for KafkaSink {
             route.lane.abandon(doomed);
         }
         self.busy.retain(|&index| !self.routes[index].lane.is_empty());
+    }
+
+    fn forget(&mut self, topic: &Topic) -> bool {
+        let indexes: Vec<usize> = self.topics.get(topic).into_iter().flat_map(HashMap::values).copied().collect();
+        let is_in_use = |route: &Route| route.is_out() || !route.lane.is_empty() || !route.written.is_empty();
+        if indexes.iter().any(|&index| is_in_use(&self.routes[index])) {
+            return false;
+        }
+        for &index in &indexes {
+            self.routes[index].handle = None;
+        }
+        self.topics.remove(topic);
+        self.vacant.extend(indexes);
+        self.last_route = usize::MAX;
+        true
     }
 
     fn backlog(&self, topic: &Topic, partition: i32) -> usize {

@@ -67,8 +67,7 @@ impl Surveyor {
         // The brokers would refuse each write for ever, which looks like an outage.
         let is_read_only = || {
             native::describe(directory.client.client(), &[topic], TIMEOUT)
-                .values()
-                .any(|it| it.may_write == Some(false))
+                .is_ok_and(|described| described.values().any(|it| it.may_write == Some(false)))
         };
         if let (Ok(Ok(_)), Some(refusal)) = (&count, client::absence(topic, RDKafkaErrorCode::TopicAuthorizationFailed))
             && is_read_only()
@@ -158,8 +157,10 @@ fn partition_count(directory: &Directory, topic: &Topic) -> Answer<u32> {
 }
 
 fn recount(directory: &Directory, topic: &Topic) {
-    let known = directory.entry(topic).and_then(|entry| entry.facts).map(|facts| facts.partitions);
-    if matches!(partition_count(directory, topic), Ok(Ok(count)) if Some(count) != known) {
+    let Some(entry) = directory.entry(topic) else { return };
+    let known = entry.facts.filter(|_| entry.absence.is_none()).map(|facts| facts.partitions);
+    // A topic that is gone has no count, and is asked about too, so that it can make room under `limits.topics`.
+    if partition_count(directory, topic).is_ok_and(|count| count.ok() != known) {
         directory.ask(topic, None);
     }
 }

@@ -337,7 +337,7 @@ impl Transactions {
 
 fn commit(producer: &Producer, consumer: Arc<Consumer>, proposal: Proposal) -> Result<Ending, Setback> {
     let Proposal { commit, membership, expected } = proposal;
-    if let Some(topic) = commit.replaced_topic(&consumer) {
+    if let Some(topic) = commit.replaced_topic(&consumer).map_err(Setback::Abort)? {
         return Ok(Ending::Replaced(topic));
     }
     // The group fences a member of an old generation, but not one that has rejoined with old work in hand.

@@ -95,6 +95,11 @@ impl Chain {
         self.instances.iter().flat_map(Instance::declared_topics)
     }
 
+    /// What the modules have found in their configs that cannot work.
+    pub fn mistakes(&self) -> impl Iterator<Item = Problem> {
+        self.instances.iter().flat_map(Instance::mistakes)
+    }
+
     pub fn hooks(&self) -> impl Iterator<Item = Hook> {
         self.instances.iter().flat_map(Instance::hooks).copied()
     }

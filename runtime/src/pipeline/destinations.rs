@@ -10,6 +10,8 @@ use crate::kafka::{Directory, Facts};
 
 /// A record is failed only on an answer that is at most this much older than its arrival here.
 const FRESH: Duration = Duration::from_secs(1);
+/// After this long without a copy, a topic can make room under `limits.topics`. Java's producer forgets one as soon.
+const IDLE: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
 pub struct Destination {
@@ -29,6 +31,7 @@ struct Known {
     facts: Facts,
     revision: u64,
     turn: u32,
+    last_used: Instant,
 }
 
 pub struct Destinations {
@@ -38,6 +41,7 @@ pub struct Destinations {
     known: Vec<Known>,
     indexes: HashMap<Topic, usize>,
     last: usize,
+    last_swept: Option<Instant>,
 }
 
 fn failed(cause: Cause, error: &str, topic: Option<&Topic>) -> Blocked {
@@ -46,7 +50,7 @@ fn failed(cause: Cause, error: &str, topic: Option<&Topic>) -> Blocked {
 
 impl Destinations {
     pub fn new(job: &Arc<Job>, directory: Option<Arc<Directory>>) -> Self {
-        Self { job: Arc::clone(job), directory, known: Vec::new(), indexes: HashMap::new(), last: 0 }
+        Self { job: Arc::clone(job), directory, known: Vec::new(), indexes: HashMap::new(), last: 0, last_swept: None }
     }
 
     /// `arrived` is when the copy first asked.
@@ -55,9 +59,9 @@ impl Destinations {
         origin: &Origin,
         view: &View<'_>,
         arrived: Instant,
-        sink: &dyn Sink,
+        sink: &mut dyn Sink,
     ) -> Result<Destination, Blocked> {
-        let Self { job, directory, known, indexes, last } = self;
+        let Self { job, directory, known, indexes, last, last_swept } = self;
         let routing = &job.routing;
         let choice = routing.partitioner.choose(origin, view);
         let topic = view.topic().or(routing.topic.as_ref());
@@ -73,7 +77,7 @@ impl Destinations {
 
         let mut falls_back = false;
         if !known.get(*last).is_some_and(|last| last.topic == *topic && last.revision == directory.revision()) {
-            let mut lookup = Lookup { job, directory, known, indexes, origin, arrived };
+            let mut lookup = Lookup { job, directory, known, indexes, last_swept, sink: &mut *sink, origin, arrived };
             *last = match (lookup.find(topic), &routing.topic) {
                 (Err(Blocked::Failed(failure)), Some(own))
                     if failure.cause == Cause::UnknownTopic && routing.unknown_topic == UnknownTopic::Fallback =>
@@ -84,7 +88,8 @@ impl Destinations {
                 (found, _) => found?,
             };
         }
-        let Known { topic, facts, turn, .. } = &mut known[*last];
+        let Known { topic, facts, turn, last_used, .. } = &mut known[*last];
+        *last_used = arrived;
         let partition = match choice {
             Choice::Exactly(partition) => partition,
             Choice::Spread(spread) => spread.among(facts.partitions, turn, |partition| sink.backlog(topic, partition)),
@@ -138,11 +143,36 @@ struct Lookup<'a> {
     directory: &'a Directory,
     known: &'a mut Vec<Known>,
     indexes: &'a mut HashMap<Topic, usize>,
+    last_swept: &'a mut Option<Instant>,
+    sink: &'a mut dyn Sink,
     origin: &'a Origin,
     arrived: Instant,
 }
 
 impl Lookup<'_> {
+    /// Forgets the topics that are idle or gone, and says whether that has made room for another.
+    fn make_room(&mut self) -> bool {
+        let Self { job, directory, arrived, .. } = *self;
+        // Every record that is over the limit comes here.
+        if self.last_swept.is_some_and(|swept| arrived < swept + FRESH) {
+            return false;
+        }
+        *self.last_swept = Some(arrived);
+        self.known.retain(|Known { topic, last_used, .. }| {
+            // The record in hand may have a copy for it that the sink has yet to get.
+            let is_gone =
+                || *last_used < arrived && directory.entry(topic).is_some_and(|entry| entry.absence.is_some());
+            let is_unused = !directory.is_expected(topic) && (*last_used + IDLE <= arrived || is_gone());
+            let is_forgotten = is_unused && self.sink.forget(topic);
+            if is_forgotten {
+                directory.remove_writer(topic);
+            }
+            !is_forgotten
+        });
+        *self.indexes = self.known.iter().enumerate().map(|(index, known)| (known.topic.clone(), index)).collect();
+        self.known.len() < job.limits.topics.get() as usize
+    }
+
     fn find(&mut self, topic: &Topic) -> Result<usize, Blocked> {
         let Self { job, directory, .. } = *self;
         let revision = directory.revision();
@@ -156,7 +186,7 @@ impl Lookup<'_> {
 
         allowed(job, topic)?;
         let (is_expected, limit) = (directory.is_expected(topic), job.limits.topics);
-        if self.known.len() >= limit.get() as usize && !is_expected {
+        if self.known.len() >= limit.get() as usize && !is_expected && !self.make_room() {
             let error = format!("`{topic}` would be one destination more than `limits.topics` ({limit})");
             return Err(failed(Cause::TopicLimit, &error, Some(topic)));
         }
@@ -167,7 +197,8 @@ impl Lookup<'_> {
         match (entry.facts, entry.absence) {
             (Some(facts), _) => {
                 self.indexes.insert(topic.clone(), self.known.len());
-                self.known.push(Known { topic: topic.clone(), facts, revision, turn: 0 });
+                self.known.push(Known { topic: topic.clone(), facts, revision, turn: 0, last_used: self.arrived });
+                directory.add_writer(topic);
                 Ok(self.known.len() - 1)
             }
             (None, Some(absence)) if is_final && !is_expected => {

@@ -117,6 +117,18 @@ impl Dispatcher {
         result
     }
 
+    /// The failures that dispatching these would add, unless one of them must wait.
+    pub(super) fn undeliverable(
+        &mut self,
+        batch: &Batch,
+        routed: &Routed,
+        arrived: Instant,
+    ) -> Result<Vec<Failed>, Option<String>> {
+        let mut undeliverable = Vec::new();
+        self.place(batch, &routed.drafts, arrived, &mut undeliverable)?;
+        Ok(undeliverable.into_iter().map(|(_, failed)| failed).collect())
+    }
+
     /// Fills `resolved` and `undeliverable`, unless the record must wait.
     fn place(
         &mut self,
@@ -129,7 +141,8 @@ impl Dispatcher {
         undeliverable.clear();
         for draft in drafts {
             self.resolved.push(
-                match self.destinations.resolve(batch.origin(), &draft.view(batch), arrived, &*self.outputs.copies) {
+                match self.destinations.resolve(batch.origin(), &draft.view(batch), arrived, &mut *self.outputs.copies)
+                {
                     Ok(destination) => Some(destination),
                     Err(Blocked::Waiting(why)) => return Err(why),
                     Err(Blocked::Failed(failure)) => {
@@ -148,10 +161,7 @@ impl Dispatcher {
         for (draft, destination) in drafts.iter().zip(&self.resolved) {
             let Some(Destination { falls_back, partition }) = *destination else { continue };
             let topic = draft.topic().filter(|_| !falls_back).or(routing.topic.as_ref());
-            let removals =
-                (!routing.headers.passes_everything()).then(|| routing.headers.removals(&draft.view(&held.batch)));
-            let draft =
-                removals.flatten().map_or_else(|| draft.clone(), |removals| draft.changed_by(&Rc::new(removals)));
+            let draft = routing.headers.applied_to(draft, &held.batch);
             let pending = held.share.ledger.borrow_mut().split(pending);
             self.outputs
                 .copies

@@ -116,7 +116,7 @@ impl Intake {
                 return Ok(Pause::Blocked);
             }
             self.retry_at = None;
-            match work.advance(lineup, job, until) {
+            match work.advance(lineup, dispatcher, job, until) {
                 Step::Routed(routed) => {
                     let (claim, version) = (work.held.share.claim, work.sender.version());
                     if !routed.records.is_empty() && self.versions.insert(claim, version).unwrap_or(1) != version {
@@ -126,6 +126,10 @@ impl Intake {
                 }
                 Step::OutOfTime => return Ok(Pause::OutOfTime),
                 Step::Outage(why) => (self.retry_at, self.outage) = (Some(Instant::now() + RETRY), Some(why)),
+                Step::Waiting(why) => {
+                    self.outage = why;
+                    return Ok(Pause::Blocked);
+                }
                 Step::Done => self.work = None,
             }
         }

@@ -8,6 +8,7 @@ mod lineup;
 mod outputs;
 mod pace;
 mod passage;
+mod probation;
 mod rollout;
 mod watchdog;
 mod work;

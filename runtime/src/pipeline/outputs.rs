@@ -9,7 +9,7 @@ use anyhow::Result;
 use crate::config::{DeadLetter, Time};
 use crate::flow::{
     Choice, Draft, Failure, Held, OmitValue, Outcome, Partitioner, Pending, Purpose, Sink, Target, Topic, Write,
-    dead_letter,
+    dead_letter, is_omitted,
 };
 use crate::kafka::Directory;
 
@@ -56,7 +56,8 @@ impl Outputs {
         pending: Pending,
     ) {
         let mut changes = dead_letter(&held.batch, record, failure, Time::now().0);
-        if let (OmitValue::Always, Some(value)) = (settings.omit_value, held.batch.record(record).value()) {
+        let source = held.batch.record(record);
+        if let (OmitValue::Always, Some(value), false) = (settings.omit_value, source.value(), is_omitted(&source)) {
             changes.omit_value(value.len());
         }
         let write = Write::new(held, Draft { record, changes: Some(Rc::new(changes)) }, Purpose::DeadLetter, pending);

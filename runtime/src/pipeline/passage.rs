@@ -23,6 +23,7 @@ pub struct Routed {
     pub failures: Vec<Failed>,
 }
 
+#[derive(Clone)]
 pub struct Failed {
     pub record: u32,
     pub failure: Failure,

@@ -7,8 +7,8 @@ use parking_lot::Mutex;
 use tracing::{error, info};
 
 use super::Chain;
-use crate::config::{ModuleSpec, Time};
-use crate::flow::Failure;
+use super::probation::{Mark, Probation};
+use crate::config::{ModuleSpec, Reload, Time};
 use crate::sandbox::Module;
 use crate::telemetry::{Metrics, Text};
 
@@ -58,9 +58,9 @@ impl Outcome {
 pub struct Status {
     pub current: Arc<Version>,
     /// During probation: the last version that passed its own, and then the one before this, if that is
-    /// another. Each comes with how much probation it had left.
-    pub fallbacks: Vec<(Arc<Version>, u64)>,
-    pub probation_left: u64,
+    /// another. Each comes with its own probation, as far as it had got.
+    pub fallbacks: Vec<(Arc<Version>, Probation)>,
+    pub probation: Probation,
     /// The latest reload or rollback, with when it was and what there is to say about it.
     pub last_change: Option<(Outcome, Time, String)>,
     /// The version that was rolled back, until another is installed.
@@ -77,21 +77,31 @@ struct State {
 pub struct Rollout {
     state: Mutex<State>,
     revision: AtomicU64,
-    probation: u64,
+    settings: Reload,
     metrics: Arc<Metrics>,
 }
 
 impl Rollout {
     /// `chains` has one for each worker.
-    pub fn new(modules: Vec<Arc<Module>>, chains: Vec<Chain>, probation: u64, metrics: &Arc<Metrics>) -> Self {
+    pub fn new(modules: Vec<Arc<Module>>, chains: Vec<Chain>, settings: &Reload, metrics: &Arc<Metrics>) -> Self {
         let current = Arc::new(Version { number: 1, modules });
         let state = State {
-            status: Status { current, fallbacks: Vec::new(), probation_left: 0, last_change: None, rolled_back: None },
+            status: Status {
+                current,
+                fallbacks: Vec::new(),
+                probation: Probation::default(),
+                last_change: None,
+                rolled_back: None,
+            },
             issued: 1,
             mailboxes: chains.into_iter().map(|chain| vec![(1, chain)]).collect(),
         };
-        let rollout =
-            Self { state: Mutex::new(state), revision: AtomicU64::new(0), probation, metrics: Arc::clone(metrics) };
+        let rollout = Self {
+            state: Mutex::new(state),
+            revision: AtomicU64::new(0),
+            settings: settings.clone(),
+            metrics: Arc::clone(metrics),
+        };
         [Outcome::Applied, Outcome::Refused, Outcome::RolledBack]
             .iter()
             .for_each(|outcome| drop(metrics.reloads(outcome.name())));
@@ -110,9 +120,9 @@ impl Rollout {
         state.mailboxes.iter_mut().zip(chains).for_each(|(mailbox, chain)| mailbox.push((version.number, chain)));
         let status = &mut state.status;
         let replaced = std::mem::replace(&mut status.current, Arc::clone(&version));
-        let left = std::mem::replace(&mut status.probation_left, self.probation);
+        let left = std::mem::replace(&mut status.probation, Probation::new(&self.settings));
         status.fallbacks.truncate(1);
-        status.fallbacks.extend((self.probation > 0).then_some((replaced, left)));
+        status.fallbacks.extend((self.settings.probation > 0).then_some((replaced, left)));
         status.rolled_back = None;
         self.note(status, Outcome::Applied, &version.describe());
         self.announce(status);
@@ -142,32 +152,35 @@ impl Rollout {
     /// Whether probation has ended, or will have after `ahead` more records.
     pub(super) fn has_passed(&self, version: u64, ahead: u32) -> bool {
         let status = &self.state.lock().status;
-        status.current.number == version && status.probation_left <= ahead.into()
+        status.current.number == version && status.probation.records_left <= ahead.into()
     }
 
-    pub(super) fn count_routed(&self, version: u64, records: usize) {
+    /// Counts records against a version's probation. Returns the first that calls for a rollback.
+    pub(super) fn count(&self, version: u64, mut marks: impl Iterator<Item = Mark>) -> Option<usize> {
         let status = &mut self.state.lock().status;
-        if status.current.number != version || status.fallbacks.is_empty() {
-            return;
+        if status.current.number != version {
+            // Another worker has rolled it back, or a newer one has replaced it.
+            return marks.position(|mark| matches!(mark, Mark::Failed { .. }));
         }
-        status.probation_left = status.probation_left.saturating_sub(records as u64);
-        if status.probation_left == 0 {
+        let refused = marks.position(|mark| !status.probation.admit(mark, &self.settings));
+        if status.probation.records_left == 0 && !status.fallbacks.is_empty() {
             status.fallbacks.clear();
             info!("{} has passed its probation", status.current.describe());
             self.announce(status);
         }
+        refused
     }
 
     /// Does nothing if the version is no longer on probation. The fallback takes up its own where it left off.
-    pub(super) fn roll_back(&self, version: u64, to: u64, place: &str, failure: &Failure) {
+    pub(super) fn roll_back(&self, version: u64, to: u64, reason: &str) {
         let status = &mut self.state.lock().status;
         let index =
             status.fallbacks.iter().position(|(fallback, _)| fallback.number == to && status.current.number == version);
         let Some((fallback, left)) = index.and_then(|index| status.fallbacks.drain(index..).next()) else { return };
         let failed = std::mem::replace(&mut status.current, fallback);
-        let detail = format!("{} failed {place}: {failure}", failed.describe());
+        let detail = format!("{} {reason}", failed.describe());
         error!("rolled back to {}, because {}", status.current.describe(), Text(&detail));
-        (status.probation_left, status.rolled_back) = (left, Some(failed.identity()));
+        (status.probation, status.rolled_back) = (left, Some(failed.identity()));
         self.note(status, Outcome::RolledBack, &detail);
         self.announce(status);
     }

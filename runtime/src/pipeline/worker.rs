@@ -38,7 +38,7 @@ impl Shared {
     /// `chains` has one for each worker.
     pub fn new(job: Arc<Job>, modules: Vec<Arc<Module>>, chains: Vec<Chain>, metrics: &Arc<Metrics>) -> Arc<Self> {
         Arc::new(Self {
-            rollout: Arc::new(Rollout::new(modules, chains, job.reload.probation, metrics)),
+            rollout: Arc::new(Rollout::new(modules, chains, &job.reload, metrics)),
             health: Health::new(job.workers),
             should_stop: AtomicBool::new(false),
             metrics: Arc::clone(metrics),
@@ -293,7 +293,8 @@ impl Worker {
         if has_ended && (is_drained || is_leaving) {
             self.commit();
             if self.source.is_all_committed() || (is_leaving && self.source.transaction_due().is_some()) {
-                return true;
+                let has_time = matches!(self.phase, Phase::Draining(deadline) if now < deadline);
+                return !(has_time && self.problem.is_none() && self.source.is_joining());
             }
         }
         match self.phase {

@@ -21,8 +21,8 @@ const EVERY: Files = files! {
 // Cargo would leave a folder with a `Cargo.toml` out of the router's package.
 const RUST: Files = files! {
     "" from "templates/rust/": "README.md", ".gitignore" as "gitignore", "Cargo.toml" as "manifest.toml", "sdk/Cargo.toml" as "sdk-manifest.toml", "src/lib.rs" as "lib.rs";
-    "sdk/src/" from "sdk/rust/": "batch.rs", "component.rs", "config.rs", "export.rs", "field.rs", "host.rs", "lib.rs", "module.rs", "record.rs", "scan.rs", "schemas.rs", "testing.rs", "verdict.rs";
-    "sdk/src/codec/" from "sdk/rust/codec/": "avro.rs", "avro_read.rs", "avro_write.rs", "data.rs", "json.rs", "ltsv.rs", "mod.rs", "msgpack.rs", "path.rs";
+    "sdk/src/" from "sdk/rust/": "batch.rs", "component.rs", "config.rs", "export.rs", "field.rs", "host.rs", "lib.rs", "malformed.rs", "module.rs", "record.rs", "scan.rs", "schemas.rs", "testing.rs", "verdict.rs";
+    "sdk/src/codec/" from "sdk/rust/codec/": "avro.rs", "avro_logical.rs", "avro_read.rs", "avro_schema.rs", "avro_union.rs", "avro_write.rs", "data.rs", "edit.rs", "frame.rs", "json.rs", "ltsv.rs", "mod.rs", "msgpack.rs", "number.rs", "path.rs", "selector.rs", "time.rs", "typed.rs", "watch.rs";
 };
 
 const PYTHON: Files = files! {

@@ -3,22 +3,49 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use crate::config::SchemaRegistry;
-use crate::flow::{Answer, Question, Reference, Schema, Unanswered};
+use crate::flow::{Answer, Question, Reference, Registration, Schema, Unanswered};
 use crate::problem::Problem;
 use crate::security::{Http, basic_credentials, escaped};
 
 const CONTENT_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 const MOST_REFERENCES: usize = 256;
+/// The error code for a write to a registry, or a subject, that is read-only or importing.
+const NOT_PERMITTED_IN_MODE: u32 = 42205;
+const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+
+enum Failure {
+    Mode,
+    Other(Unanswered),
+}
+
+impl From<Unanswered> for Failure {
+    fn from(unanswered: Unanswered) -> Self {
+        Self::Other(unanswered)
+    }
+}
+
+impl From<Failure> for Unanswered {
+    fn from(failure: Failure) -> Self {
+        match failure {
+            Failure::Mode => Self::Outage("the schema registry's mode does not allow the request".to_owned()),
+            Failure::Other(unanswered) => unanswered,
+        }
+    }
+}
 
 pub struct Api {
     http: Http,
     urls: Vec<String>,
     /// The index of the one that answered last.
     current: AtomicUsize,
+    /// For each URL: until when it has asked to be left alone, and with which status.
+    pauses: Vec<Mutex<Option<(Instant, u16)>>>,
     headers: Vec<(String, String)>,
 }
 
@@ -33,39 +60,75 @@ impl Api {
         ];
         headers.extend(credentials.map(|credentials| ("Authorization".to_owned(), credentials)));
         headers.extend(settings.headers.iter().map(|(name, value)| (name.clone(), value.expose().to_owned())));
-        Ok(Self { http: Http::new(settings.tls.as_ref())?, urls: settings.url.clone(), current: 0.into(), headers })
+        let (urls, pauses) = (settings.url.clone(), settings.url.iter().map(|_| Mutex::default()).collect());
+        Ok(Self { http: Http::new(settings.tls.as_ref())?, urls, current: 0.into(), pauses, headers })
     }
 
     pub fn answer(&self, question: &Question) -> Answer {
         let (found, known_id) = match question {
-            Question::ById(id) => {
-                (self.call(&format!("schemas/ids/{id}"), None, &format!("the schema with the id {id}"))?, Some(*id))
+            Question::ById { id, subject } => {
+                let query =
+                    subject.as_ref().map(|subject| format!("?subject={}", escaped(subject))).unwrap_or_default();
+                (
+                    self.call(&format!("schemas/ids/{id}{query}"), None, &format!("the schema with the id {id}"))?,
+                    Some(*id),
+                )
             }
             Question::Latest(subject) => (self.version(subject, "latest")?, None),
-            Question::Register { subject, format, text } => {
-                let mut schema = json!({"schema": text});
-                // Registries from before there were other formats refuse the key.
-                if format != "AVRO" {
-                    schema["schemaType"] = format.as_str().into();
-                }
-                let what = format!("the schema for {subject:?}");
-                schema["id"] = self.call(&versions(subject)?, Some(&schema.to_string()), &what)?["id"].take();
-                (schema, None)
-            }
+            Question::LookUp(registration) => (self.post(registration, "")?, None),
+            Question::Register(registration) => (self.register(registration)?, None),
+        };
+        let asked_subject = match question {
+            Question::ById { subject, .. } => subject.as_deref(),
+            Question::Latest(subject) => Some(subject.as_str()),
+            Question::LookUp(registration) | Question::Register(registration) => Some(registration.subject.as_str()),
         };
         let mut references = Vec::new();
-        self.gather(&found, &mut Vec::new(), &mut references)?;
+        self.gather(&found, asked_subject.unwrap_or_default(), &mut Vec::new(), &mut references)?;
         let id = known_id.or(found["id"].as_i64().and_then(|id| id.try_into().ok())).ok_or_else(|| self.garbled())?;
         let format = found["schemaType"].as_str().unwrap_or("AVRO").to_owned();
         Ok(Arc::new(Schema { id, subject: None, format, text: self.text(&found["schema"])?, references }))
     }
 
-    fn version(&self, subject: &str, version: &str) -> Result<Value, Unanswered> {
-        self.call(&format!("{}/{version}", versions(subject)?), None, &format!("the subject {subject:?}"))
+    /// A registry that takes no writes may have the schema already. If not, that is no record's fault.
+    fn register(&self, registration: &Registration) -> Result<Value, Unanswered> {
+        match self.post(registration, "/versions") {
+            Err(Failure::Mode) => match self.post(registration, "") {
+                Err(Failure::Other(Unanswered::Refused(_))) => Err(Unanswered::Outage(format!(
+                    "the schema registry's mode does not allow a new schema for {:?}; make it READWRITE, or register the schema",
+                    registration.subject
+                ))),
+                found => Ok(found?),
+            },
+            registered => Ok(registered?),
+        }
     }
 
-    /// Each reference once, and after those that it refers to itself.
-    fn gather(&self, schema: &Value, seen: &mut Vec<String>, all: &mut Vec<Reference>) -> Result<(), Unanswered> {
+    /// Returns the schema as it was sent, with its id.
+    fn post(&self, Registration { subject, format, text }: &Registration, suffix: &str) -> Result<Value, Failure> {
+        let mut schema = json!({"schema": text});
+        // Registries from before there were other formats refuse the key.
+        if format != "AVRO" {
+            schema["schemaType"] = format.as_str().into();
+        }
+        let (path, what) = (format!("{}{suffix}", subject_path(subject)?), format!("the schema for {subject:?}"));
+        schema["id"] = self.call(&path, Some(&schema.to_string()), &what)?["id"].take();
+        Ok(schema)
+    }
+
+    fn version(&self, subject: &str, version: &str) -> Result<Value, Failure> {
+        self.call(&format!("{}/versions/{version}", subject_path(subject)?), None, &format!("the subject {subject:?}"))
+    }
+
+    /// Each reference once, and after those that it refers to itself. `subject` is what `schema` was asked for by.
+    fn gather(
+        &self,
+        schema: &Value,
+        subject: &str,
+        seen: &mut Vec<String>,
+        all: &mut Vec<Reference>,
+    ) -> Result<(), Unanswered> {
+        let context = context_of(schema["subject"].as_str().unwrap_or(subject)).or(context_of(subject));
         for reference in schema["references"].as_array().into_iter().flatten() {
             let name = self.text(&reference["name"])?;
             if seen.contains(&name) {
@@ -74,30 +137,37 @@ impl Api {
                 return Err(Unanswered::Refused(format!("the schema refers to more than {MOST_REFERENCES} others")));
             }
             seen.push(name.clone());
-            let version = reference["version"].as_u64().map_or("latest".to_owned(), |version| version.to_string());
-            let referred = self.version(&self.text(&reference["subject"])?, &version)?;
-            self.gather(&referred, seen, all)?;
+            let mut subject = self.text(&reference["subject"])?;
+            if context_of(&subject).is_none() {
+                subject.insert_str(0, context.unwrap_or_default());
+            }
+            // A version that is referred to can have been soft-deleted.
+            let version =
+                reference["version"].as_u64().map_or("latest".to_owned(), |version| format!("{version}?deleted=true"));
+            let referred = self.version(&subject, &version)?;
+            self.gather(&referred, &subject, seen, all)?;
             all.push(Reference { name, text: self.text(&referred["schema"])? });
         }
         Ok(())
     }
 
     /// `what` is the thing that it asks about.
-    fn call(&self, path: &str, body: Option<&str>, what: &str) -> Result<Value, Unanswered> {
+    fn call(&self, path: &str, body: Option<&str>, what: &str) -> Result<Value, Failure> {
         let (first, mut outage) = (self.current.load(Ordering::Relaxed), String::new());
         for index in (0..self.urls.len()).map(|step| (first + step) % self.urls.len()) {
             let url = &self.urls[index];
-            let why = match self.http.request(&format!("{url}/{path}"), &self.headers, body) {
+            let why = match self.request(index, path, body) {
                 Ok((200..300, answer)) if answer.is_object() => {
                     self.current.store(index, Ordering::Relaxed);
                     return Ok(answer);
                 }
                 Ok((404, answer)) if matches!(answer["error_code"].as_u64(), Some(40401..=40499)) => {
-                    return Err(Unanswered::Refused(format!("the registry does not have {what}")));
+                    return Err(Unanswered::Refused(format!("the registry does not have {what}")).into());
                 }
+                Ok((422, answer)) if answer["error_code"] == NOT_PERMITTED_IN_MODE => return Err(Failure::Mode),
                 Ok((409 | 422, answer)) if answer["error_code"].is_number() => {
                     let why = answer["message"].as_str().unwrap_or("it gives no reason");
-                    return Err(Unanswered::Refused(format!("the registry refuses {what}: {why}")));
+                    return Err(Unanswered::Refused(format!("the registry refuses {what}: {why}")).into());
                 }
                 Ok((status @ (401 | 403), _)) => format!("it refuses the credentials (HTTP {status})"),
                 Ok((status @ (200..=405 | 410), _)) => {
@@ -108,7 +178,18 @@ impl Api {
             };
             outage = format!("the schema registry at `{url}` is not available: {why}");
         }
-        Err(Unanswered::Outage(outage))
+        Err(Unanswered::Outage(outage).into())
+    }
+
+    fn request(&self, index: usize, path: &str, body: Option<&str>) -> Result<(u16, Value), String> {
+        if let Some((_, status)) = self.pauses[index].lock().filter(|(until, _)| Instant::now() < *until) {
+            return Err(format!("it has asked for a pause (HTTP {status}, with `Retry-After`)"));
+        }
+        let response = self.http.request(&format!("{}/{path}", self.urls[index]), &self.headers, body)?;
+        if let (Some(pause), 400..) = (response.retry_after, response.status) {
+            *self.pauses[index].lock() = Some((Instant::now() + pause.min(LONGEST_PAUSE), response.status));
+        }
+        Ok((response.status, response.json))
     }
 
     fn text(&self, value: &Value) -> Result<String, Unanswered> {
@@ -120,10 +201,15 @@ impl Api {
     }
 }
 
-fn versions(subject: &str) -> Result<String, Unanswered> {
+/// The `:.context:` that a subject starts with.
+fn context_of(subject: &str) -> Option<&str> {
+    Some(&subject[..subject.strip_prefix(":.")?.find(':')? + ":.:".len()])
+}
+
+fn subject_path(subject: &str) -> Result<String, Unanswered> {
     const LONGEST: usize = 1024;
     if matches!(subject, "" | "." | "..") || subject.len() > LONGEST {
         return Err(Unanswered::Refused(format!("a subject has 1 to {LONGEST} bytes, and is not `.` or `..`")));
     }
-    Ok(format!("subjects/{}/versions", escaped(subject)))
+    Ok(format!("subjects/{}", escaped(subject)))
 }

@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::api::Api;
 use crate::config::SchemaRegistry;
-use crate::flow::{Answer, Question, Schemas, Unanswered};
+use crate::flow::{Answer, Question, Registration, Schemas, Unanswered};
 use crate::problem::Problem;
 
 /// How long a hook waits for a first answer, and for one in an outage.
@@ -61,6 +61,10 @@ impl Registry {
 }
 
 impl Schemas for Registry {
+    fn has_contexts(&self) -> bool {
+        true
+    }
+
     fn ask(&self, question: Question) -> Answer {
         let (mut state, asked) = (self.0.state.lock(), Instant::now());
         let deadline = asked + if state.outage.is_some() { SHORT_PATIENCE } else { PATIENCE };
@@ -96,7 +100,9 @@ impl State {
         };
         let mut size = ENTRY + answer.iter().flat_map(|it| &it.references).map(|it| it.text.len()).sum::<usize>();
         size += answer.as_ref().map_or(0, |schema| schema.text.len());
-        if let Question::Register { subject, text, .. } = &question {
+        if let Question::Register(Registration { subject, text, .. })
+        | Question::LookUp(Registration { subject, text, .. }) = &question
+        {
             size += text.len();
             self.answers.remove(&Question::Latest(subject.clone()));
         }

@@ -1,10 +1,12 @@
-//! Registries that write nowhere, for `router test` and `router diff`.
+//! Registries that write nowhere, for `router test`, `router diff` and a run that prints to stdout.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 
 use parking_lot::Mutex;
+use tracing::warn;
 
-use crate::flow::{Answer, Question, Schema, Schemas, Unanswered};
+use crate::flow::{Answer, Question, Registration, Schema, Schemas, Unanswered};
+use crate::telemetry::Text;
 
 pub struct Memory(Mutex<Vec<Arc<Schema>>>);
 
@@ -18,21 +20,28 @@ impl Schemas for Memory {
     fn ask(&self, question: Question) -> Answer {
         let mut all = self.0.lock();
         match question {
-            Question::ById(id) => {
+            Question::ById { id, .. } => {
                 all.iter().find(|schema| schema.id == id).cloned().ok_or(format!("there is no schema with the id {id}"))
             }
             Question::Latest(subject) => {
                 let latest = all.iter().rfind(|schema| schema.subject.as_ref() == Some(&subject));
                 latest.cloned().ok_or_else(|| format!("there is no subject {subject:?}"))
             }
-            Question::Register { subject, format, text } => register(&mut all, subject, format, text),
+            Question::Register(registration) => register(&mut all, registration),
+            Question::LookUp(Registration { subject, text, .. }) => {
+                let same = all.iter().find(|schema| schema.subject.as_ref() == Some(&subject) && schema.text == text);
+                same.cloned().ok_or_else(|| format!("the subject {subject:?} has no such schema"))
+            }
         }
         .map_err(Unanswered::Refused)
     }
 }
 
 /// As in a registry, the same schema has the same id under every subject.
-fn register(all: &mut Vec<Arc<Schema>>, subject: String, format: String, text: String) -> Result<Arc<Schema>, String> {
+fn register(
+    all: &mut Vec<Arc<Schema>>,
+    Registration { subject, format, text }: Registration,
+) -> Result<Arc<Schema>, String> {
     const MOST_SCHEMAS: usize = 1000;
     const MOST_BYTES: usize = 1 << 20;
     let same = all.iter().find(|schema| (&schema.format, &schema.text) == (&format, &text)).map(|schema| schema.id);
@@ -50,6 +59,7 @@ fn register(all: &mut Vec<Arc<Schema>>, subject: String, format: String, text: S
 pub struct ReadOnly {
     real: Arc<dyn Schemas>,
     registered: Memory,
+    warning: Once,
 }
 
 impl ReadOnly {
@@ -59,15 +69,29 @@ impl ReadOnly {
     pub fn new(real: Arc<dyn Schemas>) -> Self {
         let (format, text) = (String::new(), String::new());
         let floor = Schema { id: Self::FIRST_ID - 1, subject: None, format, text, references: Vec::new() };
-        Self { real, registered: Memory::new(&[floor]) }
+        Self { real, registered: Memory::new(&[floor]), warning: Once::new() }
     }
 }
 
 impl Schemas for ReadOnly {
     fn ask(&self, question: Question) -> Answer {
         match question {
-            Question::Register { .. } | Question::ById(Self::FIRST_ID..) => self.registered.ask(question),
+            Question::ById { id: Self::FIRST_ID.., .. } => self.registered.ask(question),
+            Question::Register(registration) => match self.real.ask(Question::LookUp(registration.clone())) {
+                Err(Unanswered::Refused(_)) => {
+                    self.warning.call_once(|| {
+                        let (subject, first) = (Text(&registration.subject), Self::FIRST_ID);
+                        warn!("a run that writes no topic registers no schema, so the new one for `{subject}` has a made-up id, from {first} on");
+                    });
+                    self.registered.ask(Question::Register(registration))
+                }
+                answer => answer,
+            },
             _ => self.real.ask(question),
         }
+    }
+
+    fn has_contexts(&self) -> bool {
+        self.real.has_contexts()
     }
 }

@@ -10,7 +10,7 @@ use wasmtime::{Config, Engine};
 
 use super::cache::Cache;
 use super::host::State;
-use super::{linker, wrap};
+use super::{compiler, linker, wrap};
 use crate::config::Limits;
 use crate::problem::Problem;
 
@@ -62,16 +62,8 @@ impl Sandbox {
         if bytes.len() > SLOW_TO_COMPILE {
             tracing::info!("compiling `{name}`, which takes a while the first time");
         }
-        let component = wrap::as_component(name, bytes)?;
-        // The compiler is not ours, and its input is anyone's.
-        let compiled =
-            std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| Component::new(&self.engine, &component)));
-        let component = compiled
-            .unwrap_or_else(|_| Err(wasmtime::format_err!("the compiler gave up on it")))
-            .map_err(|error| wrap::damaged(name, &error))?;
-        if let Some(cache) = &self.cache {
-            cache.store(digest, &component);
-        }
-        Ok(component)
+        let keep = |component: &Component| self.cache.iter().for_each(|cache| cache.store(digest, component));
+        compiler::compile(&self.engine, &wrap::as_component(name, bytes)?, keep)
+            .map_err(|error| wrap::damaged(name, &error))
     }
 }

@@ -13,7 +13,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 use super::bindings::host;
 use super::bindings::types::Failure;
 use super::guest_log::GuestLog;
-use super::schemas::Waits;
+use super::schemas::{Subjects, Waits};
 use super::{Module, wasi};
 use crate::config::Time;
 use crate::flow::{Schemas, Topic, Unanswered};
@@ -75,7 +75,16 @@ pub struct State {
     /// Held back until the call returns, because a trapped call runs again.
     pub counts: BTreeMap<Series, u64>,
     /// `Some` until `configure` has returned.
-    pub declared: Option<BTreeSet<Topic>>,
+    pub declared: Option<Declared>,
+    /// `Some` once it has been given records, if there is a registry.
+    pub subjects: Option<Subjects>,
+}
+
+/// What a module has said about its config.
+#[derive(Default)]
+pub struct Declared {
+    pub topics: BTreeSet<Topic>,
+    pub mistakes: Vec<String>,
 }
 
 impl State {
@@ -93,7 +102,8 @@ impl State {
             deadline: Instant::now(),
             waits: Waits::default(),
             counts: BTreeMap::new(),
-            declared: Some(BTreeSet::new()),
+            declared: Some(Declared::default()),
+            subjects: None,
         }
     }
 
@@ -134,6 +144,15 @@ impl WasiView for State {
 
 impl host::Host for State {
     fn log(&mut self, level: host::Level, text: String) -> Result<()> {
+        const MOST_MISTAKES: usize = 100;
+        const LONGEST_MISTAKE: usize = 4096;
+        if let (Some(declared), host::Level::Error, Some(mistake)) =
+            (&mut self.declared, level, text.strip_prefix("mistake: "))
+            && declared.mistakes.len() < MOST_MISTAKES
+        {
+            declared.mistakes.push(mistake[..mistake.floor_char_boundary(LONGEST_MISTAKE)].to_owned());
+            return Ok(());
+        }
         let level = match level {
             host::Level::Debug => Level::DEBUG,
             host::Level::Info => Level::INFO,
@@ -164,9 +183,9 @@ impl host::Host for State {
 
     fn declare_topic(&mut self, topic: String) -> Result<()> {
         let Some(declared) = &mut self.declared else { return Ok(()) };
-        declared.insert(topic.parse()?);
+        declared.topics.insert(topic.parse()?);
         let limit = self.module.limits.topics;
-        if declared.len() > limit.get() as usize {
+        if declared.topics.len() > limit.get() as usize {
             bail!("it declares more topics than `limits.topics` ({limit})");
         }
         Ok(())

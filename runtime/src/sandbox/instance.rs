@@ -1,13 +1,17 @@
 //! One worker's instance of a module. After a fault it starts afresh on its next call.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::bindings::{acknowledging, batching, committing, consuming, lifecycle, routing, sending};
 use super::exchange::{self, Drafts};
 use super::guest_log::GuestLog;
+use super::host::Declared;
+use super::schemas::Subjects;
 use super::store::{Fault, Store};
 use super::{Module, Services};
 use crate::flow::{Acknowledgement, Cause, Failure, Hook, Position, Topic, Verdict};
+use crate::problem::Problem;
 
 pub struct Instance {
     module: Arc<Module>,
@@ -15,7 +19,7 @@ pub struct Instance {
     log: GuestLog,
     life: Option<Life>,
     hooks: Vec<Hook>,
-    declared: Vec<Topic>,
+    declared: Declared,
     /// Kept from call to call, to pack batches in.
     buffer: Vec<u8>,
 }
@@ -37,7 +41,7 @@ struct Guest {
 }
 
 impl Life {
-    fn start(module: &Arc<Module>, services: &Services, log: &GuestLog) -> Result<(Self, Vec<Topic>), Fault> {
+    fn start(module: &Arc<Module>, services: &Services, log: &GuestLog) -> Result<(Self, Declared), Fault> {
         let mut store = Store::new(module, services, log);
         let guest = store.call(|store| {
             let instance = module.linked.instantiate(&mut *store)?;
@@ -52,7 +56,7 @@ impl Life {
             let configured = store.call(|store| lifecycle.call_configure(store, &module.spec.config))?;
             configured.map_err(|failure| Fault::Crash(Failure::new(Cause::Error, &failure.message, None)))?;
         }
-        let declared = store.state().declared.take().into_iter().flatten().collect();
+        let declared = store.state().declared.take().unwrap_or_default();
         Ok((Self { store, guest, has_been_called: false }, declared))
     }
 
@@ -90,8 +94,12 @@ impl Instance {
         &self.hooks
     }
 
-    pub fn declared_topics(&self) -> &[Topic] {
-        &self.declared
+    pub fn declared_topics(&self) -> &BTreeSet<Topic> {
+        &self.declared.topics
+    }
+
+    pub fn mistakes(&self) -> impl Iterator<Item = Problem> {
+        self.declared.mistakes.iter().map(|mistake| self.module.spec.mistake(mistake))
     }
 
     /// No hook has run since it was configured, so no earlier record can be to blame for a fault.
@@ -103,7 +111,8 @@ impl Instance {
     pub fn decide(&mut self, hook: Hook, drafts: Drafts<'_>, verdicts: &mut Vec<Verdict>) -> Result<(), Fault> {
         if self.module.exports.batching.is_none() {
             let message = drafts.message();
-            let outcome = self.call(|guest, store| match (hook, guest) {
+            let subjects = self.subjects(Drafts { drafts: &drafts.drafts[..1], ..drafts });
+            let outcome = self.call_about(subjects, |guest, store| match (hook, guest) {
                 (Hook::OnConsume, Guest { consuming: Some(guest), .. }) => guest.call_on_consume(store, &message),
                 (Hook::Route, Guest { routing: Some(guest), .. }) => guest.call_route(store, &message),
                 (Hook::OnSend, Guest { sending: Some(guest), .. }) => guest.call_on_send(store, &message),
@@ -114,7 +123,7 @@ impl Instance {
         }
 
         let batch = drafts.pack(std::mem::take(&mut self.buffer));
-        let decisions = self.call(|guest, store| {
+        let decisions = self.call_about(self.subjects(drafts), |guest, store| {
             let Some(batching) = &guest.batching else { wasmtime::bail!("it does not export `batching`") };
             let decisions = batching.call_process(store, exchange::hook(hook), &batch)?;
             let (choices, outcomes, count) = (&decisions.choices, decisions.outcomes.len(), batch.count as usize);
@@ -155,6 +164,21 @@ impl Instance {
             }
             _ => Ok(()),
         }
+    }
+
+    fn subjects(&self, drafts: Drafts<'_>) -> Option<Subjects> {
+        self.services.schemas.has_contexts().then(|| Subjects::of(drafts))
+    }
+
+    fn call_about<T>(
+        &mut self,
+        subjects: Option<Subjects>,
+        call: impl FnOnce(&Guest, &mut wasmtime::Store<super::host::State>) -> wasmtime::Result<T>,
+    ) -> Result<T, Fault> {
+        self.call(|guest, store| {
+            store.data_mut().subjects = subjects;
+            call(guest, store)
+        })
     }
 
     fn call<T>(

@@ -2,6 +2,7 @@
 
 mod bindings;
 mod cache;
+mod compiler;
 mod describe;
 mod engine;
 mod exchange;
@@ -15,6 +16,7 @@ mod store;
 mod wasi;
 mod wrap;
 
+pub use compiler::{COMPILER_THREAD, return_memory};
 pub use describe::Import;
 pub use engine::Sandbox;
 pub use exchange::Drafts;

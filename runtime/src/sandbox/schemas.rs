@@ -1,20 +1,48 @@
 //! The contract's `schemas` interface.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use wasmtime::{Result, bail};
 
+use super::Drafts;
 use super::bindings::schemas;
 use super::bindings::types::Failure;
 use super::host::{Interruption, State};
-use crate::flow::{Question, Schema, Unanswered};
+use crate::flow::{Question, Registration, Schema, Topic, Unanswered};
 
 /// What one call has asked of the registry.
 #[derive(Default)]
 pub struct Waits {
     count: u32,
     total: Duration,
+}
+
+/// What the records in hand say about where their schemas are registered. The contract's `by-id` has only an id,
+/// and that is unique only within the context of a subject.
+pub struct Subjects {
+    topic: Topic,
+    /// The ids that frame a key and no value.
+    key_ids: BTreeSet<i32>,
+}
+
+impl Subjects {
+    pub fn of(Drafts { batch, drafts, .. }: Drafts<'_>) -> Self {
+        let id = |part: Option<&[u8]>| part?.strip_prefix(&[0])?.first_chunk().copied().map(i32::from_be_bytes);
+        let views = || drafts.iter().map(|draft| draft.view(batch));
+        let mut key_ids: BTreeSet<_> = views().filter_map(|view| id(view.key())).collect();
+        if !key_ids.is_empty() {
+            for value_id in views().filter_map(|view| id(view.value())) {
+                key_ids.remove(&value_id);
+            }
+        }
+        Self { topic: batch.origin().topic.clone(), key_ids }
+    }
+
+    fn of_id(&self, id: i32) -> String {
+        format!("{}-{}", self.topic, if self.key_ids.contains(&id) { "key" } else { "value" })
+    }
 }
 
 fn lower(schema: Arc<Schema>) -> schemas::Schema {
@@ -50,7 +78,8 @@ impl State {
 
 impl schemas::Host for State {
     fn by_id(&mut self, id: i32) -> Result<Result<schemas::Schema, Failure>> {
-        Ok(self.ask(Question::ById(id))?.map(lower))
+        let subject = self.subjects.as_ref().map(|subjects| subjects.of_id(id));
+        Ok(self.ask(Question::ById { id, subject })?.map(lower))
     }
 
     fn latest(&mut self, subject: String) -> Result<Result<schemas::Schema, Failure>> {
@@ -61,6 +90,6 @@ impl schemas::Host for State {
         if !matches!(format.as_str(), "AVRO" | "JSON" | "PROTOBUF") {
             return Ok(Err(Failure { message: "a schema's format is `AVRO`, `JSON` or `PROTOBUF`".to_owned() }));
         }
-        Ok(self.ask(Question::Register { subject, format, text })?.map(|schema| schema.id))
+        Ok(self.ask(Question::Register(Registration { subject, format, text }))?.map(|schema| schema.id))
     }
 }

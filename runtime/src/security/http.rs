@@ -1,14 +1,17 @@
 //! A blocking HTTP client on the same OpenSSL as Kafka's. It follows no redirect, so credentials stay where they are sent.
 
+use std::env;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use openssl::x509::X509;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
-use ureq::Agent;
-use ureq::http::Request;
+use ureq::http::header::RETRY_AFTER;
+use ureq::http::uri::Scheme;
+use ureq::http::{Request, Uri};
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig, TlsProvider};
+use ureq::{Agent, AsSendBody, Body, Proxy};
 
 use super::Certificates;
 use crate::config::Tls;
@@ -18,6 +21,13 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_BYTES: u64 = 8 << 20;
 
 pub struct Http(Agent);
+
+pub struct Response {
+    pub status: u16,
+    /// Null if the body is not JSON.
+    pub json: serde_json::Value,
+    pub retry_after: Option<Duration>,
+}
 
 impl Http {
     pub fn new(tls: Option<&Tls>) -> Result<Self, Problem> {
@@ -43,24 +53,42 @@ impl Http {
         Ok(Self(config.build().into()))
     }
 
-    /// With a body it is a POST. Returns the status and the answer as JSON, which is null if it is none.
-    pub fn request(
-        &self,
-        url: &str,
-        headers: &[(String, String)],
-        body: Option<&str>,
-    ) -> Result<(u16, serde_json::Value), String> {
+    /// With a body it is a POST.
+    pub fn request(&self, url: &str, headers: &[(String, String)], body: Option<&str>) -> Result<Response, String> {
         let request =
             headers.iter().fold(Request::builder().uri(url), |request, (name, value)| request.header(name, value));
         let response = match body {
-            Some(body) => request.method("POST").body(body).map(|request| self.0.run(request)),
-            None => request.body(()).map(|request| self.0.run(request)),
+            Some(body) => request.method("POST").body(body).map(|request| self.send(request)),
+            None => request.body(()).map(|request| self.send(request)),
         };
         let mut response = response.map_err(|error| error.to_string())?.map_err(|error| explain(&error))?;
         let bytes =
             response.body_mut().with_config().limit(MOST_BYTES).read_to_vec().map_err(|error| explain(&error))?;
-        Ok((response.status().as_u16(), serde_json::from_slice(&bytes).unwrap_or_default()))
+        let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+        Ok(Response {
+            status: response.status().as_u16(),
+            json: serde_json::from_slice(&bytes).unwrap_or_default(),
+            retry_after: seconds.map(Duration::from_secs),
+        })
     }
+
+    fn send(&self, request: Request<impl AsSendBody>) -> Result<ureq::http::Response<Body>, ureq::Error> {
+        let proxy = proxy_for(request.uri());
+        self.0.run(self.0.configure_request(request).proxy(proxy).build())
+    }
+}
+
+/// As curl chooses it, by the address's scheme. ureq would take the first variable that is set.
+fn proxy_for(uri: &Uri) -> Option<Proxy> {
+    let own = if uri.scheme() == Some(&Scheme::HTTPS) {
+        ["https_proxy", "HTTPS_PROXY"]
+    } else {
+        ["http_proxy", "HTTP_PROXY"]
+    };
+    let proxy =
+        own.into_iter().chain(["all_proxy", "ALL_PROXY"]).find_map(|name| Proxy::new(&env::var(name).ok()?).ok());
+    // Only a proxy that ureq has found itself knows `NO_PROXY`.
+    proxy.filter(|_| !Proxy::try_from_env().is_some_and(|found| found.is_no_proxy(uri)))
 }
 
 fn explain(error: &ureq::Error) -> String {

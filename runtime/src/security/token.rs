@@ -69,11 +69,9 @@ fn ask_provider(oidc: &Oidc) -> Result<String, String> {
     let wishes = wishes.iter().filter_map(|(name, value)| Some(format!("&{name}={}", escaped(value.as_ref()?))));
     let form = format!("grant_type=client_credentials{}", wishes.collect::<String>());
     let http = Http::new(oidc.tls.as_ref()).map_err(|problem| problem.message)?;
-    match http.request(
-        &oidc.token_url,
-        &headers.map(|(name, value)| (name.to_owned(), value.to_owned())),
-        Some(&form),
-    )? {
+    let response =
+        http.request(&oidc.token_url, &headers.map(|(name, value)| (name.to_owned(), value.to_owned())), Some(&form))?;
+    match (response.status, response.json) {
         (200, answer) if answer.is_object() => Ok(answer.to_string()),
         // The code is from a fixed list, while a description may repeat the request.
         (status, answer) => Err(match answer["error"].as_str().filter(|code| code.len() <= 32) {

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use super::records::{Parsed, Written};
 use crate::config::{Format, Limits};
 use crate::flow::{Batch, Header, Origin, Topic};
-use crate::problem::Problem;
+use crate::problem::{Problem, is_no_break_space};
 
 /// Once `should_stop` says so, it ends at the first record after which it holds no more bytes.
 pub fn read(
@@ -31,7 +31,7 @@ fn read_lines<F: FnMut(Batch)>(
     let limit = limits.line_length;
     // With `records`, it holds all the lines of an object that is not complete yet.
     let mut text = Vec::new();
-    let (mut lines_read, mut first_line) = (0, 0);
+    let (mut lines_read, mut first_line, mut nesting) = (0, 0, Nesting::default());
     while !(input.buffer().is_empty() && text.is_empty() && should_stop()) {
         if !input.buffer().contains(&b'\n') {
             batcher.flush();
@@ -40,7 +40,8 @@ fn read_lines<F: FnMut(Batch)>(
             first_line = lines_read;
         }
         let at_line = |problem: Problem| problem.at(format!("stdin:{}", first_line + 1));
-        let room = (limit.0 + b"\r\n".len()).saturating_sub(text.len()) as u64;
+        let earlier = text.len();
+        let room = (limit.0 + b"\r\n".len()).saturating_sub(earlier) as u64;
         let length = input.by_ref().take(room + 1).read_until(b'\n', &mut text).map_err(unreadable)?;
         if lines_read == 0 {
             strip_byte_order_mark(&mut text).map_err(at_line)?;
@@ -56,22 +57,58 @@ fn read_lines<F: FnMut(Batch)>(
 
         let is_last = length == 0;
         let used = match format {
-            _ if line.trim_ascii().is_empty() => text.len(),
+            _ if earlier == 0 && line.trim_ascii_start().is_empty() => text.len(),
             Format::Lines => {
                 batcher.push_line(first_line, line);
                 text.len()
             }
-            Format::Records if is_last || line.trim_ascii_end().ends_with(b"}") || first_line + 1 == lines_read => {
-                read_objects(&text, is_last, |parsed| batcher.push_record(first_line, &parsed)).map_err(at_line)?
+            // An object is parsed once more only when it may be whole, or each line would cost all before it.
+            Format::Records if is_last || earlier == 0 || nesting.may_end_in(&text[earlier..]) => {
+                let used =
+                    read_objects(&text, is_last, |parsed| batcher.push_record(first_line, &parsed)).map_err(at_line)?;
+                nesting = Nesting::default();
+                nesting.may_end_in(&text[used..]);
+                used
             }
             Format::Records => 0,
         };
-        text.drain(..used);
+        if used > 0 {
+            text.drain(..used);
+        }
         if is_last {
             break;
         }
     }
     Ok(())
+}
+
+/// Follows the brackets of JSON that spans lines.
+#[derive(Default)]
+struct Nesting {
+    depth: usize,
+    is_in_text: bool,
+    is_escaped: bool,
+}
+
+impl Nesting {
+    /// Takes the next bytes, and says whether the outermost bracket closes in them.
+    fn may_end_in(&mut self, bytes: &[u8]) -> bool {
+        let mut may_end = false;
+        for byte in bytes {
+            match (self.is_in_text, byte) {
+                _ if std::mem::take(&mut self.is_escaped) => {}
+                (_, b'"') => self.is_in_text = !self.is_in_text,
+                (true, b'\\') => self.is_escaped = true,
+                (false, b'{' | b'[') => self.depth += 1,
+                (false, b'}' | b']') => {
+                    self.depth = self.depth.saturating_sub(1);
+                    may_end |= self.depth == 0;
+                }
+                _ => {}
+            }
+        }
+        may_end
+    }
 }
 
 fn unreadable(error: io::Error) -> Problem {
@@ -100,16 +137,41 @@ fn read_objects(text: &[u8], is_last: bool, mut take: impl FnMut(Parsed)) -> Res
     loop {
         let used = objects.byte_offset();
         // serde would take an array as a struct's fields in order.
-        if text[used..].trim_ascii_start().first().is_some_and(|&first| first != b'{') {
-            return Err(refuse("it is not a JSON object"));
+        match text[used..].trim_ascii_start() {
+            [] | [b'{', ..] => {}
+            [b'[', ..] => {
+                let help =
+                    "if the file holds one JSON array, put each element on a line of its own, as `jq -c '.[]'` does";
+                return Err(refuse("it is a JSON array, and not an object").help(help));
+            }
+            rest if starts_with_no_break_space(rest) => return Err(refuse("it starts with a no-break space")),
+            _ => return Err(refuse("it is not a JSON object")),
         }
         match objects.next() {
             None => return Ok(text.len()),
             Some(Ok(written)) => take(Parsed::try_from(written).map_err(|why| refuse(&why))?),
             Some(Err(error)) if error.is_eof() && !is_last => return Ok(used),
-            Some(Err(error)) => return Err(refuse(&without_payload(&error.to_string()))),
+            Some(Err(error)) => return Err(refuse(&explain(&error, &text[used..]))),
         }
     }
+}
+
+fn starts_with_no_break_space(text: &[u8]) -> bool {
+    text.utf8_chunks().next().is_some_and(|chunk| chunk.valid().starts_with(is_no_break_space))
+}
+
+/// `object` is the text that failed, which is read again to find the field.
+fn explain(error: &serde_json::Error, object: &[u8]) -> String {
+    let why = without_payload(&error.to_string());
+    let Err(again) = serde_path_to_error::deserialize::<_, Written>(&mut serde_json::Deserializer::from_slice(object))
+    else {
+        return why;
+    };
+    let line = object.split(|&byte| byte == b'\n').nth(again.inner().line().saturating_sub(1)).unwrap_or_default();
+    if line.get(again.inner().column().saturating_sub(1)..).is_some_and(starts_with_no_break_space) {
+        return "it has a no-break space where JSON takes only a plain one".to_owned();
+    }
+    why.replacen("a field has", &format!("`{}` has", again.path()), 1)
 }
 
 /// serde quotes the value that it did not expect, and counts lines from the object's start.
@@ -195,13 +257,27 @@ mod tests {
     }
 
     #[test]
+    fn brackets_in_text_and_blank_lines_do_not_end_a_record() {
+        let input = format!(
+            "{{\"key\":\"}}\\\"\",{0}\"headers\":[{{\"key\":\"h\"}}{0}],\"value\":\"{{\"}}\n",
+            "\n".repeat(100_000)
+        );
+        assert_eq!(
+            values(input.repeat(2).as_bytes(), Format::Records),
+            (vec![(0, "{".into()), (200_001, "{".into())], None)
+        );
+    }
+
+    #[test]
     fn a_bad_record_is_named_by_its_line_after_the_good_ones_are_delivered() {
         for (bad, why) in [
             (r#"{"vaule":"x"}"#, "unknown field `vaule`"),
             (r#"{"key":"k"}"#, "it has no `value`; a tombstone says `\"value\": null`"),
-            (r#"{"value":"x","offset":"secret"}"#, "a field has the wrong type; expected i64"),
+            (r#"{"value":"x","offset":"secret"}"#, "`offset` has the wrong type; expected i64"),
             (r#"{"value":"x""#, "EOF while parsing an object"),
-            (r#"[null,null]"#, "it is not a JSON object"),
+            ("null", "it is not a JSON object"),
+            (r#"[{"value":"x"}]"#, "it is a JSON array, and not an object"),
+            ("{\"value\":\u{a0}\"x\"}", "it has a no-break space where JSON takes only a plain one"),
         ] {
             let (values, error) = values(format!("{{\"value\":\"a\"}}\n{bad}\n").as_bytes(), Format::Records);
             assert_eq!((values.len(), error), (1, Some(format!("stdin:2: this is not a record: {why}"))));

@@ -1,7 +1,9 @@
 //! Stdout as a sink. A thread writes it, so that a slow reader does not keep a worker from its group.
 
 use std::collections::VecDeque;
+use std::fs::File;
 use std::io::{self, ErrorKind, Write as _};
+use std::os::fd::AsFd;
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::task::Waker;
 use std::thread;
@@ -32,10 +34,13 @@ impl StdoutSink {
     pub fn new(format: Format, waker: &Waker) -> Result<Self> {
         let ((chunks, given), (done, results)) = (mpsc::channel::<Vec<u8>>(), mpsc::channel());
         let waker = waker.clone();
+        // `io::stdout` takes a descriptor that is not open for writing as one that has written everything.
+        let mut file = File::from(io::stdout().as_fd().try_clone_to_owned().context("stdout is closed")?);
         let write = move || {
             for chunk in given {
-                let mut stdout = io::stdout().lock();
-                let result = stdout.write_all(&chunk).and_then(|()| stdout.flush());
+                let lock = io::stdout().lock();
+                let result = file.write_all(&chunk);
+                drop(lock);
                 let has_failed = result.is_err();
                 let _ = done.send(result);
                 waker.wake_by_ref();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use prometheus_client::collector::Collector;
-use prometheus_client::encoding::DescriptorEncoder;
+use prometheus_client::encoding::{DescriptorEncoder, NoLabelSet};
 use prometheus_client::metrics::MetricType;
 use tracing::{info, warn};
 
@@ -103,19 +103,30 @@ impl GuestCounters {
     }
 }
 
+/// OpenMetrics reserves `x_total` and `x_created` for a counter `x`, so no other family may have those names.
+fn clashes(name: &str, totals: &[(Series, u64)]) -> bool {
+    let mut stems = ["_created", "_total"].into_iter().filter_map(|suffix| name.strip_suffix(suffix));
+    stems.any(|stem| totals.binary_search_by(|(series, _)| series.name.as_str().cmp(stem)).is_ok())
+}
+
 impl Collector for GuestCounters {
     fn encode(&self, mut encoder: DescriptorEncoder<'_>) -> fmt::Result {
         let totals: Vec<_> = self.totals.lock().by_series.clone().into_iter().collect();
         for family in totals.chunk_by(|a, b| a.0.name == b.0.name) {
-            let name = format!("guest_{}", family[0].0.name);
-            let mut family_encoder =
-                encoder.encode_descriptor(&name, "Counted by a module.", None, MetricType::Counter)?;
+            // Its samples keep their name in a family of no type, which reserves nothing.
+            let (name, kind) = match &family[0].0.name {
+                name if clashes(name, &totals) => (format!("guest_{name}_total"), MetricType::Unknown),
+                name => (format!("guest_{name}"), MetricType::Counter),
+            };
+            let mut family_encoder = encoder.encode_descriptor(&name, "Counted by a module.", None, kind)?;
             for (series, total) in family {
                 let labels: Vec<(&str, Label)> =
                     series.labels.iter().map(|(name, value)| (name.as_str(), label(value))).collect();
-                family_encoder
-                    .encode_family(&labels)?
-                    .encode_counter::<prometheus_client::encoding::NoLabelSet, _, u64>(total, None)?;
+                let mut sample = family_encoder.encode_family(&labels)?;
+                match kind {
+                    MetricType::Counter => sample.encode_counter::<NoLabelSet, _, u64>(total, None)?,
+                    _ => sample.encode_gauge(&(*total as f64))?,
+                }
             }
         }
         Ok(())

@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use tracing_subscriber::EnvFilter;
 
-use super::progress;
+use super::stderr::{self, Stderr};
 use crate::problem::Problem;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -50,26 +50,17 @@ pub fn report(problem: &Problem) {
         let help = problem.help.as_ref().map(|help| format!("  help: {}\n", Text(help)));
         format!("error: {}{}\n{}", place.unwrap_or_default(), Text(&problem.message), help.unwrap_or_default())
     };
-    // With stderr gone there is nobody left to tell.
-    let _ = Stderr.write_all(text.as_bytes());
+    stderr::write_last_words(&text);
+}
+
+/// Shows what is probably wrong with a config. `router test` logs this target and no other.
+pub fn warn_of(problem: &Problem) {
+    tracing::warn!(target: "config", "{}", Text(&problem.one_line()));
 }
 
 /// Writes a command's report to stdout. `println!` would panic when the reader has gone.
 pub fn print(text: &str) {
     let _ = io::stdout().write_all(text.as_bytes());
-}
-
-/// Writes around the progress bar, if there is one.
-struct Stderr;
-
-impl Write for Stderr {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        progress::suspend(|| io::stderr().write_all(bytes)).map(|()| bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
 }
 
 /// Text from a record or a module, which must not start a line or steer the terminal.

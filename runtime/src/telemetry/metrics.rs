@@ -10,6 +10,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 use super::GuestCounters;
+use super::stderr::DROPPED_LINES;
 use crate::flow::{Cause, Hook, Topic};
 
 /// A label's value, escaped.
@@ -60,6 +61,7 @@ impl Metrics {
             "From queueing a batch of copies to its acknowledgement",
             delivery_seconds.clone(),
         );
+        r.register("log_lines_dropped", "Log lines that stderr had no room for", DROPPED_LINES.clone());
         Self {
             records_read: register(r, "records_read", "Source records that went through the modules"),
             bytes_read: register(r, "bytes_read", "Their keys, values and headers"),

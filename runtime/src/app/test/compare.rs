@@ -8,8 +8,11 @@ use crate::config::{Content, Expectation, Sketch};
 /// One line for each, ready to print. None means that the case passes.
 pub fn differences(expect: &Expectation, outcome: &Performance) -> Vec<String> {
     let mut lines = Vec::new();
-    let error = outcome.error.as_ref().map(|problem| problem.message.as_str());
-    match (&expect.error, error) {
+    let error = outcome.error.as_ref().map(|problem| match &problem.help {
+        Some(help) => format!("{} (help: {help})", problem.message),
+        None => problem.message.clone(),
+    });
+    match (&expect.error, error.as_deref()) {
         (None, None) => {}
         (Some(part), Some(error)) if error.contains(part) => {}
         (None, Some(error)) => lines.push(format!("the run failed: {error}")),

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 
 use self::stage::Stage;
 use super::Ending;
-use crate::config::read_cases;
+use crate::config::{self, read_cases};
 use crate::problem::{Kind, Problem};
 use crate::telemetry::{self, Text, print};
 
@@ -25,10 +25,15 @@ pub fn test(paths: &[PathBuf], env_file: Option<&Path>) -> Result<Ending, Proble
     }
 
     let (mut passed, mut failed, mut unrunnable) = (0, 0, Vec::new());
-    let mut stage = Stage::default();
+    let (mut stage, mut warnings) = (Stage::default(), Vec::new());
     for file in &files {
         let cases = read_cases(file, env_file).map_err(|problem| unrunnable.push(problem)).unwrap_or_default();
         for case in &cases {
+            for warning in config::warnings(&case.job.modules) {
+                if !warnings.contains(&warning) {
+                    telemetry::warn_of(warnings.push_mut(warning));
+                }
+            }
             let outcome = stage.perform(case);
             // A module that is missing or refused would fail every case with the same words.
             if let Some(problem) = outcome

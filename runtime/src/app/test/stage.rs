@@ -10,7 +10,7 @@ use crate::app::clusters::Allowance;
 use crate::app::loader::Loader;
 use crate::config::{Case, Job};
 use crate::flow::Topic;
-use crate::pipeline::{Dispatcher, Outputs, Shared, Worker};
+use crate::pipeline::{Chain, Dispatcher, Outputs, Shared, Worker};
 use crate::problem::Problem;
 use crate::registry::Memory;
 use crate::sandbox::{Module, PartitionCount, Services};
@@ -68,6 +68,9 @@ impl Stage {
         compiled.clone_from(&modules);
         *has_loaded = true;
         let chains = loader.start(&modules)?;
+        if let Some(mistake) = chains.iter().flat_map(Chain::mistakes).next() {
+            return Err(mistake);
+        }
         chains.iter().flat_map(|chain| chain.declared_topics()).try_for_each(|topic| job.routing.check(topic))?;
 
         let shared = Shared::new(Arc::clone(&job), modules, chains, metrics);

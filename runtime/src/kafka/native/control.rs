@@ -8,10 +8,11 @@ use std::time::Duration;
 use rdkafka::TopicPartitionList;
 use rdkafka::client::Client;
 use rdkafka::consumer::Consumer as _;
+use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::Producer as _;
 use rdkafka_sys as sys;
 use sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
-use sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR;
+use sys::rd_kafka_resp_err_t::{RD_KAFKA_RESP_ERR__TIMED_OUT, RD_KAFKA_RESP_ERR_NO_ERROR};
 
 use super::{c_name, string};
 use crate::flow::Topic;
@@ -28,10 +29,14 @@ pub struct Description {
     pub may_write: Option<bool>,
 }
 
-/// Leaves out the topics about which no answer comes in time.
-pub fn describe(client: &Client<Inbox>, topics: &[&Topic], timeout: Duration) -> BTreeMap<Topic, Description> {
+/// Leaves out the topics that the cluster does not have.
+pub fn describe(
+    client: &Client<Inbox>,
+    topics: &[&Topic],
+    timeout: Duration,
+) -> Result<BTreeMap<Topic, Description>, RDKafkaErrorCode> {
     if !has_admin_api(client) {
-        return BTreeMap::new();
+        return Ok(BTreeMap::new());
     }
     let client = client.native_ptr();
     let names: Vec<_> = topics.iter().map(|topic| c_name(topic)).collect();
@@ -46,12 +51,14 @@ pub fn describe(client: &Client<Inbox>, topics: &[&Topic], timeout: Duration) ->
         let queue = sys::rd_kafka_queue_new(client);
         sys::rd_kafka_DescribeTopics(client, collection, options, queue);
         let event = sys::rd_kafka_queue_poll(queue, -1);
-        let mut described = BTreeMap::new();
-        if !event.is_null() && sys::rd_kafka_event_error(event) == RD_KAFKA_RESP_ERR_NO_ERROR {
+        let error = if event.is_null() { RD_KAFKA_RESP_ERR__TIMED_OUT } else { sys::rd_kafka_event_error(event) };
+        let described = if error == RD_KAFKA_RESP_ERR_NO_ERROR {
             let (result, mut count) = (sys::rd_kafka_event_DescribeTopics_result(event), 0);
             let all = sys::rd_kafka_DescribeTopics_result_topics(result, &raw mut count);
-            described.extend((0..count).filter_map(|index| read_description(*all.add(index))));
-        }
+            Ok((0..count).filter_map(|index| read_description(*all.add(index))).collect())
+        } else {
+            Err(error.into())
+        };
         sys::rd_kafka_event_destroy(event);
         sys::rd_kafka_queue_destroy(queue);
         sys::rd_kafka_TopicCollection_destroy(collection);

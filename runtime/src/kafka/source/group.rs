@@ -55,9 +55,8 @@ impl KafkaSource {
         let mut starts = Vec::new();
         for key in keys {
             let committed = stored.get(key).copied();
-            let topic_id = ids.get(&key.0).copied();
-            let is_as_planned =
-                topic_id.is_none() || planned_ids.get(&key.0).is_none_or(|&planned| Some(planned) == topic_id);
+            let topic_id = ids.get(&key.0).or(planned_ids.get(&key.0)).copied();
+            let is_as_planned = planned_ids.get(&key.0).is_none_or(|&planned| Some(planned) == topic_id);
             let first = self.plan.partition(key).filter(|_| is_as_planned).and_then(|partition| partition.start);
             let start = committed.or(first);
             starts.push((key, start.map_or(Offset::Beginning, Offset::Offset)));
@@ -70,6 +69,7 @@ impl KafkaSource {
                 is_rewinding: false,
                 is_paused: false,
                 is_disowned: false,
+                needs_renewal: false,
                 topic_id,
                 first,
                 next: start,

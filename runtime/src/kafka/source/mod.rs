@@ -29,6 +29,8 @@ use crate::problem::Problem;
 use crate::telemetry::Metrics;
 
 const LAG_INTERVAL: Duration = Duration::from_millis(500);
+/// Well inside the shortest `offsets.retention.minutes`, which is 1.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(20);
 
 /// A rebalance that the group is waiting for this consumer to answer.
 enum Pending {
@@ -52,6 +54,7 @@ pub struct KafkaSource {
     read_size: usize,
     next_commit: Instant,
     next_lag: Instant,
+    next_renewal: Instant,
     transactions: Option<SharedTransactions>,
     /// The member and the generation of the last transaction that committed.
     checked_membership: Option<(String, i32)>,
@@ -92,6 +95,7 @@ impl KafkaSource {
             read_size: 1,
             next_commit: Instant::now(),
             next_lag: Instant::now(),
+            next_renewal: Instant::now(),
             transactions,
             checked_membership: None,
             group_trouble: None,
@@ -110,6 +114,7 @@ impl KafkaSource {
                 self.note_commit(commit, events);
                 None
             }
+            Done::Unchecked(why) => Some(format!("cannot commit offsets: {why}")),
             Done::Replaced(topic) => return Err(self.disown(&topic)),
             Done::FetchStored(keys, Ok(stored), ids) => {
                 self.resume_rewound(&keys, &stored)?;
@@ -137,12 +142,28 @@ impl KafkaSource {
     }
 
     fn note_commit(&mut self, commit: Commit, events: &mut Vec<Event>) {
-        for (claim, _, offset) in &commit.offsets {
-            self.assignment.get_mut(*claim).into_iter().for_each(|held| held.committed = Some(*offset));
+        let mut moved = Vec::new();
+        for (claim, (topic, partition), offset) in commit.offsets {
+            let before = self.assignment.get_mut(claim).and_then(|held| {
+                held.needs_renewal = false;
+                held.committed.replace(offset)
+            });
+            if before != Some(offset) {
+                moved.push(Position { topic, partition, offset });
+            }
         }
-        let positions =
-            commit.offsets.into_iter().map(|(_, (topic, partition), offset)| Position { topic, partition, offset });
-        events.extend(self.plan.input.group.is_some().then(|| Event::Committed(positions.collect())));
+        if self.plan.input.group.is_some() && !moved.is_empty() {
+            events.push(Event::Committed(moved));
+        }
+    }
+
+    /// Kafka expires each offset of a group without members, counting from its last commit.
+    fn renew_offsets(&mut self, now: Instant) {
+        let input = &self.plan.input;
+        if now >= self.next_renewal && input.group.is_some() && !input.joins_group() && !self.is_stopped {
+            self.next_renewal = now + RENEWAL_INTERVAL;
+            self.assignment.iter_mut().for_each(|held| held.needs_renewal = true);
+        }
     }
 
     fn disown(&mut self, topic: &Topic) -> anyhow::Error {
@@ -159,8 +180,12 @@ impl KafkaSource {
 
     fn publish_lag(&mut self) {
         for held in self.assignment.iter_mut() {
-            let high = self.plan.partition(&held.key).map(|partition| partition.high).max(held.next);
-            self.metrics.set_lag(&held.key.0, held.key.1, high.map(|high| (high - held.settled.unwrap_or(0)).max(0)));
+            let planned = self.plan.partition(&held.key);
+            // What is only in an open transaction has not arrived.
+            let done = if self.transactions.is_some() { held.committed } else { held.settled };
+            let done = done.or(planned.as_ref().map(|partition| partition.first)).unwrap_or(0);
+            let high = planned.map(|partition| partition.high).max(held.next);
+            self.metrics.set_lag(&held.key.0, held.key.1, high.map(|high| (high - done).max(0)));
         }
     }
 
@@ -209,6 +234,7 @@ impl Source for KafkaSource {
             self.follow_transactions(&shared, events)?;
         }
         let (now, rewinding) = (Instant::now(), self.assignment.rewinding());
+        self.renew_offsets(now);
         match &self.pending {
             Some(Pending::Revoke(_, claims)) if self.is_revoking_lost_partitions() => {
                 self.lose(claims.clone(), events)?;
@@ -355,6 +381,13 @@ impl Source for KafkaSource {
         });
         let transactions = self.transactions.as_ref().and_then(|shared| shared.borrow().trouble());
         self.plan.trouble().or(transactions).or(group).or(read).or(coordinator).or(joining)
+    }
+
+    fn is_joining(&self) -> bool {
+        // A static member stays in its group on purpose.
+        self.joining_since.is_some()
+            && properties::instance_id(&self.plan.input).is_none()
+            && self.plan.trouble().is_none()
     }
 
     fn is_starting(&self) -> bool {
