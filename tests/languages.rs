@@ -123,8 +123,19 @@ fn is_compiled_again_when_its_cache_is_damaged(project: &Project) {
     for entry in fs::read_dir(router.path(".cache")).unwrap() {
         fs::File::options().write(true).open(entry.unwrap().path()).unwrap().set_len(4096).unwrap();
     }
-    router.pipe(r#"{"marketid":"nyse"}"#).succeeds().logs("is damaged; compiling again").counts([1, 1, 0, 0]);
-    assert!(!router.run().succeeds().log.contains("compiling"));
+    let route = || {
+        let mut running = router.serve();
+        running.send("{\"marketid\":\"nyse\"}\n");
+        until("the record", || !running.stdout().is_empty());
+        (running.mebibytes("RssAnon").unwrap(), running.stop().counts([1, 1, 0, 0]))
+    };
+
+    let ((after_compiling, first), (from_cache, second)) = (route(), route());
+
+    first.logs("is damaged; compiling again");
+    assert!(!second.log.contains("compiling"));
+    // The compiler takes several times this, and must give it back.
+    assert!(after_compiling < from_cache + 128.0, "{after_compiling} MiB against {from_cache}");
 }
 
 #[test]

@@ -1,11 +1,12 @@
 //! Gives each contestant its turns on each workload, and prints the medians and their ratios.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use wasm_router_tests::{Broker, Router, root};
 
 use crate::contestants::Contestant::{
-    self, BareLoop, Chain, ExactlyOnce, Filter, Rewriting, Streams, StreamsExactlyOnce, TunedLoop, Where,
+    self, BareLoop, Chain, ExactlyOnce, Filter, OtherBuild, Rewriting, Streams, StreamsExactlyOnce, TunedLoop, Where,
     WhereTwoFields,
 };
 use crate::trades::{PARTITIONS, Workload};
@@ -31,7 +32,7 @@ impl Row {
     }
 }
 
-pub fn run(records: u64, rounds: u32, only: &[String]) {
+pub fn run(records: u64, rounds: u32, only: &[String], against: Option<&'static Path>) {
     let main = Workload { records, partitions: PARTITIONS, padding: 0 };
     let (short, wide) = (Workload { records: records / 10, ..main }, Workload { partitions: 10 * PARTITIONS, ..main });
     let (larger, huge) = (
@@ -39,8 +40,11 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
         Workload { records: records / 300, padding: 100_000, ..main },
     );
     // The machine's speed drifts, so the closest comparisons take their turns next to the example filter.
+    let other = against.map(OtherBuild);
     let field = [
-        ("", main, &[BareLoop, TunedLoop, StreamsExactlyOnce, ExactlyOnce, Streams, Filter, Where, WhereTwoFields][..]),
+        ("", main, &[BareLoop, TunedLoop, StreamsExactlyOnce, ExactlyOnce, Streams][..]),
+        ("", main, other.as_slice()),
+        ("", main, &[Filter, Where, WhereTwoFields]),
         ("120 partitions: ", wide, &[Filter]),
         ("A tenth of the records: ", short, &[Filter, Rewriting, Chain]),
         ("1 KB: ", larger, &[Streams, BareLoop, Filter]),
@@ -84,7 +88,10 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
     ];
     println!("\n| Ratio | CPU per record | Records/s | Peak memory |\n|---|---|---|---|");
     let find = |wanted| rows.iter().find(|row| (row.contestant, row.workload) == wanted).map(Row::median);
-    for (name, a, b) in comparisons.into_iter().filter_map(|(name, a, b)| Some((name, find(a)?, find(b)?))) {
+    let builds = other.map(|other| ("Example filter against the other build", (Filter, main), (other, main)));
+    for (name, a, b) in
+        comparisons.into_iter().chain(builds).filter_map(|(name, a, b)| Some((name, find(a)?, find(b)?)))
+    {
         let (cpu, speed, peak) =
             (a.cpu_per_record / b.cpu_per_record, a.per_second / b.per_second, a.peak_mebibytes / b.peak_mebibytes);
         println!("| {name} | {cpu:.2} | {speed:.2} | {peak:.2} |");
@@ -100,6 +107,11 @@ fn compete(rows: &mut [Row], rounds: u32) {
     Router::new("run --module @filter --module @stamp_a --module builtin:ttl --module builtin:map --where true")
         .run()
         .succeeds();
+    for row in rows.iter() {
+        if let OtherBuild(program) = row.contestant {
+            Router::new("run --module @filter").program(program).run().succeeds();
+        }
+    }
     let kafka = Broker::start();
     let (mut sources, mut checksums) = (HashMap::new(), HashMap::new());
     for round in 1..=rounds {

@@ -10,6 +10,7 @@ pub enum Contestant {
     BareLoop,
     TunedLoop,
     Filter,
+    OtherBuild(&'static Path),
     Where,
     WhereTwoFields,
     ExactlyOnce,
@@ -25,6 +26,7 @@ impl Contestant {
             Self::BareLoop => "Bare librdkafka loop",
             Self::TunedLoop => "Bare loop, tuned as the router is",
             Self::Filter => "Router, example filter",
+            Self::OtherBuild(_) => "Other build, example filter",
             Self::Where => "Router, `--where`",
             Self::WhereTwoFields => "Router, `--where` on two fields",
             Self::ExactlyOnce => "Router, `--exactly-once`",
@@ -56,6 +58,7 @@ impl Contestant {
                 Router::new(&format!("{brokers} {from} {to}")).program(&bench.with_file_name("tuned-loop"))
             }
             Self::Filter => router("--module @filter"),
+            Self::OtherBuild(program) => router("--module @filter").program(program),
             Self::Where => router("--where value.marketid=='nyse'"),
             Self::WhereTwoFields => router("--where value.quantity>=0&&value.marketid=='nyse'"),
             Self::ExactlyOnce => router("--module @filter --exactly-once"),

@@ -4,6 +4,7 @@ mod bare_loop;
 mod chart;
 mod contest;
 mod contestants;
+mod growth;
 mod languages;
 mod latency;
 mod outage;
@@ -11,6 +12,8 @@ mod pipes;
 mod reloading;
 mod trades;
 mod turn;
+
+use std::path::PathBuf;
 
 use clap::{Parser, Subcommand};
 use wasm_router_tests::Writer;
@@ -37,11 +40,16 @@ enum Part {
     Throughput {
         /// Only the rows whose names hold one of these texts
         only: Vec<String>,
+        /// Also give the example filter to this other build of the router, such as the last release
+        #[arg(long, value_name = "PROGRAM")]
+        against: Option<PathBuf>,
     },
     /// End-to-end latency at a steady 10,000 records a second, and the CPU of an idle router
     Latency,
     /// Stdin to stdout, against jq
     Pipes,
+    /// How the CPU grows with the items of a list, with blank lines and with patterns
+    Growth,
     /// Memory while the output's cluster is down
     Outage,
     /// How long a reload takes, how long it holds records up, and what it does to memory
@@ -57,18 +65,22 @@ enum Part {
 fn main() {
     let Arguments { part, records, rounds } = Arguments::parse();
     let all = [
-        Part::Throughput { only: Vec::new() },
+        Part::Throughput { only: Vec::new(), against: None },
         Part::Latency,
         Part::Pipes,
+        Part::Growth,
         Part::Outage,
         Part::Reload,
         Part::Languages,
     ];
     for part in part.map_or(all.into(), |part| vec![part]) {
         match part {
-            Part::Throughput { only } => contest::run(records, rounds, &only),
+            Part::Throughput { only, against } => {
+                contest::run(records, rounds, &only, against.map(|it| &*Box::leak(it.into_boxed_path())))
+            }
             Part::Latency => latency::run(rounds),
             Part::Pipes => pipes::run(rounds),
+            Part::Growth => growth::run(rounds),
             Part::Outage => outage::run(),
             Part::Reload => reloading::run(),
             Part::Languages => languages::run(),

@@ -81,6 +81,7 @@ impl Unruly {
                 host::count("odd name", &[("a\"b", "x\"} 1\nforged 2\\"), ("module", "other")], 2);
                 host::count("series", &[("call", &self.calls.to_string())], 1);
             }
+            "count-alike" => ["x", "x_created", "x_total"].iter().for_each(|name| host::count(name, &[], 1)),
             _ => {}
         }
         Ok(Verdict::Keep)

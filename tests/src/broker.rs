@@ -60,8 +60,13 @@ pub struct Node {
 impl Broker {
     /// The one that tests share. Each uses topics and groups of its own.
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Broker> = LazyLock::new(|| Broker::launch(None, 1, |_| Vec::new()));
+        static SHARED: LazyLock<Broker> = LazyLock::new(|| Broker::start_lasting(|_| Vec::new()));
         &SHARED
+    }
+
+    /// As `start_custom`, for one that is never dropped: its script deletes its data.
+    pub fn start_lasting(arguments: impl Fn(&str) -> Vec<String>) -> Self {
+        Self::launch(None, 1, arguments)
     }
 
     /// One that a test may freeze, or whose files it may read.

@@ -175,6 +175,11 @@ impl Broker {
         eventually("a commit", || consumer.commit(&list(topic, 1, Offset::Offset(offset)), CommitMode::Sync).ok());
     }
 
+    /// Kafka takes a commit from outside a group only while it has no members. This commits offset 0.
+    pub fn is_group_empty(&self, group: &str, topic: &str) -> bool {
+        self.consumer(group).commit(&list(topic, 1, Offset::Offset(0)), CommitMode::Sync).is_ok()
+    }
+
     pub fn lag(&self, group: &str, topic: &str) -> i64 {
         self.total(topic) - self.committed(group, topic).iter().flatten().sum::<i64>()
     }
@@ -229,7 +234,7 @@ impl Broker {
     }
 }
 
-fn list(topic: &str, partitions: i32, offset: Offset) -> TopicPartitionList {
+pub(crate) fn list(topic: &str, partitions: i32, offset: Offset) -> TopicPartitionList {
     let mut list = TopicPartitionList::new();
     (0..partitions).for_each(|partition| list.add_partition_offset(topic, partition, offset).expect("an offset"));
     list

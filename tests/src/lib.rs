@@ -6,9 +6,11 @@ mod authority;
 mod broker;
 mod client;
 mod feeder;
+mod old_broker;
 mod project;
 mod record;
 mod registry;
+mod relay;
 mod router;
 mod wait;
 mod web;
@@ -21,12 +23,14 @@ pub use audit::Audit;
 pub use authority::Identity;
 pub use broker::{Broker, Node, java, set};
 pub use feeder::{Feeder, numbered};
+pub use old_broker::OldBroker;
 pub use project::{LANGUAGES, Project};
 pub use record::Record;
 pub use registry::Registry;
+pub use relay::Relay;
 pub use router::{Finished, Router, Running};
 pub use wait::{eventually, until};
-pub use web::{Request, serve_web};
+pub use web::{Request, serve_web, serve_web_with};
 pub use writer::Writer;
 
 pub fn root() -> &'static Path {

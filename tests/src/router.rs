@@ -16,7 +16,7 @@ use crate::{Broker, built, eventually, module, root, signal, until};
 pub struct Router {
     program: PathBuf,
     arguments: Vec<String>,
-    variables: Vec<(String, String)>,
+    variables: Vec<(String, Option<String>)>,
     folder: Arc<TempDir>,
 }
 
@@ -26,7 +26,7 @@ impl Router {
         let program = std::env::var_os("ROUTER_BIN").map_or_else(|| root().join("target/debug/router"), PathBuf::from);
         let folder = Arc::new(TempDir::new().expect("a folder"));
         let cache = root().join("target/test-cache").display().to_string();
-        Self { program, arguments: Vec::new(), variables: vec![("ROUTER_CACHE_DIR".to_owned(), cache)], folder }
+        Self { program, arguments: Vec::new(), variables: vec![("ROUTER_CACHE_DIR".to_owned(), Some(cache))], folder }
             .with(line)
     }
 
@@ -46,7 +46,12 @@ impl Router {
     }
 
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.variables.push((name.to_owned(), value.to_owned()));
+        self.variables.push((name.to_owned(), Some(value.to_owned())));
+        self
+    }
+
+    pub fn without_env(mut self, name: &str) -> Self {
+        self.variables.push((name.to_owned(), None));
         self
     }
 
@@ -71,11 +76,13 @@ impl Router {
     pub fn command(&self) -> Command {
         let mut command =
             Command::new(if self.program.is_absolute() { built(self.program.clone()) } else { self.program.clone() });
-        command
-            .args(&self.arguments)
-            .env_remove("RUST_LOG")
-            .envs(self.variables.clone())
-            .current_dir(self.folder.path());
+        command.args(&self.arguments).env_remove("RUST_LOG").current_dir(self.folder.path());
+        for (name, value) in &self.variables {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
         command
     }
 

@@ -28,6 +28,15 @@ pub fn serve_web(
     tls: Option<SslAcceptor>,
     answer: impl Fn(&Request) -> (u16, String) + Send + Sync + 'static,
 ) -> String {
+    serve_web_with(tls, "", answer)
+}
+
+/// Every answer has these header lines.
+pub fn serve_web_with(
+    tls: Option<SslAcceptor>,
+    lines: &'static str,
+    answer: impl Fn(&Request) -> (u16, String) + Send + Sync + 'static,
+) -> String {
     let listener = TcpListener::bind("127.0.0.1:0").expect("a free port");
     let url = format!("http{}://{}", if tls.is_some() { "s" } else { "" }, listener.local_addr().expect("its address"));
     let answer = Arc::new(answer);
@@ -36,15 +45,15 @@ pub fn serve_web(
             let (tls, answer) = (tls.clone(), Arc::clone(&answer));
             // A client that hangs up or fails its handshake is what some tests are about.
             thread::spawn(move || match tls {
-                Some(tls) => tls.accept(stream).map_or(Ok(()), |stream| exchange(stream, &*answer)),
-                None => exchange(stream, &*answer),
+                Some(tls) => tls.accept(stream).map_or(Ok(()), |stream| exchange(stream, lines, &*answer)),
+                None => exchange(stream, lines, &*answer),
             });
         }
     });
     url
 }
 
-fn exchange(stream: impl Read + Write, answer: &impl Fn(&Request) -> (u16, String)) -> io::Result<()> {
+fn exchange(stream: impl Read + Write, lines: &str, answer: &impl Fn(&Request) -> (u16, String)) -> io::Result<()> {
     let mut stream = BufReader::new(stream);
     let head: Vec<_> = stream.by_ref().lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
     let [method, path, _] = head.first().map_or("", String::as_str).split(' ').collect::<Vec<_>>()[..] else {
@@ -56,5 +65,9 @@ fn exchange(stream: impl Read + Write, answer: &impl Fn(&Request) -> (u16, Strin
     let length = request.header("content-length").parse().unwrap_or(0);
     stream.by_ref().take(length).read_to_string(&mut request.body)?;
     let (status, body) = answer(&request);
-    write!(stream.get_mut(), "HTTP/1.1 {status} -\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{body}", body.len())
+    write!(
+        stream.get_mut(),
+        "HTTP/1.1 {status} -\r\n{lines}Content-Length: {}\r\nConnection: close\r\n\r\n{body}",
+        body.len()
+    )
 }

@@ -3,13 +3,14 @@
 use std::sync::Mutex;
 use std::time::Duration;
 
-use rdkafka::ClientContext;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext};
+use rdkafka::{ClientContext, Offset};
 
 use crate::Record;
-use crate::client::{TIMEOUT, config};
+use crate::client::{TIMEOUT, config, list};
 
 #[derive(Default)]
 struct Failures(Mutex<Vec<String>>);
@@ -67,6 +68,14 @@ impl Writer {
     pub fn leave_transaction_open(self, topic: &str, record: &Record) -> impl FnOnce() -> bool + use<> {
         self.0.init_transactions(TIMEOUT).expect("a transactional producer");
         self.begin_with(topic, record);
+        move || self.0.commit_transaction(TIMEOUT).is_ok()
+    }
+
+    /// The same, for a transaction that holds a group's offset of partition 0.
+    pub fn leave_offset_open(self, group: &BaseConsumer, topic: &str, offset: i64) -> impl FnOnce() -> bool + use<> {
+        self.0.init_transactions(TIMEOUT).and_then(|()| self.0.begin_transaction()).expect("a transaction");
+        let (offsets, group) = (list(topic, 1, Offset::Offset(offset)), group.group_metadata().expect("a group"));
+        self.0.send_offsets_to_transaction(&offsets, &group, TIMEOUT).expect("the offset is taken");
         move || self.0.commit_transaction(TIMEOUT).is_ok()
     }
 

@@ -1,9 +1,10 @@
 //! The admin server.
 
 use std::fs;
+use std::process::Command;
 
 use serde_json::json;
-use wasm_router_tests::{Broker, Record, Router, module, root, until};
+use wasm_router_tests::{Broker, Record, Router, Writer, module, root, until};
 
 #[test]
 fn the_metrics_count_what_happened_and_are_all_documented() {
@@ -84,4 +85,41 @@ fn an_address_that_is_taken_is_an_error_at_start() {
         .run()
         .fails(1, "the admin server cannot listen");
     Router::new("run --admin 9464").run().fails(2, "the admin server cannot listen");
+}
+
+#[test]
+fn counters_whose_names_openmetrics_reserves_are_all_read_by_prometheus_own_parser() {
+    let mut running = Router::new("run --module @unruly --set always=count-alike").serve();
+    running.send("v\n");
+    until("the record", || running.metric("router_records_written_total") == 1.0);
+    let script = "import sys; from prometheus_client.openmetrics.parser import text_string_to_metric_families as read\n\
+        print(*(sample.name for family in read(sys.argv[1]) for sample in family.samples if 'guest_x' in sample.name))";
+
+    let parsed = Command::new("python").args(["-c", script, &running.get("/metrics").1]).output().unwrap();
+
+    let names = String::from_utf8_lossy(&parsed.stdout);
+    assert!(names.starts_with("router_guest_x_total router_guest_x_created_total"), "{parsed:?}");
+    assert_eq!(running.metric("router_guest_x"), 3.0);
+}
+
+#[test]
+fn under_exactly_once_the_lag_counts_what_is_not_committed_and_then_reaches_0() {
+    let kafka = Broker::shared();
+    let router = |interval| {
+        let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 1));
+        let running = Router::between(kafka, &source, &copy)
+            .with("--exactly-once -X transaction.timeout.ms=600000")
+            .config(&format!("input: {{kafka: {{commit_interval: {interval}}}}}"))
+            .serve();
+        let transactions = [(Record::new("kept"), true), (Record::new("aborted"), false)];
+        Writer::new(&kafka.address, &[("transactional.id", &source)]).write_transactions(&source, &transactions);
+        until("the record", || kafka.total_uncommitted(&copy) > 0 && kafka.total(&source) == 4);
+        (running, source)
+    };
+
+    let (slow, _) = router("200s");
+    until("the whole topic to count", || slow.metric("router_lag{") == 4.0);
+
+    let (quick, source) = router("100ms");
+    until("no lag", || kafka.lag(&source, &source) == 0 && quick.metric("router_lag{") == 0.0);
 }

@@ -179,3 +179,27 @@ fn a_destination_that_comes_back_smaller_stops_the_router_with_nothing_lost() {
     let copied = kafka.read(&copy);
     assert!(keyed(100..200).all(|record| copied.iter().any(|copy| copy.key == record.key)));
 }
+
+#[test]
+fn a_topic_that_was_deleted_makes_room_under_the_limit() {
+    let kafka = Broker::shared();
+    let [source, first, second, dead] = ["source", "first", "second", "dead"].map(|stem| kafka.topic(stem, 1));
+    let running = Router::new(&format!("run --brokers {} --from {source} --group {source}", kafka.address))
+        .with(&format!("--dead-letter {dead} --limit topics=1 --workers 1"))
+        .config("modules: [{use: 'builtin:map', config: {topic: key}}]\noutput: {kafka: {}}")
+        .serve();
+    let send = |topic: &str| kafka.write(&source, [Record::new("v").key(topic)]);
+    send(&first);
+    kafka.await_records(&first, 1);
+    send(&second);
+    assert!(kafka.await_records(&dead, 1)[0].text_of("router.error").contains("limits.topics"));
+
+    kafka.delete(&first);
+
+    until("room for the other topic", || {
+        send(&second);
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        kafka.total(&second) > 0
+    });
+    running.stop();
+}

@@ -1,11 +1,14 @@
 //! `router diff`.
 
-use wasm_router_tests::{Broker, Record, Router};
+use wasm_router_tests::{Broker, Record, Registry, Router};
+
+use crate::registry::avro_topic;
 
 #[test]
 fn modules_that_agree_exit_with_0() {
     let stdin = "a\n\"discard\"\n{\"fail\":\"x\"}\n{\"emit\":[[{\"key\":\"k\"}],[{\"topic\":\"t\"}]]}\n";
-    assert_eq!(Router::new("diff @obedient @obedient_typed").pipe(stdin).succeeds().stdout, "0 of 4 records differ\n");
+    let finished = Router::new("diff @obedient @obedient_typed").pipe(stdin).succeeds();
+    assert!(finished.stdout.ends_with("\n0 of 4 records differ\n"), "{finished:?}");
 }
 
 #[test]
@@ -60,4 +63,39 @@ fn a_topic_range_is_compared_and_nothing_is_written_or_committed() {
 fn comparing_nothing_is_not_a_pass() {
     Router::new("diff @filter @filter").run().fails(1, "no records to compare");
     Router::new("diff @filter missing.wasm").run().fails(2, "cannot read the module");
+}
+
+#[test]
+fn failing_on_both_sides_is_shown_and_is_no_pass_if_nothing_else_was_compared() {
+    let router = Router::new("diff @filter @filter");
+    let finished = router.pipe("broken\nalso broken\n").fails(1, "every record failed on both sides");
+    assert!(finished.stdout.starts_with("failed on both sides: 2\n"), "{finished:?}");
+    assert!(router.pipe("broken\n{}\n").succeeds().stdout.starts_with("failed on both sides: 1\n"));
+}
+
+#[test]
+fn two_configs_are_compared_with_their_whole_chains() {
+    let config = |limit| {
+        format!(
+            "modules:\n- {{use: 'builtin:map', config: {{set: {{n: value.n * 2}}}}}}\n\
+             - {{use: 'builtin:switch', config: {{cases: [{{when: value.n > {limit}}}], otherwise: discard}}}}"
+        )
+    };
+    let router = Router::new("diff old.yaml new.yaml").file("old.yaml", config(2)).file("new.yaml", config(4));
+
+    let finished = router.pipe("{\"n\":1}\n{\"n\":2}\n{\"n\":3}\n");
+
+    assert!(finished.status == Some(1) && finished.stdout.ends_with("1 of 3 records differ\n"), "{finished:?}");
+    Router::new("diff old.yaml @filter").run().fails(2, "one side is a config");
+}
+
+#[test]
+fn avro_is_compared_through_a_registry() {
+    let brokers = &Broker::shared().address;
+    let router = Router::new(&format!("diff builtin:map builtin:map --brokers {brokers} --from {}", avro_topic()))
+        .with("--set format=avro --set-old set.a=2 --set-new set.a=1+1");
+
+    assert_ne!(router.run().status, Some(0));
+    let finished = router.with(&format!("--schema-registry {}", Registry::shared().url)).run().succeeds();
+    assert_eq!(finished.stdout, "0 of 1 records differ\n");
 }

@@ -1,6 +1,7 @@
 //! Black-box tests of the router. They are one program, so that they can share one broker.
 
 mod admin;
+mod assumptions;
 mod authoring;
 mod bad_modules;
 mod builtins;
@@ -10,15 +11,20 @@ mod demo;
 mod destinations;
 mod diff;
 mod exactly_once;
+mod examples;
 mod hooks;
 mod input;
+mod mistakes;
 mod outages;
 mod probation;
 mod registry;
+mod registry_client;
 mod rejections;
 mod releases;
 mod reload;
+mod rewrites;
 mod security;
+mod stalls;
 mod startup;
 mod stdio;
 mod whole_records;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use wasm_router_tests::{Audit, Broker, Feeder, Router, Running, module, until};
+use wasm_router_tests::{Audit, Broker, Feeder, Router, Running, module, numbered, until};
 
 use crate::reload::{await_version, stamp};
 
@@ -141,4 +141,69 @@ fn a_version_that_is_fallen_back_to_is_still_on_its_own_probation() {
 
     assert_eq!(landings(&mut running, &["trap"]), ["stdin"]);
     assert_eq!(running.status()["version"], 1);
+}
+
+#[test]
+fn under_a_backlog_a_version_that_errs_on_every_record_is_rolled_back_after_a_few() {
+    const RECORDS: u64 = 50_000;
+    let kafka = Broker::shared();
+    let (source, copy, dead) = (kafka.topic("source", 4), kafka.topic("copy", 4), kafka.topic("dead", 1));
+    let router = Router::between(kafka, &source, &copy).with(&format!("--dead-letter {dead} --workers 4"));
+    let router = router.config(&chain("unruly", ""));
+    let running = router.serve();
+    fs::write(router.path("router.yaml"), chain("unruly", "always: fail")).unwrap();
+    await_version(&running, 2);
+
+    running.signal("STOP");
+    kafka.write(&source, (0..RECORDS).map(|number| numbered(number, 4)));
+    running.signal("CONT");
+
+    await_outcome(&running, "rolled_back", 1.0);
+    until("the lag to reach 0", || kafka.lag(&source, &source) == 0);
+    let letters = kafka.total(&dead) as u64;
+    assert!(letters <= 20, "{letters}");
+    running.stop().logs("failed on purpose").counts([RECORDS, RECORDS - letters, 0, letters]);
+}
+
+#[test]
+fn so_it_is_under_a_trickle() {
+    let (_router, mut running) = upgraded(&chain("stamp_a", ""), &chain("unruly", "always: fail"), 1000);
+
+    let landed: Vec<_> = (0..25).flat_map(|_| landings(&mut running, &["fail"])).collect();
+
+    assert_eq!(landed, [vec!["dead"; 10], vec!["stdin"; 15]].concat());
+    await_outcome(&running, "rolled_back", 1.0);
+}
+
+#[test]
+fn a_version_that_dead_letters_every_record_on_purpose_stays() {
+    let (_router, mut running) = upgraded(&chain("stamp_a", ""), &chain("unruly", ""), 100);
+    assert_eq!(landings(&mut running, &["dead-letter"; 150]), ["dead"; 150]);
+    running.await_log("has passed its probation");
+}
+
+#[test]
+fn errors_that_the_old_version_makes_too_or_that_the_config_allows_do_not_roll_back() {
+    let (_router, mut running) = upgraded(&chain("unruly", ""), &chain("unruly", "in_close: nothing"), 100);
+    assert_eq!(landings(&mut running, &["fail"; 100]), ["dead"; 100]);
+    running.await_log("has passed its probation");
+
+    let config = |name| chain(name, "") + "reload: {probation: 100, max_error_rate: 1}";
+    let router =
+        Router::new("run --input-format records --output-format records --dead-letter dead").config(&config("stamp_a"));
+    let mut running = router.serve();
+    fs::write(router.path("router.yaml"), config("unruly")).unwrap();
+    await_version(&running, 2);
+    assert_eq!(landings(&mut running, &["fail"; 100]), ["dead"; 100]);
+    running.await_log("has passed its probation");
+}
+
+#[test]
+fn an_error_that_would_stop_the_router_rolls_back_at_once() {
+    let router = Router::new("run --output-format records").config(&chain("stamp_a", ""));
+    let mut running = router.serve();
+    fs::write(router.path("router.yaml"), chain("unruly", "always: fail")).unwrap();
+    await_version(&running, 2);
+
+    assert_eq!(stamp(&mut running), "a");
 }

@@ -8,24 +8,24 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use wasm_router_tests::{Broker, Identity, Record, Registry, Router, serve_web, until};
 
-fn config(name: &str, settings: Value, registry: Value) -> String {
+pub fn config(name: &str, settings: Value, registry: Value) -> String {
     let module = json!({"use": format!("builtin:{name}"), "config": settings});
     json!({"modules": [module], "schema_registry": registry}).to_string()
 }
 
-fn record(name: &str, fields: Value) -> Value {
+pub fn record(name: &str, fields: Value) -> Value {
     json!({"type": "record", "name": name, "namespace": "test", "fields": fields})
 }
 
 /// A topic with one Avro record, which reads as `{"a":1}`.
-fn avro_topic() -> String {
+pub fn avro_topic() -> String {
     let (kafka, schema) = (Broker::shared(), record("One", json!([{"name": "a", "type": "int"}])));
     let source = kafka.topic("source", 1);
     Registry::shared().write_avro(kafka, &source, &json!({"schema": schema, "values": [{"a": 1}]}));
     source
 }
 
-fn as_json(source: &str, copy: &str, registry: Value) -> Router {
+pub fn as_json(source: &str, copy: &str, registry: Value) -> Router {
     Router::between(Broker::shared(), source, copy).config(&config(
         "map",
         json!({"format": "avro", "output_format": "json"}),

@@ -1,11 +1,11 @@
-//! Stdin and stdout, which need no broker.
+//! Stdin and stdout.
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
-use wasm_router_tests::{Router, module, root, until};
+use wasm_router_tests::{Broker, Record, Router, module, root, until};
 
 #[test]
 fn the_three_trades_print_the_same_two() {
@@ -134,4 +134,28 @@ fn a_signal_leaves_every_line_either_written_or_unread() {
     let (written, unread) = (std::io::read_to_string(stdout).unwrap(), std::io::read_to_string(&mut numbers).unwrap());
     assert!(child.wait().unwrap().success() && !unread.is_empty());
     assert!(written + &unread == text);
+}
+
+#[test]
+fn a_stdout_that_takes_nothing_commits_nothing() {
+    let kafka = Broker::shared();
+    let source = kafka.topic("source", 1);
+    kafka.write(&source, [Record::new("v")]);
+    let router = Router::new(&format!("run --brokers {} --from {source} --group {source}", kafka.address));
+    let router = router.with("--start earliest --stop-at-end --output-format lines").command();
+
+    for redirection in [">&-", "1</dev/null", ">/dev/full"] {
+        let mut shell = Command::new("sh");
+        shell
+            .args(["-c", &format!("exec \"$0\" \"$@\" {redirection}")])
+            .arg(router.get_program())
+            .args(router.get_args());
+        let output = shell.output().unwrap();
+
+        assert!(
+            output.status.code() == Some(1) && String::from_utf8_lossy(&output.stderr).contains("stdout"),
+            "{output:?}"
+        );
+        assert_eq!(kafka.lag(&source, &source), 1, "with {redirection}");
+    }
 }
