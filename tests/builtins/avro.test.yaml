@@ -167,3 +167,57 @@ cases:
     modules: [{use: "builtin:map", config: {topic: '"out"'}}, {use: "builtin:rekey", config: {format: avro, fields: {first: first}, remove_from_value: true}}]
     input: [{value_base64: AAAAAAECCgIM}]
     expect: {records: [{key_base64: AAAAAAICCg==, value_base64: AAAAAAMCDA==}]}
+
+  - name: the elements of a new list take no branch by their position
+    modules: [{use: "builtin:map", config: {format: avro, set: {moves: '[{"n": value.moves[1].n + 5}, {"n": value.moves[0].n + 5}]'}}}]
+    input: [{value_base64: AAAAAAEEAAICBAA=}]
+    expect: {dead_letters: [{error: "it fits both `In` and `Out`"}]}
+
+  - name: a long that a double would round fails
+    schemas:
+      - {id: 1, text: '{"type":"record","name":"R","fields":[{"name":"whole","type":"long"},{"name":"wide","type":"double"}]}'}
+    modules: [{use: "builtin:map", config: {format: avro, set: {wide: value.whole}}}]
+    input: [{value_base64: AAAAAAGCgICAgICAIAAAAAAAAAAA}, {value_base64: AAAAAAGAgICAgICAgCAAAAAAAAAAAA==}]
+    expect: {dead_letters: [{error: "in `wide`: a number would change"}], records: [{value_base64: AAAAAAGAgICAgICAgCAAAAAAAACwQw==}]}
+
+  - name: a double that a float would round fails, unless it was computed
+    schemas:
+      - {id: 1, text: '{"type":"record","name":"R","fields":[{"name":"narrow","type":"float"},{"name":"wide","type":"double"}]}'}
+    modules: [{use: "builtin:map", config: {format: avro, set: {narrow: 'key == "copy" ? value.wide : value.wide / 3.0'}}}]
+    input: [{key: copy, value_base64: AAAAAAEAAAAAAACAVDRvnUE=}, {key: compute, value_base64: AAAAAAEAAAAAAAAAAAAA8D8=}]
+    expect: {dead_letters: [{error: "in `narrow`: a number would change"}], records: [{value_base64: AAAAAAGrqqo+AAAAAAAA8D8=}]}
+
+  - name: a whole number in JSON is never rounded, and a fraction takes the nearest float
+    schemas:
+      - {id: 1, subject: out-value, text: '"float"'}
+    modules: [{use: "builtin:map", config: {topic: '"out"', output_format: avro}}]
+    input: [{value: '16777217'}, {value: '0.10000000149011612'}]
+    expect: {dead_letters: [{error: "would change"}], records: [{value_base64: AAAAAAHNzMw9}]}
+
+  - name: a value with a type of its own takes that branch, and not that of the value that it replaces
+    schemas:
+      - {id: 1, text: '{"type":"record","name":"R","fields":[{"name":"n","type":["double","long"]},{"name":"s","type":["bytes","string"]},{"name":"whole","type":"long"}]}'}
+    modules: [{use: "builtin:map", config: {format: avro, set: {n: value.whole, s: '"a"'}}}]
+    input: [{value_base64: AAAAAAEAAAAAAAAA8D8AAA4=}]
+    expect: {records: [{value_base64: AAAAAAECDgICYQ4=}]}
+
+  - name: a decimal that has lost digits in a computation fails
+    schemas:
+      - {id: 1, text: '{"type":"record","name":"R","fields":[{"name":"price","type":{"type":"bytes","logicalType":"decimal","precision":30,"scale":2}}]}'}
+    modules: [{use: "builtin:map", config: {format: avro, set: {price: -value.price}}}]
+    input: [{value_base64: AAAAAAEQESIQ9H3pgRU=}, {value_base64: AAAAAAECBQ==}]
+    expect: {dead_letters: [{error: "sure of only 15 digits"}], records: [{value_base64: AAAAAAEC+w==}]}
+
+  - name: a record's timestamp and a duration are written in their field's unit
+    schemas:
+      - {id: 1, text: '{"type":"record","name":"R","fields":[{"name":"at","type":{"type":"long","logicalType":"timestamp-micros"}},{"name":"after","type":{"type":"long","logicalType":"time-micros"}}]}'}
+    modules: [{use: "builtin:map", config: {format: avro, set: {at: timestamp, after: duration("1s")}}}]
+    input: [{timestamp: 7, value_base64: AAAAAAEAAA==}]
+    expect: {records: [{value_base64: AAAAAAGwbYCJeg==}]}
+
+  - name: text that does not fit its topic's schema is not written bare
+    schemas:
+      - {id: 1, subject: out-value, text: '{"type":"enum","name":"E","symbols":["A"]}'}
+    modules: [{use: "builtin:map", config: {topic: '"out"', output_format: avro, value: value.s}}]
+    input: [{value: {s: A}}, {value: {s: Z}}]
+    expect: {records: [{value_base64: AAAAAAEA}], dead_letters: [{error: "is not of the type `E`"}]}

@@ -72,3 +72,23 @@ cases:
     modules: [{use: "builtin:switch", config: {cases: [{when: 'headers.id in [b"\x00\x01", b"\xfe"]'}], otherwise: discard}}]
     input: [{value: v, headers: [{key: id, value_base64: AAE=}]}, {value: v, headers: [{key: id, value_base64: /g==}]}, {value: v, headers: [{key: id, value_base64: /Q==}]}]
     expect: {records: [{value: v}, {value: v}], discards: 1}
+
+  - name: a fraction with more digits than a double is not rounded into MessagePack
+    modules: [{use: "builtin:map", config: {output_format: msgpack}}]
+    input: [{value: '{"x":12345678901234567.89}'}]
+    expect: {dead_letters: [{error: "in `x`: a number would change"}]}
+
+  - name: a key equals the same bytes, whether or not they are UTF-8
+    modules: [{use: "builtin:switch", config: {format: msgpack, cases: [{when: key == value.id}], otherwise: discard}}]
+    input: [{key: ab, value_base64: gaJpZMQCYWI=}, {key_base64: Yf8=, value_base64: gaJpZMQCYf8=}, {key: ac, value_base64: gaJpZMQCYWI=}]
+    expect: {records: [{key: ab}, {key_base64: Yf8=}], discards: 1}
+
+  - name: an element of framed JSON does not claim its parent's schema
+    modules: [{use: "builtin:map", config: {for_each: value.a, value: item}}]
+    input: [{value_base64: AAAAAAF7ImEiOlt7Im4iOjF9XX0=}]
+    expect: {records: [{value: '{"n":1}'}]}
+
+  - name: a split sees the list that it removes, also through another path
+    modules: [{use: "builtin:map", config: {for_each: value.o.a, set: {o.n: item}, replace: {o: '{"n": current.n, "of": size(current.a), "a": 0}'}, remove: o.a}}]
+    input: [{value: {o: {a: [7, 8]}}}]
+    expect: {records: [{value: {o: {n: 7, of: 2}}}, {value: {o: {n: 8, of: 2}}}]}

@@ -29,7 +29,7 @@ pub fn to_data(val: &dyn Val) -> Result<Data<'static>> {
     if let Some(time) = val.downcast_ref::<CelTimestamp>().map(CelTimestamp::inner) {
         return Ok(Data::timestamp(time.timestamp_millis(), time.timestamp_subsec_nanos() % 1_000_000));
     } else if let Some(duration) = val.downcast_ref::<CelDuration>() {
-        return Ok(duration.inner().num_milliseconds().into());
+        return Ok(Data::duration(duration.inner().num_milliseconds()));
     } else if let Some(optional) = val.downcast_ref::<CelOptional>() {
         return optional.option().map_or(Ok(Data::Null), to_data);
     } else if let Some(list) = val.downcast_ref::<CelList>() {

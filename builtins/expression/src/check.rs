@@ -12,8 +12,6 @@ use crate::tree::{children, operands, text_literal};
 use crate::types::{Signatures, Types, Usage};
 use crate::{Gives, paths, patterns};
 
-const CONVERT: &str = "convert one side, as with `int()`, `double()`, `string()` or `timestamp()`";
-
 /// What is known of a value before any record is seen.
 #[derive(Clone, Copy)]
 struct Known {
@@ -28,6 +26,13 @@ struct Known {
 impl From<Types> for Known {
     fn from(own: Types) -> Self {
         Self { own, parts: Types::ANY, deeper: Types::ANY, is_constant: false }
+    }
+}
+
+impl Known {
+    /// Then `parts` are the types of what it may hold.
+    fn is_optional(&self) -> bool {
+        self.own == Types::of(&[Kind::Opaque])
     }
 }
 
@@ -111,7 +116,7 @@ impl Checker<'_> {
     fn part<'t>(&self, parent: &'t IdedExpr, kinds: &[Kind], place: &Place<'t>) -> Checked {
         let known = self.visit(parent, place)?;
         if known.own.has(&[Kind::Opaque]) {
-            return Ok(Types::ANY.into());
+            return Ok(if known.is_optional() { known.own } else { Types::ANY }.into());
         }
         if !known.own.has(kinds) {
             let (name, own) = (described(parent), known.own);
@@ -167,8 +172,9 @@ impl Checker<'_> {
                 self.visit(index, place).and_then(|_| self.part(parent, &[Kind::Map, Kind::List], place))
             }
             (operators::OPT_INDEX | operators::OPT_SELECT, [parent, index]) => {
-                self.visit(index, place).and_then(|_| self.part(parent, &[Kind::Map, Kind::List], place))?;
-                Ok(Types::of(&[Kind::Opaque]).into())
+                let held = self.visit(index, place).and_then(|_| self.part(parent, &[Kind::Map, Kind::List], place))?;
+                let parts = if held.is_optional() { Types::ANY } else { held.own };
+                Ok(Known { parts, ..Types::of(&[Kind::Opaque]).into() })
             }
             _ => self.function(tree, call, place),
         }
@@ -180,8 +186,12 @@ impl Checker<'_> {
         if left_types.with_equals().meets(right_types) || left_types == null || right_types == null {
             return Ok(Types::of(&[Kind::Boolean]).into());
         }
+        let subtracts =
+            |side: &IdedExpr| matches!(&side.expr, Expr::Call(call) if call.func_name == operators::SUBSTRACT);
+        let hyphen = hyphen_help(self.source).filter(|_| subtracts(left) || subtracts(right));
+        let help = hyphen.as_deref().unwrap_or(conversion(&[left_types, right_types]));
         let (left, right) = (described(left), described(right));
-        Err(format!("{left} ({left_types}) can never equal {right} ({right_types})\nhelp: {CONVERT}"))
+        Err(format!("{left} ({left_types}) can never equal {right} ({right_types})\nhelp: {help}"))
     }
 
     fn function<'t>(&self, tree: &'t IdedExpr, call: &'t CallExpr, place: &Place<'t>) -> Checked {
@@ -204,7 +214,7 @@ impl Checker<'_> {
                 None if call.target.is_some() => {
                     "check its target and its arguments; see docs/expressions.md".to_owned()
                 }
-                None => CONVERT.to_owned(),
+                None => conversion(&usage.operands).to_owned(),
             };
             return Err(format!("`{name}` does not take ({})\nhelp: {help}", types.join(", ")));
         }
@@ -213,15 +223,30 @@ impl Checker<'_> {
                 self.equality(item, item_known.own, list, list_known.parts)?;
             }
             ("regex_replace", [_, pattern, replacement], _) => check_groups(pattern, replacement)?,
+            ("orValue", _, [optional, default]) if optional.is_optional() => {
+                return Ok((optional.parts | default.own).into());
+            }
+            ("split", ..) => return Ok(Known { parts: Types::of(&[Kind::String]), ..Types::of(&[Kind::List]).into() }),
             _ => {}
         }
         match is_constant.then(|| self.interpreter.kind_of(tree)) {
             Some(Ok(kind)) => Ok(Known { is_constant, ..Types::of(&[kind]).into() }),
-            Some(Err(_)) if !place.is_conditional => Err(format!(
+            Some(Err(_)) if !place.is_conditional || matches!(name, "timestamp" | "duration") => Err(format!(
                 "`{name}` refuses the constant that it is given\nhelp: correct it; a time is written as \"2026-01-31T09:00:00Z\", and a duration as \"1h30m\""
             )),
             _ => Ok(own.into()),
         }
+    }
+}
+
+/// The help for operands that do not go together.
+fn conversion(operands: &[Types]) -> &'static str {
+    if operands.contains(&Types::of(&[Kind::Opaque])) {
+        "end the optional with `orValue()`, as in `value.?a.orValue(0) == 1`"
+    } else if operands.contains(&Types::of(&[Kind::Type])) {
+        "write a type's name without quotes, as in `type(value.a) == string`"
+    } else {
+        "convert one side, as with `int()`, `double()`, `string()` or `timestamp()`"
     }
 }
 

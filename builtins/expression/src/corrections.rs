@@ -23,6 +23,8 @@ const DIGITS: &str = "digits ";
 const WHOLE_PART: &str = "whole part ";
 const TIME: &str = "time ";
 const AS_BYTES: &str = "as bytes ";
+const AS_TEXT: &str = "as text ";
+const SAME_CONTENT: &str = "same content ";
 const ORDERED_MAP: &str = "ordered map ";
 const IN_PLACE_OF: &str = "in place of ";
 
@@ -32,6 +34,8 @@ pub fn add(env: &mut Env) -> Result<(), cel::DeclarationError> {
     add(WHOLE_PART, vec![DYN_TYPE], whole_part)?;
     add(TIME, vec![DYN_TYPE], time)?;
     add(AS_BYTES, vec![DYN_TYPE], as_bytes)?;
+    add(AS_TEXT, vec![DYN_TYPE], as_text)?;
+    add(SAME_CONTENT, vec![DYN_TYPE, DYN_TYPE], same_content)?;
     add(ORDERED_MAP, vec![LIST_TYPE], ordered_map)?;
     add(IN_PLACE_OF, vec![DYN_TYPE, DYN_TYPE], in_place_of)?;
     add("_<_ ", vec![DYN_TYPE, DYN_TYPE], |it| compare(operators::LESS, &it, Ordering::is_lt))?;
@@ -65,6 +69,15 @@ pub fn apply(tree: &mut IdedExpr, has_unions: bool) {
             let thousand = node(Expr::Literal(LiteralValue::Int(1000.into())));
             *tree = call(operators::MODULO, vec![std::mem::take(tree), thousand]);
         }
+        // A key or a header is text whenever it can be, also where its writer meant bytes.
+        Expr::Call(test)
+            if matches!(&*test.func_name, operators::EQUALS | operators::NOT_EQUALS)
+                && test.args.iter().any(is_key_or_header) =>
+        {
+            if std::mem::replace(&mut test.func_name, SAME_CONTENT.to_owned()) == operators::NOT_EQUALS {
+                wrap(tree, operators::LOGICAL_NOT);
+            }
+        }
         Expr::Call(call) => correct_call(call),
         Expr::Comprehension(it) if has_unions => keep_element_types(it),
         _ => {}
@@ -77,20 +90,17 @@ fn wrap(tree: &mut IdedExpr, function: &str) {
 
 fn correct_call(call: &mut CallExpr) {
     let has_literal_groups = operands(call).iter().skip(1).all(|operand| text_literal(operand).is_some());
-    match (call.func_name.as_str(), &call.target, &mut call.args[..]) {
+    match (call.func_name.as_str(), call.target.as_deref_mut(), &mut call.args[..]) {
         ("string", None, [operand]) => wrap(operand, DIGITS),
-        ("int", None, [operand]) => wrap(operand, WHOLE_PART),
+        ("int" | "uint", None, [operand]) => wrap(operand, WHOLE_PART),
         ("timestamp", None, [operand]) => wrap(operand, TIME),
         (operators::LESS | operators::LESS_EQUALS | operators::GREATER | operators::GREATER_EQUALS, ..) => {
             call.func_name.push(' ');
         }
-        // A key or a header is text whenever it can be, also where its writer meant bytes.
-        (operators::EQUALS | operators::NOT_EQUALS | operators::IN, None, [left, right]) => {
-            if is_key_or_header(left) && is_bytes(right) {
-                wrap(left, AS_BYTES);
-            } else if is_key_or_header(right) && is_bytes(left) {
-                wrap(right, AS_BYTES);
-            }
+        (operators::IN, None, [item, list]) if is_key_or_header(item) && is_bytes(list) => wrap(item, AS_BYTES),
+        ("encode", _, [operand]) if is_key_or_header(operand) => wrap(operand, AS_BYTES),
+        ("startsWith" | "endsWith" | "contains" | "matches", Some(target), _) if is_header(target) => {
+            wrap(target, AS_TEXT);
         }
         ("regex_replace", ..) if has_literal_groups => {
             call.args.splice(..0, call.target.take().map(|target| *target));
@@ -102,6 +112,10 @@ fn correct_call(call: &mut CallExpr) {
 
 fn is_key_or_header(tree: &IdedExpr) -> bool {
     paths::path_of(tree).is_some_and(|path| matches!(path.variable, Variable::Key | Variable::Headers))
+}
+
+fn is_header(tree: &IdedExpr) -> bool {
+    paths::path_of(tree).is_some_and(|path| path.variable == Variable::Headers)
 }
 
 fn is_bytes(tree: &IdedExpr) -> bool {
@@ -166,6 +180,21 @@ fn time<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
 fn as_bytes<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
     let bytes = arguments[0].downcast_ref::<CelString>().map(|text| text.inner().as_bytes().to_vec());
     Ok(bytes.map_or_else(|| arguments.remove(0), |bytes| CowVal::owned(CelBytes::from(bytes))))
+}
+
+/// Only for a search, where the bytes that are no text match nothing.
+fn as_text<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
+    let text = arguments[0].downcast_ref::<CelBytes>().map(|bytes| String::from_utf8_lossy(bytes.inner()).into_owned());
+    Ok(text.map_or_else(|| arguments.remove(0), |text| CowVal::owned(CelString::from(text))))
+}
+
+fn same_content<'b, 'v>(operands: Arguments<'b, 'v>) -> Answer<'b, 'v> {
+    let (left, right) = (operands[0].as_ref(), operands[1].as_ref());
+    let is_same = |text: &dyn Val, bytes: &dyn Val| {
+        let both = text.downcast_ref::<CelString>().zip(bytes.downcast_ref::<CelBytes>());
+        both.is_some_and(|(text, bytes)| text.inner().as_bytes() == bytes.inner())
+    };
+    Ok(CowVal::owned(CelBool::from(left.equals(right) || is_same(left, right) || is_same(right, left))))
 }
 
 /// It is given a list of maps with one entry each, or none.

@@ -99,7 +99,11 @@ impl Interpreter {
             Ok(val) if val.downcast_ref::<CelOptional>().is_some_and(|it| it.option().is_none()) => Ok(None),
             Ok(val) => bridge::to_data(val.as_ref()).map(Some),
             Err(error) if expression.gives == Gives::Truth && failure::is_missing_field(&error) => Ok(None),
-            Err(error) => Err(failure::explain(&error, (&expression.tree, &expression.source), &context, data_of)),
+            Err(error) => {
+                let with_names =
+                    |variable| if variable == Variable::Value { scope.value_with_names() } else { data_of(variable) };
+                Err(failure::explain(&error, (&expression.tree, &expression.source), &context, with_names))
+            }
         }
     }
 }

@@ -82,6 +82,15 @@ fn what_can_never_work_is_reported_with_the_way_to_write_it() {
         ("value.at.getHours() > 1", "`getHours` does not take"),
         ("timestamp > timestamp('2026-01-31T09:00:00Z')", "`>` does not take (int, timestamp)"),
         ("timestamp(value.at) > timestamp('2026-01-31')", "`timestamp` refuses the constant"),
+        ("value.ok && timestamp(value.at) > timestamp('2026-01-31')", "`timestamp` refuses the constant"),
+        ("timestamp(value.at) == '2026-01-31T09:00:00Z'", "can never equal"),
+        ("value.?a.b == 1", "`orValue()`"),
+        ("value.?a > 1", "`orValue()`"),
+        ("headers.?retries.orValue('0') == 3", "can never equal"),
+        ("type(value.a) == 'string'", "without quotes"),
+        ("value.a.split(',')[0] == 1", "can never equal"),
+        ("regex_replace(topic, 'a', '') == 1", "can never equal"),
+        ("value.event-timestamp == 'a'", "`value[\"event-timestamp\"]`"),
         ("topic.regex_replace('(?<a>x)', '$b') == ''", "the group `b`"),
     ] {
         let found = mistakes(Format::Json, source);

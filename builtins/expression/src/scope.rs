@@ -160,7 +160,7 @@ impl<'a> Scope<'a> {
             Variable::Topic => record.topic().into(),
             Variable::Partition => i64::from(record.partition()).into(),
             Variable::Offset => record.offset().into(),
-            Variable::Timestamp => record.timestamp().map_or(Data::Null, Data::from),
+            Variable::Timestamp => record.timestamp().map_or(Data::Null, |time| Data::timestamp(time, 0)),
             Variable::Value | Variable::Headers | Variable::Item | Variable::Current => Data::Null,
         }
     }

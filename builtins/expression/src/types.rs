@@ -107,7 +107,16 @@ impl Signatures {
             return Types::NONE;
         }
         let try_all = || self.try_all(interpreter, usage, &mut Vec::new());
-        *self.results.borrow_mut().entry(usage.clone()).or_insert_with(try_all)
+        let tried = *self.results.borrow_mut().entry(usage.clone()).or_insert_with(try_all);
+        // The samples cannot show these: they fail on their content, or are too many to try.
+        match usage.name.as_str() {
+            _ if tried == Types::NONE => tried,
+            "timestamp" => Types::of(&[Kind::Timestamp]),
+            "duration" => Types::of(&[Kind::Duration]),
+            "type" => Types::of(&[Kind::Type]),
+            "regex_replace" | "replace" | "substring" | "join" | "format" | "to_json" => Types::of(&[Kind::String]),
+            _ => tried,
+        }
     }
 
     fn try_all(&self, interpreter: &Interpreter, usage: &Usage, chosen: &mut Vec<usize>) -> Types {

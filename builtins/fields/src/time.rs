@@ -17,7 +17,8 @@ const ISO_8601: &str = "%iso8601";
 const MILLISECONDS: &str = "\0";
 
 /// Ruby's directives that jiff lacks, or gives another meaning.
-const TRANSLATIONS: [(&str, &str); 9] = [
+const TRANSLATIONS: [(&str, &str); 10] = [
+    ("%s%L", MILLISECONDS),
     ("%L", "%3f"),
     ("%N", "%9f"),
     ("%Q", MILLISECONDS),
@@ -97,8 +98,9 @@ fn from_seconds(text: &str) -> Option<Timestamp> {
 fn by_pattern(pattern: &str, text: &str) -> Option<Timestamp> {
     // Ruby takes any of these spellings for any of its directives for a zone.
     let spelt = |zone| pattern.replace("%:z", "%z").replace("%Z", "%z").replace("%z", zone);
-    let mut parsed =
-        ["%z", "%:z", "Z", "UTC", "GMT"].into_iter().find_map(|zone| BrokenDownTime::parse(spelt(zone), text).ok())?;
+    let mut parsed = ["%z", "%:z", "%:::z", "Z", "UTC", "GMT"]
+        .into_iter()
+        .find_map(|zone| BrokenDownTime::parse(spelt(zone), text).ok())?;
     if let Some(seconds) = parsed.timestamp() {
         let fraction = SignedDuration::from_nanos(parsed.subsec_nanosecond().unwrap_or(0).into());
         return seconds.checked_add(if seconds.as_second() < 0 { -fraction } else { fraction }).ok();
@@ -137,6 +139,8 @@ mod tests {
             (Some("%s.%N"), "1700000000.847123456", 1_700_000_000_847),
             (Some("%s.%6N %z"), "1700000000.847123 +0900", 1_700_000_000_847),
             (Some("%Q"), "1700000000847", 1_700_000_000_847),
+            (Some("%s%L"), "1700000000847", 1_700_000_000_847),
+            (Some("%F %T%z"), "2023-11-14 23:13:20+01", 1_700_000_000_000),
             (Some("at %Q %z"), "at -1500 +0900", -1500),
             (Some("%iso8601"), "2023-11-14T23:13:20.847+01:00", 1_700_000_000_847),
             (Some("%iso8601"), "2023-11-14T22:13:20", 1_700_000_000_000),

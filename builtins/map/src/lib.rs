@@ -23,12 +23,14 @@ wasm_router_sdk::export!(
                 return Ok(Verdict::Keep);
             }
             let evaluator = self.cel.evaluator(&scope);
-            let whole = Rewrite { mapping: self, record, scope: &scope, evaluator: &evaluator, item: None };
+            let whole = Rewrite { mapping: self, record, scope: &scope, evaluator: &evaluator, item: None, template: None };
             let Some(for_each) = &self.for_each else { return Ok(whole.edits()?.into()) };
             match whole.evaluate(for_each)?.as_deref().map(Data::plain) {
                 None => Ok(Verdict::Discard),
                 Some(Data::List(items)) => {
-                    let copies = items.iter().map(|item| Rewrite { item: Some(item), ..whole }.edits());
+                    let template = whole.make_template();
+                    let each = Rewrite { template: template.as_ref(), ..whole };
+                    let copies = items.iter().map(|item| Rewrite { item: Some(item), ..each }.edits());
                     Ok(Verdict::Emit(copies.collect::<Result<_>>()?))
                 }
                 Some(other) => bail!("for_each: it gives {}, and not a list", other.kind()),

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use wasm_router_expression::{Evaluator, Locals, Scope};
 use wasm_router_sdk::codec::{Data, Decoded, Format};
-use wasm_router_sdk::{Context, Edits, Record, Result, bail};
+use wasm_router_sdk::{Context, Edits, Record, Result, bail, schemas};
 
 use crate::settings::{Mapping, Rule};
 
@@ -15,6 +15,8 @@ pub struct Rewrite<'a, 's, 'r> {
     pub scope: &'a Scope<'r>,
     pub evaluator: &'a Evaluator<'s, 'r>,
     pub item: Option<&'a Data<'a>>,
+    /// What the copies of a split start from, where that is not the whole value.
+    pub template: Option<&'a Data<'a>>,
 }
 
 fn is_raw(data: &Data<'_>) -> bool {
@@ -82,7 +84,8 @@ impl<'a> Rewrite<'a, '_, '_> {
             raw if value.is_some() && is_raw(raw) => Some(self.encode_raw(raw, subject.as_deref()).context("value")?),
             // JSON that stays JSON stays in its schema, whether a frame or a header names that.
             data if output.format() == Format::Json && !names_output => {
-                return Ok(edits.value(output.encode_framed(data, self.json_schema_id())?));
+                let is_part = value.is_some() && self.item.is_some();
+                return Ok(edits.value(output.encode_framed(data, self.json_schema_id().filter(|_| !is_part))?));
             }
             data => {
                 let like = self.avro_source()?.and_then(|source| source.avro.as_ref());
@@ -114,9 +117,16 @@ impl<'a> Rewrite<'a, '_, '_> {
         {
             return output.encode_for(data, source.avro.as_ref(), subject);
         }
-        let is_asked_for = output.format() == Format::Avro && *names_output;
-        let framed = is_asked_for.then(|| output.encode_for(data, None, subject).ok()).flatten();
-        Ok(framed.unwrap_or_else(|| data.to_bytes().into_owned()))
+        if output.format() != Format::Avro || !*names_output {
+            return Ok(data.to_bytes().into_owned());
+        }
+        // Without a schema for values, `output_format` is meant for the key. Bytes may be Avro already.
+        let has_schema = || subject.is_some_and(|subject| schemas::latest(subject).is_ok());
+        let is_framed = matches!(data.plain(), Data::Bytes(bytes) if bytes.starts_with(&[0]));
+        match output.encode_for(data, None, subject) {
+            Err(_) if is_framed || !has_schema() => Ok(data.to_bytes().into_owned()),
+            encoded => encoded,
+        }
     }
 
     fn encode_key(self, key: &Data<'_>, destination: Option<&str>) -> Result<Vec<u8>> {
@@ -146,12 +156,32 @@ impl<'a> Rewrite<'a, '_, '_> {
                 }
                 given
             }
-            (None, None) => Cow::Borrowed(&self.scope.value()?.data),
+            (None, None) => Cow::Borrowed(self.template.unwrap_or(&self.scope.value()?.data)),
             // The scope holds only the fields that the expressions name.
             (None, Some(_)) => Cow::Owned(values.codec().decode(self.record.value().unwrap_or_default())?.data),
         };
         let is_edited = self.edit_fields(&mut data)?;
         Ok((is_new || is_edited).then_some(data))
+    }
+
+    /// The value with null in the fields that every copy removes, or else each copy of a split would cost the whole list.
+    pub fn make_template(self) -> Option<Data<'a>> {
+        let Mapping { value, set, replace, remove, .. } = self.mapping;
+        if value.is_some() || remove.is_empty() {
+            return None;
+        }
+        let mut template = self.scope.value().ok()?.data.clone();
+        for selector in remove {
+            let all = set.iter().chain(replace).map(|(selector, _)| selector).chain(remove);
+            if all.filter(|other| other.may_overlap(selector)).count() == 1 {
+                for place in selector.places(&template).ok()? {
+                    if template.at(&place).is_some() {
+                        template.put(selector, &place, Data::Null);
+                    }
+                }
+            }
+        }
+        Some(template)
     }
 
     /// Returns whether any field changed.

@@ -13,6 +13,7 @@ use wasm_router_sdk::{Context, Result, ensure};
 use crate::settings::KeyField;
 
 const PRIMITIVES: [&str; 8] = ["null", "boolean", "int", "long", "float", "double", "bytes", "string"];
+const COMPLEX: [&str; 6] = ["record", "error", "enum", "fixed", "array", "map"];
 
 /// A schema with its named types taken out, and referred to by their full names.
 pub struct Outline {
@@ -22,7 +23,8 @@ pub struct Outline {
 }
 
 fn full_name(name: &str, namespace: &str) -> String {
-    if name.contains('.') || namespace.is_empty() { name.to_owned() } else { format!("{namespace}.{name}") }
+    let is_full = name.contains('.') || namespace.is_empty();
+    if is_full { name.strip_prefix('.').unwrap_or(name).to_owned() } else { format!("{namespace}.{name}") }
 }
 
 fn split_name(full: &str) -> (&str, &str) {
@@ -31,20 +33,19 @@ fn split_name(full: &str) -> (&str, &str) {
 
 /// The types directly inside one, each with the name of its field.
 fn inner_types(kind: &mut Value) -> Vec<(Option<String>, &mut Value)> {
+    // Any other type may have these keys as properties of its own.
+    let own = kind["type"].as_str().unwrap_or_default().to_owned();
     let inner = match kind {
         Value::Array(branches) => return branches.iter_mut().map(|branch| (None, branch)).collect(),
         Value::Object(keys) => keys.iter_mut(),
         _ => return Vec::new(),
     };
-    let types = inner.flat_map(|(key, value)| match (key.as_str(), value) {
-        ("fields", Value::Array(fields)) => {
+    let types = inner.flat_map(|(key, value)| match (own.as_str(), key.as_str(), value) {
+        ("record" | "error", "fields", Value::Array(fields)) => {
             let typed = fields.iter_mut().map(|field| (field["name"].as_str().map(str::to_owned), &mut field["type"]));
             typed.collect()
         }
-        ("items" | "values", inner) => vec![(None, inner)],
-        ("type", inner) if !matches!(inner.as_str(), Some("record" | "error" | "enum" | "fixed" | "array" | "map")) => {
-            vec![(None, inner)]
-        }
+        ("array", "items", inner) | ("map", "values", inner) | ("", "type", inner) => vec![(None, inner)],
         _ => Vec::new(),
     });
     types.collect()
@@ -63,6 +64,10 @@ impl Outline {
     }
 
     fn take_out(&mut self, kind: &mut Value, namespace: &str) {
+        // `{"type": "Row"}` is another way to write `"Row"`.
+        if kind["type"].as_str().is_some_and(|name| !PRIMITIVES.contains(&name) && !COMPLEX.contains(&name)) {
+            *kind = kind["type"].take();
+        }
         let full = match &*kind {
             Value::String(name) if PRIMITIVES.contains(&name.as_str()) => return,
             // As in Java, a name that is not in the namespace may be in none.
@@ -155,6 +160,21 @@ mod tests {
 
     fn schema(text: &str) -> Schema {
         Schema { id: 1, format: "AVRO".into(), text: text.into(), references: Vec::new() }
+    }
+
+    #[test]
+    fn every_way_to_refer_to_a_type_is_followed_and_a_property_is_no_type() {
+        for reference in [json!("Row"), json!(".Row"), json!({"type": "Row"})] {
+            let row = json!({"type": "record", "name": "Row", "fields": [
+                {"name": "id", "type": {"type": "int", "fields": ["x"], "items": "y"}}]});
+            let source = json!({"type": "record", "name": "Change", "fields": [
+                {"name": "before", "type": row}, {"name": "after", "type": reference}]});
+            let outline = Outline::of(&schema(&source.to_string())).unwrap();
+
+            let key = outline.key(&[KeyField { name: "id".into(), path: "after.id".parse().unwrap() }], None, None);
+
+            assert_eq!(key.unwrap().parse::<Value>().unwrap()["fields"], row["fields"]);
+        }
     }
 
     #[test]

@@ -68,7 +68,7 @@ impl Schema {
     ) -> Result<(Vec<u8>, bool)> {
         let typed = like.and_then(|like| like.original.as_ref()).map(|original| {
             let mut typed = data.clone();
-            typed.assume_types_of(original);
+            typed.restore_types_of(original);
             typed
         });
         let mut writer = Writer::new(&self.types, text_to_bytes, frame::start(self.source.id));

@@ -20,6 +20,12 @@ pub fn read_decimal(unscaled: &[u8], precision: u32, scale: u32) -> Result<Data<
 pub fn unscaled(number: &Number<'_>, precision: u32, scale: u32, size: Option<usize>) -> Result<Vec<u8>> {
     let misfit = || format!("a number is not a decimal of {precision} digits, {scale} of them after the point");
     ensure!(number.digits.len().max(scale as usize) <= 3 * MOST_DIGITS, misfit());
+    const SURE_DIGITS: usize = 15;
+    let is_sure = || number.significant_digit_count() <= SURE_DIGITS && number.as_f64().abs() < 1e15;
+    ensure!(
+        number.kind != NumberKind::Computed || is_sure(),
+        "a number was computed as a double, which is sure of only {SURE_DIGITS} digits; round it, or compute with integers"
+    );
     let exact = number.as_str().parse::<BigDecimal>().ok();
     let exact = exact.filter(|exact| exact.fractional_digit_count().unsigned_abs() <= MOST_DIGITS as u64);
     let exact = exact.with_context(misfit)?;

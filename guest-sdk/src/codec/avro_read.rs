@@ -44,7 +44,7 @@ impl<'s, 'a> Reader<'s, 'a> {
                 Data::Number(Number::new(self.long()?.to_string(), kind))
             }
             Shape::Float => f32::from_le_bytes(self.take(4)?.try_into()?).into(),
-            Shape::Double => f64::from_le_bytes(self.take(8)?.try_into()?).into(),
+            Shape::Double => Data::double(f64::from_le_bytes(self.take(8)?.try_into()?)),
             Shape::String { is_uuid: false } => self.text()?.into(),
             // The name lets it be written back even if its writer put no UUID there.
             Shape::String { is_uuid: true } => Data::from(self.text()?).with_type(kind.name.clone()),

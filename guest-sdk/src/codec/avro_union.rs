@@ -69,13 +69,15 @@ impl Writer<'_> {
 
     fn best_fit(&mut self, union: &Union, data: &Data<'_>) -> Result<usize> {
         let types = self.types;
+        let branch = |index: usize| &types[union.branches[index]];
+        let has_own_branch = || union.branches.iter().any(|&branch| is_own_type(&types[branch], data));
         if let Data::Typed(typed) = data
             && let Some(assumed) = self.named_branch(union, typed.name.as_str())
+            && (branch(assumed).is_named() || is_own_type(branch(assumed), data) || !has_own_branch())
             && self.try_branch(union, assumed, data).is_ok()
         {
             return Ok(assumed);
         }
-        let branch = |index: usize| &types[union.branches[index]];
         let mut ranked: Vec<_> = (0..union.branches.len()).filter(|&index| !branch(index).is_null()).collect();
         if !self.is_in_default {
             ranked.sort_by_key(|&index| looseness(branch(index), data));
@@ -114,19 +116,35 @@ fn no_branch(data: &Data<'_>) -> Error {
     anyhow!("{} fits no branch of its union", data.kind())
 }
 
+fn number_kind(data: &Data<'_>) -> Option<NumberKind> {
+    if let Data::Number(number) = data.plain() { Some(number.kind()) } else { None }
+}
+
+/// Whether the data is of this type by what its source knew, and does not merely fit it.
+fn is_own_type(branch: &Type, data: &Data<'_>) -> bool {
+    matches!(
+        (&branch.shape, data.plain(), number_kind(data)),
+        (Shape::String { .. }, Data::Text(_), _)
+            | (Shape::Binary { size: None, meaning: Meaning::Bytes }, Data::Bytes(_), _)
+            | (Shape::Integer { is_long: true, time: None }, _, Some(NumberKind::Long))
+            | (Shape::Integer { time: Some(Time::Since1970(_)), .. }, _, Some(NumberKind::Timestamp { .. }))
+            | (Shape::Integer { time: Some(Time::OfDay(_)), .. }, _, Some(NumberKind::TimeOfDay(_)))
+            | (Shape::Float, _, Some(NumberKind::Float))
+            | (Shape::Double, _, Some(NumberKind::Double))
+            | (Shape::Binary { meaning: Meaning::Decimal { .. }, .. }, _, Some(NumberKind::Decimal { .. }))
+    )
+}
+
 /// Lowest for the type that the data had, and highest for those that take what another would hold more exactly.
 fn looseness(branch: &Type, data: &Data<'_>) -> u8 {
-    let kind = if let Data::Number(number) = data.plain() { Some(number.kind()) } else { None };
-    match (&branch.shape, kind) {
-        (Shape::Integer { is_long: true, time: None }, Some(NumberKind::Long))
-        | (Shape::Integer { time: Some(Time::Since1970(_)), .. }, Some(NumberKind::Timestamp { .. }))
-        | (Shape::Integer { time: Some(Time::OfDay(_)), .. }, Some(NumberKind::TimeOfDay(_)))
-        | (Shape::Float, Some(NumberKind::Float))
-        | (Shape::Double, Some(NumberKind::Double))
-        | (Shape::Binary { meaning: Meaning::Decimal { .. }, .. }, Some(NumberKind::Decimal { .. })) => 0,
-        (Shape::Binary { meaning: Meaning::Decimal { .. }, .. }, _) => 1,
-        (Shape::Double, _) => 2,
-        (Shape::Float | Shape::Binary { .. }, _) => 3,
+    match &branch.shape {
+        // JSON has no other way to write an enum, so text goes to whichever comes first.
+        Shape::String { .. } => 1,
+        _ if is_own_type(branch, data) => 0,
+        Shape::Double if number_kind(data) == Some(NumberKind::Computed) => 0,
+        Shape::Binary { meaning: Meaning::Decimal { .. }, .. } => 1,
+        Shape::Double => 2,
+        Shape::Float | Shape::Binary { .. } => 3,
         _ => 1,
     }
 }

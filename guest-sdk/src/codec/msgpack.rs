@@ -24,7 +24,7 @@ fn lift(value: Value<'_>) -> Result<Data<'_>> {
         Value::Boolean(boolean) => Data::Bool(boolean),
         Value::Integer(number) => number.as_i64().map_or_else(|| number.as_u64().unwrap_or(0).into(), Data::from),
         Value::F32(number) => number.into(),
-        Value::F64(number) => number.into(),
+        Value::F64(number) => Data::double(number),
         Value::String(text) => match text.into_str() {
             Some(text) => text.into(),
             None => Data::Bytes(text.into_bytes().into()).with_type(BYTES_IN_STRING.into()),
@@ -83,7 +83,10 @@ fn write(data: &Data<'_>, out: &mut Vec<u8>) -> Result<()> {
             Value::F32(float)
         }
         Data::Number(number) => {
-            Value::F64(number.to_double().context("a number would change as a double; write it with `string()`")?)
+            // No schema asks for a double here, so digits beyond any double's are meant.
+            const DOUBLE_DIGITS: usize = 17;
+            let double = number.to_double().filter(|_| number.significant_digit_count() <= DOUBLE_DIGITS);
+            Value::F64(double.context("a number would change as a double; write it with `string()`")?)
         }
         Data::Text(text) => Value::from(&**text),
         Data::Bytes(bytes) => Value::Binary(bytes),

@@ -20,6 +20,8 @@ pub enum NumberKind {
     /// Its digits are the shortest that tell it from the other 32-bit floats.
     Float,
     Double,
+    /// A double that was worked out and not read, so a `float` may round it.
+    Computed,
     /// Exact, with as many digits after the point as its scale.
     Decimal {
         precision: u32,
@@ -102,7 +104,14 @@ impl<'a> Number<'a> {
         self.digits.ends_with(|last: char| last.is_ascii_digit())
     }
 
-    /// For a format that stores it as a double. `None` if it is out of range, or a decimal that would change.
+    /// How many digits it has, without the zeros at either end.
+    #[cfg(any(feature = "avro", feature = "msgpack"))]
+    pub(super) fn significant_digit_count(&self) -> usize {
+        significant_digits(&self.digits).len()
+    }
+
+    /// For a format that stores it as a double. `None` if it would change, but a fraction that has no type
+    /// of its own takes the nearest.
     #[cfg(any(feature = "avro", feature = "msgpack"))]
     pub(super) fn to_double(&self) -> Option<f64> {
         if self.kind == NumberKind::Float {
@@ -121,9 +130,16 @@ impl<'a> Number<'a> {
     #[cfg(any(feature = "avro", feature = "msgpack"))]
     fn may_be_stored_as(&self, nearest: f64, written: impl FnOnce() -> String) -> bool {
         match self.kind {
-            NumberKind::Decimal { .. } => self.is_written_as(&written()),
             _ if nearest == 0.0 => significant_digits(&self.digits).is_empty(),
-            _ => nearest.is_finite() == self.is_finite(),
+            _ if !nearest.is_finite() => !self.is_finite(),
+            NumberKind::Decimal { .. } => self.is_written_as(&written()),
+            NumberKind::Double => nearest == self.as_f64() || self.is_written_as(&written()),
+            // JSON's writers print a large float either in full or by its shortest digits.
+            NumberKind::Plain if self.is_integer() => {
+                self.is_written_as(&format!("{nearest:.0}")) || self.is_written_as(&written())
+            }
+            _ if self.is_integer() => self.is_written_as(&format!("{nearest:.0}")),
+            _ => true,
         }
     }
 
@@ -155,7 +171,19 @@ macro_rules! from_numbers {
     };
 }
 
-from_numbers!(integers: i64, u64; floats: f32 as Float, f64 as Double);
+from_numbers!(integers: i64, u64; floats: f32 as Float, f64 as Computed);
+
+#[cfg(any(feature = "avro", feature = "msgpack"))]
+impl Data<'_> {
+    /// One that a format held.
+    pub(super) fn double(number: f64) -> Self {
+        let mut data = Self::from(number);
+        if let Self::Number(number) = &mut data {
+            number.kind = NumberKind::Double;
+        }
+        data
+    }
+}
 
 #[cfg(test)]
 mod tests {

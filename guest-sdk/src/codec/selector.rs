@@ -53,6 +53,17 @@ impl Selector {
         &self.steps
     }
 
+    /// Whether one of them could select a field that the other does, or one inside it.
+    pub fn may_overlap(&self, other: &Self) -> bool {
+        self.steps.iter().zip(&other.steps).all(|steps| match steps {
+            (Step::Named { name: own, .. }, Step::Named { name: other, .. }) => {
+                let is_same_index = own.parse::<usize>().is_ok_and(|own| other.parse() == Ok(own));
+                is_same_index || own.trim_start_matches('?') == other.trim_start_matches('?')
+            }
+            _ => true,
+        })
+    }
+
     /// Leaves out what is under a parent that is absent or null. A parent that cannot have the field is an
     /// error, because a redaction that missed its field must not pass for one that worked.
     pub fn places(&self, data: &Data<'_>) -> Result<Vec<Place>> {

@@ -13,6 +13,11 @@ impl Data<'_> {
         Self::Number(Number::new(milliseconds.to_string(), kind))
     }
 
+    /// It shows as milliseconds. A time of day in a finer unit gets it in that unit.
+    pub fn duration(milliseconds: i64) -> Self {
+        Self::Number(Number::new(milliseconds.to_string(), NumberKind::TimeOfDay(TimeUnit::Milliseconds)))
+    }
+
     /// `None` unless its source says that it is a date or a timestamp.
     pub fn nanoseconds_since_1970(&self) -> Option<i128> {
         match self.plain() {

@@ -75,29 +75,41 @@ impl<'a> Data<'a> {
     }
 
     /// For data that takes the place of `old`: each part with no type of its own assumes that of the part it replaces.
+    /// A list's elements assume nothing, because any of them may have moved.
     pub fn assume_types_of(&mut self, old: &Data<'_>) {
+        self.take_types_of(old, false);
+    }
+
+    /// For data that is `old` without the names of its types, and has perhaps been edited since.
+    #[cfg(feature = "avro")]
+    pub(super) fn restore_types_of(&mut self, old: &Data<'_>) {
+        self.take_types_of(old, true);
+    }
+
+    fn take_types_of(&mut self, old: &Data<'_>, is_copy: bool) {
         match (&mut *self, old.plain()) {
             (Self::Typed(_) | Self::Null, _) => return,
             (Self::Map(entries), Data::Map(old)) if old.iter().any(|(_, data)| data.has_types()) => {
                 let old: HashMap<&str, _> = old.iter().map(|(name, data)| (&**name, data)).collect();
                 for (name, data) in entries {
                     if let Some(old) = old.get(&**name) {
-                        data.assume_types_of(old);
+                        data.take_types_of(old, is_copy);
                     }
                 }
             }
-            (Self::List(items), Data::List(old)) => assume_element_types(items, old),
+            (Self::List(items), Data::List(old)) if is_copy => restore_element_types(items, old),
             _ => {}
         }
         if let Data::Typed(old) = old {
             let data = std::mem::replace(self, Self::Null);
-            *self = Self::Typed(Box::new(Typed { name: old.name.clone(), data, is_assumed: true }));
+            let is_as_read = is_copy && matches!(data, Self::Text(_)) && data == old.data;
+            *self = Self::Typed(Box::new(Typed { name: old.name.clone(), data, is_assumed: !is_as_read }));
         }
     }
 }
 
 /// Elements that have moved are found by their content. One that could be either of two gets no type.
-fn assume_element_types(items: &mut [Data<'_>], old: &[Data<'_>]) {
+fn restore_element_types(items: &mut [Data<'_>], old: &[Data<'_>]) {
     if items.iter().all(|item| matches!(item, Data::Typed(_) | Data::Null)) || !old.iter().any(Data::has_types) {
         return;
     }
@@ -105,7 +117,7 @@ fn assume_element_types(items: &mut [Data<'_>], old: &[Data<'_>]) {
     let is_reordered = contents != old_contents && sorted(&contents) == sorted(&old_contents);
     if items.len() == old.len() && !is_reordered {
         for (item, old) in items.iter_mut().zip(old) {
-            item.assume_types_of(old);
+            item.take_types_of(old, true);
         }
         return;
     }
@@ -116,7 +128,7 @@ fn assume_element_types(items: &mut [Data<'_>], old: &[Data<'_>]) {
     }
     for (item, content) in items.iter_mut().zip(&contents) {
         if let Some(Some(old)) = by_content.get(content) {
-            item.assume_types_of(old);
+            item.take_types_of(old, true);
         }
     }
 }
