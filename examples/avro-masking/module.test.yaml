@@ -8,7 +8,13 @@ schemas:
       {"name": "payer", "type": {"type": "record", "name": "Payer", "fields": [{"name": "email", "type": "string"}]}},
       {"name": "cards", "type": {"type": "array", "items":
       {"type": "record", "name": "Card", "fields": [{"name": "number", "type": "string"}]}}}]}
+  - {id: 2, text: '{"type": "record", "name": "Payment", "fields": [{"name": "total", "type": "int"}]}'}
 cases:
+  - name: a payment without an amount stops the router
+    input: [{value_base64: AAAAAAIC}]
+    expect:
+      error: it matches no case
+
   - name: a large payment is masked, and a small one is discarded
     input:
       # 120.50, from a@example.com, with the card 4111

@@ -3,6 +3,13 @@ input:
     brokers: ${KAFKA_BROKERS:-localhost:9092}
     topics: [payments]
 modules:
+  # There is no dead-letter topic, so a record without an amount stops the router.
+  - name: payments-only
+    use: builtin:switch
+    config:
+      format: avro
+      cases: [{when: value.amount != null}]
+      otherwise: dead_letter
   - use: builtin:switch
     config:
       format: avro

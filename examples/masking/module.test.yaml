@@ -46,3 +46,8 @@ cases:
     input: [{value: {schema: {type: struct}, payload: {id: 7, ssn: "2"}}}]
     expect:
       error: it matches no case
+
+  - name: an event that holds its SQL statement stops the router
+    input: [{value: {after: {ssn: "2"}, source: {query: "INSERT INTO people VALUES ('2')"}}}]
+    expect:
+      error: it matches no case

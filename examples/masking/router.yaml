@@ -9,10 +9,12 @@ modules:
     config:
       cases:
         - when: >-
-            value.all(name, name in ["before", "after", "source", "transaction", "op", "ts_ms", "ts_us", "ts_ns"])
+            value.all(name, name in ["before", "after", "source", "transaction", "op", "ts_ms", "ts_us", "ts_ns"]) &&
+            value.?source.orValue({}).all(name, name != "query" || value.source[name] == null)
         - when: >-
             value.all(name, name in ["schema", "payload"]) &&
-            value.payload.all(name, name in ["before", "after", "source", "transaction", "op", "ts_ms", "ts_us", "ts_ns"])
+            value.payload.all(name, name in ["before", "after", "source", "transaction", "op", "ts_ms", "ts_us", "ts_ns"]) &&
+            value.payload.?source.orValue({}).all(name, name != "query" || value.payload.source[name] == null)
       otherwise: dead_letter
       tombstones: keep
   - name: mask

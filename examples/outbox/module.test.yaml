@@ -27,3 +27,13 @@ cases:
     input: [{value: {after: {id: e1, aggregatetype: order}, op: c}}]
     expect:
       error: there is no field `type`
+
+  - name: an insert without its row stops the router
+    input: [{value: {before: {id: e1}, after: null, op: c}}]
+    expect:
+      error: it matches no case
+
+  - name: a row that only has a column named op stops the router
+    input: [{value: {id: e1, op: t}}]
+    expect:
+      error: it matches no case

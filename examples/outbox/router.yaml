@@ -7,7 +7,7 @@ modules:
   - name: unwrap
     use: builtin:map
     config:
-      when: '"schema" in value && "payload" in value && value.payload != null'
+      when: '"schema" in value && value.exists(name, name == "payload" && value[name] != null)'
       value: value.payload
   # There is no dead-letter topic, so a record of any other shape stops the router.
   - name: change-events-only
@@ -15,8 +15,10 @@ modules:
     config:
       cases:
         - when: value.after != null && value.?op.orValue("c") in ["c", "r", "u"]
-        - when: value.before != null && value.after == null
-        - when: value.op in ["d", "t"] && value.?after.orValue(null) == null
+        - when: value.before != null && value.after == null && value.?op.orValue("d") == "d"
+        - when: >-
+            value.op in ["d", "t"] && value.?after.orValue(null) == null &&
+            value.all(name, name in ["before", "after", "source", "transaction", "op", "ts_ms", "ts_us", "ts_ns"])
       otherwise: dead_letter
       tombstones: discard
   - name: inserts

@@ -22,6 +22,13 @@ cases:
     expect:
       records: [{topic: trades, value: once}, {topic: trades, value: twice, timestamp: 1000}]
 
+  - name: one that a module failed goes back too, so that it passes no module by
+    input:
+      - value: clear text
+        headers: {router.module: mask, router.destination: masked, router.source.topic: trades, router.source.timestamp: ""}
+    expect:
+      records: [{topic: trades, value: clear text}]
+
   - name: one whose value was omitted, or that is no dead letter, is refused
     input:
       - {value: "", headers: {router.destination: trades-nyse, router.source.timestamp: "", router.omitted: "2000000"}}

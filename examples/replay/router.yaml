@@ -14,7 +14,7 @@ modules:
     use: builtin:map
     config:
       topic: >-
-        headers["router.destination"] != "" ? headers["router.destination"] :
+        headers["router.destination"] != "" && headers[?"router.module"].orValue("") == "" ? headers["router.destination"] :
         "router.origin.topic" in headers ? headers["router.origin.topic"] : headers["router.source.topic"]
       timestamp: >-
         [headers[?"router.origin.timestamp"].orValue(headers["router.source.timestamp"])]
