@@ -50,7 +50,10 @@ fn the_demo_runs_when_installed_from_git_and_from_the_package() {
         tar -xf packaged/package/wasm-router-*.crate
         echo "$PROFILE" >profile.toml
         options=(--color never --locked --debug --target-dir "$CHECKOUT/target")
-        cargo install "${options[@]}" --root from-git --git "file://$PWD/repository" wasm-router
+        # Cargo goes by no file's time in a git checkout or a package. So it would take the workspace's router for
+        # the first, but for another profile, and the last test's for both, but for this.
+        trap 'find "$CHECKOUT/target/debug/.fingerprint" -maxdepth 1 -name "wasm-router-*" -newer profile.toml -exec rm -r {} +' EXIT
+        cargo install "${options[@]}" --root from-git --config profile.dev.package.wasm-router.debug=false --git "file://$PWD/repository" wasm-router
         cargo install "${options[@]}" --root from-package --config profile.toml --path wasm-router-*/
         rm -rf repository packaged wasm-router-*/
         "#,

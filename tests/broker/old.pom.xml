@@ -12,5 +12,10 @@
       <artifactId>kafka_2.12</artifactId>
       <version>2.4.1</version>
     </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-log4j12</artifactId>
+      <version>1.7.28</version>
+    </dependency>
   </dependencies>
 </project>
