@@ -99,7 +99,10 @@ fn counters_whose_names_openmetrics_reserves_are_all_read_by_prometheus_own_pars
 
     let names = String::from_utf8_lossy(&parsed.stdout);
     assert!(names.starts_with("router_guest_x_total router_guest_x_created_total"), "{parsed:?}");
-    assert_eq!(running.metric("router_guest_x"), 3.0);
+    assert_eq!(
+        ["x_total{", "x_created_total{"].map(|name| running.metric(&format!("router_guest_{name}"))),
+        [2.0, 1.0]
+    );
 }
 
 #[test]

@@ -14,7 +14,7 @@ static UNUSUAL: LazyLock<(Broker, Arc<Relay>)> = LazyLock::new(|| {
         set(&[
             "offsets.retention.minutes=1",
             "offsets.retention.check.interval.ms=500",
-            "group.initial.rebalance.delay.ms=3000",
+            "group.initial.rebalance.delay.ms=8000",
             &format!("listeners={listeners},RELAYED://127.0.0.1:{port}"),
             &format!("advertised.listeners={plain},RELAYED://{}", relay.address),
             "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,RELAYED:PLAINTEXT",
@@ -55,6 +55,22 @@ fn from_latest_so_is_a_topic_that_has_come_to_match_the_pattern() {
     }
 
     assert_eq!(kafka.read_texts(&copy), ["new"]);
+}
+
+#[test]
+fn a_start_time_holds_for_a_partition_that_is_new_to_the_group() {
+    let kafka = Broker::shared();
+    let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 2));
+    let router = Router::between(kafka, &source, &copy).with("--start 2026-01-01T00:00:00Z");
+    kafka.write(&source, [Record::new("first").at(1_767_225_600_000)]);
+    router.run_to_end();
+
+    kafka.add_partitions(&source, 2);
+    let timed = |value, time| Record::new(value).partition(1).at(time);
+    kafka.write(&source, [timed("too early", 1_767_225_599_999), timed("in time", 1_767_225_600_000)]);
+
+    router.run_to_end();
+    assert_eq!(kafka.read_texts(&copy), ["first", "in time"]);
 }
 
 #[test]

@@ -184,7 +184,7 @@ workers: many
         "router.yaml:5: `input.kafka.start`",
         "router.yaml:6: the property `enable.auto.commit` is refused",
         "router.yaml:8: cannot read the module `missing.wasm`",
-        "router.yaml:9: the module `m.wasm` refuses its config",
+        "router.yaml:10: the module `m.wasm` refuses its config",
         "router.yaml:11: unknown key `modules[2].usee`",
         "router.yaml:13: the variable `UNSET_TOPIC`",
         "router.yaml:14: the router reads `trades`",

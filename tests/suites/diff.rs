@@ -32,6 +32,11 @@ another topic: 1
     old: written to `out`
     new: written to `new-york`
 
+failed on both sides: 1
+  line 5 of stdin: broken
+    old: failed (error): the value is not JSON: it goes wrong at byte 0
+    new: failed (error): the value is not JSON: it goes wrong at byte 0
+
 3 of 5 records differ
 ";
     assert_eq!((finished.status, finished.stdout.as_str()), (Some(1), expected));
@@ -98,4 +103,26 @@ fn avro_is_compared_through_a_registry() {
     assert_ne!(router.run().status, Some(0));
     let finished = router.with(&format!("--schema-registry {}", Registry::shared().url)).run().succeeds();
     assert_eq!(finished.stdout, "0 of 1 records differ\n");
+}
+
+#[test]
+fn two_new_schemas_differ_although_neither_is_registered() {
+    let (brokers, registry, source) = (&Broker::shared().address, &Registry::shared().url, avro_topic());
+    let router = Router::new(&format!("diff builtin:rekey builtin:rekey --brokers {brokers} --from {source}"))
+        .with(&format!("--to {source}-out --schema-registry {registry} --set format=avro --set-old fields.id=a"));
+
+    assert!(router.with("--set-new fields.other=a").run().stdout.starts_with("different key: 1\n"));
+    router.with("--set-new fields.id=a").run().succeeds();
+}
+
+#[test]
+fn discarding_what_was_a_dead_letter_is_a_difference() {
+    let config = "modules: [{use: 'builtin:map', config: {key: value.id}}]\n";
+    let router = Router::new("diff old.yaml new.yaml")
+        .file("old.yaml", format!("{config}dead_letter: {{topic: dead}}\noutput: {{stdout: {{format: records}}}}"))
+        .file("new.yaml", format!("{config}on_error: discard"));
+
+    let finished = router.pipe("{\"id\":1}\nbroken\n");
+
+    assert!(finished.status == Some(1) && finished.stdout.starts_with("another `on_error`: 1\n"), "{finished:?}");
 }

@@ -196,6 +196,11 @@ fn a_dead_letter_that_fails_again_has_one_set_of_headers() {
             .header("router.source.timestamp", timestamp.unwrap().to_string())
     };
     assert_eq!(first, letter(&source, "2", record.timestamp, &first));
-    assert_eq!(second, letter(&dead, "0", first.timestamp, &second));
+    let with_origin = letter(&dead, "0", first.timestamp, &second)
+        .header("router.origin.topic", source.as_str())
+        .header("router.origin.partition", "2")
+        .header("router.origin.offset", "0")
+        .header("router.origin.timestamp", record.timestamp.unwrap().to_string());
+    assert_eq!(second, with_origin);
     assert!(record.timestamp < first.timestamp && first.timestamp < second.timestamp);
 }

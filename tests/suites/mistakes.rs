@@ -11,10 +11,10 @@ fn configured(modules: Value) -> Router {
 fn lint_and_test_refuse_an_expression_that_can_never_work_and_run_warns() {
     let switch = json!({"cases": [{"when": "headers.content-type == 'x'"}], "otherwise": "discard"});
     let router = configured(json!([{"use": "builtin:switch", "config": switch}]))
-        .file("a.test.yaml", "config: router.yaml\ncases: [{name: any, input: [{value: v}], expect: []}]");
+        .file("a.test.yaml", "config: router.yaml\ncases: [{name: any, input: [{value: v}], expect: {discards: 1}}]");
     let remedy = r#"headers["content-type"]"#;
 
-    router.with("lint router.yaml").run().fails(2, "content-type").logs(remedy);
+    router.with("lint router.yaml").run().fails(2, "cases[0].when").logs(remedy);
     let tested = router.with("test").run();
     assert!(tested.status != Some(0) && (tested.stdout + &tested.log).contains(remedy));
     router.with("run router.yaml").run().succeeds().logs("WARN").logs(remedy);

@@ -166,7 +166,7 @@ fn under_a_backlog_a_version_that_errs_on_every_record_is_rolled_back_after_a_fe
 }
 
 #[test]
-fn so_it_is_under_a_trickle() {
+fn under_a_trickle_a_version_that_errs_on_every_record_is_rolled_back_after_ten() {
     let (_router, mut running) = upgraded(&chain("stamp_a", ""), &chain("unruly", "always: fail"), 1000);
 
     let landed: Vec<_> = (0..25).flat_map(|_| landings(&mut running, &["fail"])).collect();
@@ -206,4 +206,50 @@ fn an_error_that_would_stop_the_router_rolls_back_at_once() {
     await_version(&running, 2);
 
     assert_eq!(stamp(&mut running), "a");
+}
+
+#[test]
+fn a_failure_that_the_old_version_keeps_excuses_no_dead_letter() {
+    let failing = |policy| {
+        format!("{{name: {policy}, use: '{}', on_error: {policy}, config: {{always: fail}}}}", module("unruly"))
+    };
+    let (old, new) = (failing("keep"), [failing("keep"), failing("dead_letter")].join(", "));
+    let (_router, mut running) = upgraded(&format!("modules: [{old}]\n"), &format!("modules: [{new}]\n"), 1000);
+
+    let landed: Vec<_> = (0..25).flat_map(|_| landings(&mut running, &["fail"])).collect();
+
+    assert_eq!(landed, [vec!["dead"; 10], vec!["stdin"; 15]].concat());
+}
+
+#[test]
+fn a_module_whose_wit_crashes_the_encoder_is_refused_and_the_old_one_runs_on() {
+    // Its WIT exports a component type with nothing in it.
+    let broken = b"\0asm\x01\0\0\0\0\x40\x0ecomponent-type\0asm\x0d\0\x01\0\0\x19\x16wit-component-encoding\x04\0\
+        \x07\x03\x01\x41\0\x0b\x07\x01\0\x01w\x03\0\0";
+    let router =
+        Router::new("run --output-format records --module m.wasm").file("m.wasm", fs::read(module("stamp_a")).unwrap());
+    let mut running = router.serve();
+
+    fs::write(router.path("m.wasm"), broken).unwrap();
+
+    running.await_log("its WIT is damaged");
+    assert_eq!(stamp(&mut running), "a");
+}
+
+#[test]
+fn round_robin_skips_no_partition_during_probation() {
+    let kafka = Broker::shared();
+    let copy = kafka.topic("copy", 2);
+    let router = Router::new(&format!("run --brokers {} --to {copy} --partitioner round_robin", kafka.address))
+        .config(&chain("stamp_a", ""));
+    let mut running = router.serve();
+    fs::write(router.path("router.yaml"), chain("stamp_b", "")).unwrap();
+    await_version(&running, 2);
+
+    for sent in 1..=4 {
+        running.send("v\n");
+        kafka.await_records(&copy, sent);
+    }
+
+    assert_eq!(kafka.ends(&copy), [2, 2]);
 }

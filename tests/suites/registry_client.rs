@@ -128,14 +128,19 @@ fn a_proxy_for_https_is_not_used_for_http() {
 #[test]
 fn a_run_that_prints_its_records_registers_nothing() {
     let (source, registry) = (avro_topic(), Registry::shared());
+    let modules = json!([
+        {"use": "builtin:map", "config": {"topic": "topic + '-out'"}},
+        {"use": "builtin:rekey", "config": {"format": "avro", "fields": ["a"]}},
+    ]);
 
-    rekey(&source, &registry.url)
+    Router::new(&format!("run --brokers {} --from {source} --start earliest", Broker::shared().address))
         .with("--output-format records")
+        .config(&json!({"modules": modules, "schema_registry": {"url": registry.url}}).to_string())
         .run_to_end()
         .logs("registers no schema")
         .counts([1, 1, 0, 0]);
 
     let subjects = registry.call("GET", "/subjects", "");
     let has = |part| subjects.as_array().unwrap().contains(&json!(format!("{source}-{part}")));
-    assert_eq!((has("value"), has("key")), (true, false));
+    assert_eq!((has("value"), has("out-key")), (true, false));
 }

@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use std::process::{Child, Stdio};
 
 use serde_json::json;
-use wasm_router_tests::{Router, eventually, signal, until};
+use wasm_router_tests::{Broker, Record, Router, eventually, signal, until};
 
 struct KilledWhenDropped(Child);
 
@@ -19,7 +19,7 @@ impl Drop for KilledWhenDropped {
 
 #[test]
 fn a_log_that_nobody_reads_loses_lines_and_holds_up_neither_records_nor_a_stop() {
-    let router = Router::new("run --module @unruly --set always=shout --admin 127.0.0.1:0 --limit log_lines=1000000");
+    let router = Router::new("run --module @unruly --set always=shout --admin 127.0.0.1:0 --limit log_rate=1000000");
     let out = File::create(router.path("out")).unwrap();
     let child = router.command().stdin(Stdio::piped()).stdout(out).stderr(Stdio::piped()).spawn().unwrap();
     let KilledWhenDropped(child) = &mut KilledWhenDropped(child);
@@ -35,6 +35,28 @@ fn a_log_that_nobody_reads_loses_lines_and_holds_up_neither_records_nor_a_stop()
     assert!(dropped.parse::<u64>().unwrap() > 0);
     assert!(signal(child.id(), "TERM"));
     assert_eq!(eventually("it to exit", || child.try_wait().unwrap()).code(), Some(0));
+}
+
+#[test]
+fn a_run_to_the_end_ends_although_nobody_reads_its_log() {
+    let kafka = Broker::shared();
+    let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 1));
+    kafka.write(&source, vec![Record::new("v"); 100]);
+    let router = Router::between(kafka, &source, &copy)
+        .with("--stop-at-end --module @unruly --set always=shout --limit log_rate=1000000");
+
+    let KilledWhenDropped(child) = &mut KilledWhenDropped(router.command().stderr(Stdio::piped()).spawn().unwrap());
+
+    assert_eq!(eventually("it to exit", || child.try_wait().unwrap()).code(), Some(0));
+    assert_eq!(kafka.total(&copy), 100);
+}
+
+#[test]
+fn a_record_that_was_cut_short_is_reported_while_stdin_stays_open() {
+    let mut running = Router::new("run --input-format records").spawn();
+    running.send("{\"value\":\"cut\"\n{\"value\":\"whole\"}\n");
+    until("it to exit", || running.has_exited());
+    running.wait().fails(1, "stdin:1");
 }
 
 #[test]
@@ -59,6 +81,15 @@ fn a_macro_that_reads_the_value_takes_a_long_list() {
     let items: Vec<_> = (0..30_000).map(|n| json!({"n": n})).collect();
     let value = json!({"max": 30_000, "items": items});
     Router::new("run --where").arg("value.items.all(i, i.n < value.max)").pipe(value.to_string()).counts([1, 1, 0, 0]);
+}
+
+/// With a copy of the list for each item, this would too.
+#[test]
+fn a_split_that_removes_its_list_takes_a_long_one() {
+    let value = json!({"id": 1, "items": (0..9000).map(|n| json!({"n": n, "of": [n, n]})).collect::<Vec<_>>()});
+    let config = "modules: [{use: 'builtin:map', config: {for_each: value.items, set: {n: item.n}, remove: items}}]";
+    let finished = Router::new("run").config(config).pipe(value.to_string()).counts([1, 9000, 0, 0]);
+    assert_eq!(finished.lines()[8999], r#"{"id":1,"n":8999}"#);
 }
 
 /// Parsing the record again for each line would outlast the wait for the router.

@@ -3,6 +3,7 @@
 //! Unwinding would drop a consumer, which can wait for ever, and the run would look healthy without that thread.
 
 use std::backtrace::{Backtrace, BacktraceStatus};
+use std::time::Duration;
 use std::{panic, process, thread};
 
 use crate::problem::Problem;
@@ -27,7 +28,7 @@ pub fn exit_on_panic() {
 
 /// Without waiting for any thread but the log's.
 pub fn exit(status: i32) -> ! {
-    telemetry::flush();
+    telemetry::flush(Duration::from_secs(1));
     process::exit(status)
 }
 
@@ -43,7 +44,7 @@ mod tests {
 
     impl Drop for HangsWhenDropped {
         fn drop(&mut self) {
-            thread::park_timeout(std::time::Duration::from_secs(120));
+            thread::park_timeout(Duration::from_secs(120));
         }
     }
 

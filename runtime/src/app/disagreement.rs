@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::config::Routing;
-use crate::flow::{Batch, Failure, Partitioner, Placement, Topic, View};
+use crate::flow::{Batch, Failure, OnError, Partitioner, Placement, Topic, View};
 use crate::pipeline::Routed;
 use crate::telemetry::Text;
 
@@ -12,6 +12,7 @@ use crate::telemetry::Text;
 pub struct Fate<'a> {
     copies: Vec<(Option<&'a Topic>, View<'a>)>,
     failure: Option<&'a Failure>,
+    policy: Option<OnError>,
     partitioner: Partitioner,
 }
 
@@ -65,10 +66,12 @@ impl<'a> Fate<'a> {
     pub fn of(batch: &'a Batch, routed: &'a Routed, record: u32, routing: &'a Routing) -> Self {
         let drafts = &routed.drafts[routed.drafts.partition_point(|draft| draft.record < record)..];
         let drafts = drafts.iter().take_while(|draft| draft.record == record);
-        let failed = routed.failures.get(routed.failures.partition_point(|failed| failed.record < record));
+        let failures = &routed.failures[routed.failures.partition_point(|failed| failed.record < record)..];
+        let failed = failures.iter().take_while(|failed| failed.record == record).min_by_key(|failed| failed.policy);
         Self {
             copies: drafts.map(|draft| (draft.topic().or(routing.topic.as_ref()), draft.view(batch))).collect(),
-            failure: failed.filter(|failed| failed.record == record).map(|failed| &failed.failure),
+            failure: failed.map(|failed| &failed.failure),
+            policy: failed.map(|failed| failed.policy),
             partitioner: routing.partitioner,
         }
     }
@@ -100,6 +103,11 @@ impl<'a> Fate<'a> {
         let (was, is) = (self.kind(), new.kind());
         if was != is || self.copies.len() != new.copies.len() {
             return Some((format!("{was}, now {is}"), self.summary(), new.summary()));
+        }
+        if let (Some(old), Some(new)) = (self.policy, new.policy)
+            && old != new
+        {
+            return Some(("another `on_error`".to_owned(), format!("{old:?}"), format!("{new:?}")));
         }
         if pairs().any(|((old, _), (new, _))| old != new) {
             return Some(("another topic".to_owned(), self.summary(), new.summary()));

@@ -99,7 +99,7 @@ pub fn main() -> ExitCode {
             telemetry::report(&problem);
             if problem.kind == Kind::Invalid { Ending::Invalid } else { Ending::Failure }
         });
-    telemetry::flush();
+    telemetry::flush(std::time::Duration::from_secs(5));
     ExitCode::from(ending as u8)
 }
 

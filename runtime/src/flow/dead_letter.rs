@@ -45,7 +45,7 @@ pub fn dead_letter(batch: &Batch, index: u32, failure: &Failure, now_ms: i64) ->
         let name = String::from_utf8_lossy(header.name).into_owned();
         let new_name = match name.strip_prefix(if has_origin { ORIGIN } else { SOURCE }) {
             Some(part) => Some(format!("{ORIGIN}{part}")),
-            None => (name == OMITTED).then(|| name.clone()),
+            None => (name == OMITTED && is_omitted(&record)).then(|| name.clone()),
         };
         kept.extend(new_name.map(|name| Edit::AddHeader(name.into(), header.value.map(Bytes::copy_from_slice))));
         removed.push(Edit::RemoveHeader(name.into()));

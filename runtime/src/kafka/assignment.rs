@@ -86,7 +86,7 @@ impl Assignment {
     }
 
     pub fn uncommitted(&self) -> Commit {
-        let behind = || self.claims().map(|claim| (claim, &self.held[&claim])).filter(|(_, held)| held.is_behind());
+        let behind = || self.claims().map(|claim| (claim, &self.held[&claim])).filter(|(_, held)| held.needs_commit());
         Commit {
             offsets: behind().filter_map(|(claim, held)| Some((claim, held.key.clone(), held.settled?))).collect(),
             ids: behind().filter_map(|(_, held)| Some((held.key.0.clone(), held.topic_id?))).collect(),
@@ -157,7 +157,12 @@ impl Assignment {
 
 impl Held {
     pub fn is_behind(&self) -> bool {
-        !self.is_disowned && self.settled.is_some() && (self.settled != self.committed || self.needs_renewal)
+        !self.is_disowned && self.settled.is_some() && self.settled != self.committed
+    }
+
+    /// Nothing waits for a renewal: without it, no record is read twice.
+    fn needs_commit(&self) -> bool {
+        self.is_behind() || (!self.is_disowned && self.settled.is_some() && self.needs_renewal)
     }
 
     /// Takes records from the front of `messages` until a batch is full or something else comes.

@@ -32,12 +32,22 @@ pub enum Done {
 impl Commit {
     /// librdkafka reads on in a new topic at the old one's offset. That must never be committed.
     pub fn replaced_topic(&self, consumer: &Consumer) -> Result<Option<Topic>, String> {
-        let mut current = offsets::topic_ids(consumer, self.ids.keys()).inspect_err(pause)?.into_iter();
-        Ok(current.find(|(topic, id)| self.ids.get(topic) != Some(id)).map(|(topic, _)| topic))
+        let current = offsets::topic_ids(consumer, self.ids.keys());
+        current.and_then(|current| first_replaced(&self.ids, &current)).inspect_err(pause)
     }
 
     pub fn list(&self) -> KafkaResult<TopicPartitionList> {
         offsets::list(self.offsets.iter().map(|(_, key, offset)| (key, Offset::Offset(*offset))))
+    }
+}
+
+fn first_replaced(read: &TopicIds, current: &TopicIds) -> Result<Option<Topic>, String> {
+    if let Some((topic, _)) = current.iter().find(|(topic, id)| read.get(*topic) != Some(id)) {
+        return Ok(Some(topic.clone()));
+    }
+    match read.keys().find(|topic| !current.contains_key(*topic)) {
+        Some(topic) => Err(format!("Kafka does not describe `{topic}`, which may have been deleted or made again")),
+        None => Ok(None),
     }
 }
 
@@ -62,4 +72,19 @@ pub fn fetch_stored(consumer: &Consumer, keys: Vec<Key>) -> Done {
     let ids = offsets::topic_ids(consumer, keys.iter().map(|(topic, _)| topic)).unwrap_or_default();
     let stored = offsets::stored(consumer, &keys).inspect_err(pause);
     Done::FetchStored(keys, stored, ids)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_topic_that_is_left_out_of_the_answer_does_not_pass_for_the_same() {
+        let topic: Topic = "trades".parse().unwrap();
+        let with_id = |id| TopicIds::from([(topic.clone(), (0, id))]);
+
+        assert_eq!(first_replaced(&with_id(1), &with_id(1)), Ok(None));
+        assert_eq!(first_replaced(&with_id(1), &with_id(2)), Ok(Some(topic.clone())));
+        assert!(first_replaced(&with_id(1), &TopicIds::new()).is_err());
+    }
 }

@@ -198,15 +198,19 @@ impl Plan {
         let resumed: BTreeSet<_> = stored.keys().map(|(topic, _)| topic).collect();
         let has_come_since = |key: &Key| resumed.contains(&key.0) || (is_pattern && !resumed.is_empty());
 
-        let mut state = self.state.lock();
+        let (mut state, mut skipped) = (self.state.lock(), 0);
         for key in new {
             let (low, high) = (lows.get(&key).copied().unwrap_or(0), highs.get(&key).copied().unwrap_or(0));
             let stored = stored.get(&key).copied();
             let start = match wanted[&key] {
                 None if start == Start::Earliest => None,
-                None if stored.is_none() && has_come_since(&key) => {
+                None if start == Start::Latest && stored.is_none() && has_come_since(&key) => {
                     info!("`{}` partition {} is new to the group, so it is read from its beginning", key.0, key.1);
                     None
+                }
+                None if start == Start::Latest && stored.is_none() => {
+                    skipped += high - low;
+                    Some(high)
                 }
                 given => given.or(timed.get(&key).copied()).or(Some(high)),
             };
@@ -220,6 +224,11 @@ impl Plan {
             let next = state.numbers.len();
             let number = *state.numbers.entry(key.clone()).or_insert(next);
             state.partitions.insert(key, Partition { start, stored, number, high, end: None, first, settled: first });
+        }
+        if skipped > 0 && self.input.group.is_some() {
+            info!(
+                "where the group has stored nothing it starts at `latest`, and leaves {skipped} earlier offsets unread"
+            );
         }
         if state.counts != counts {
             state.counts = counts;

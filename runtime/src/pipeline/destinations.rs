@@ -53,12 +53,13 @@ impl Destinations {
         Self { job: Arc::clone(job), directory, known: Vec::new(), indexes: HashMap::new(), last: 0, last_swept: None }
     }
 
-    /// `arrived` is when the copy first asked.
+    /// `arrived` is when the copy first asked. One that `will_be_sent` takes its turn among the partitions.
     pub fn resolve(
         &mut self,
         origin: &Origin,
         view: &View<'_>,
         arrived: Instant,
+        will_be_sent: bool,
         sink: &mut dyn Sink,
     ) -> Result<Destination, Blocked> {
         let Self { job, directory, known, indexes, last, last_swept } = self;
@@ -90,6 +91,7 @@ impl Destinations {
         }
         let Known { topic, facts, turn, last_used, .. } = &mut known[*last];
         *last_used = arrived;
+        let turn = if will_be_sent { turn } else { &mut 0 };
         let partition = match choice {
             Choice::Exactly(partition) => partition,
             Choice::Spread(spread) => spread.among(facts.partitions, turn, |partition| sink.backlog(topic, partition)),

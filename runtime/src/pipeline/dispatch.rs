@@ -82,7 +82,7 @@ impl Dispatcher {
             let failures = &failures[..failures.iter().take_while(|failed| failed.record == record).count()];
 
             // Every copy is placed before any is sent, so that a stop or a wait falls between records.
-            if let Err(why) = self.place(batch, drafts, *arrived, &mut undeliverable) {
+            if let Err(why) = self.place(batch, drafts, *arrived, true, &mut undeliverable) {
                 break Ok(Dispatched::Waiting(why));
             }
             let all_failures = || failures.iter().chain(undeliverable.iter().map(|(_, failed)| failed));
@@ -125,7 +125,7 @@ impl Dispatcher {
         arrived: Instant,
     ) -> Result<Vec<Failed>, Option<String>> {
         let mut undeliverable = Vec::new();
-        self.place(batch, &routed.drafts, arrived, &mut undeliverable)?;
+        self.place(batch, &routed.drafts, arrived, false, &mut undeliverable)?;
         Ok(undeliverable.into_iter().map(|(_, failed)| failed).collect())
     }
 
@@ -135,14 +135,15 @@ impl Dispatcher {
         batch: &Batch,
         drafts: &[Draft],
         arrived: Instant,
+        will_be_sent: bool,
         undeliverable: &mut Vec<(Draft, Failed)>,
     ) -> Result<(), Option<String>> {
         self.resolved.clear();
         undeliverable.clear();
         for draft in drafts {
+            let sink = &mut *self.outputs.copies;
             self.resolved.push(
-                match self.destinations.resolve(batch.origin(), &draft.view(batch), arrived, &mut *self.outputs.copies)
-                {
+                match self.destinations.resolve(batch.origin(), &draft.view(batch), arrived, will_be_sent, sink) {
                     Ok(destination) => Some(destination),
                     Err(Blocked::Waiting(why)) => return Err(why),
                     Err(Blocked::Failed(failure)) => {

@@ -65,6 +65,15 @@ impl Charge {
             Self::Errors(routed, _) => routed.records.end,
         }
     }
+
+    /// A failure after which the old chain kept the record excuses only a failure like it.
+    fn is_excused_by(&self, old: &Failed) -> bool {
+        match self {
+            _ if old.policy != OnError::Keep => true,
+            Self::Misbehaviour(..) => !old.failure.cause.is_deliberate(),
+            Self::Errors(_, errors) => errors.get(&old.record).is_some_and(|new| new.policy == OnError::Keep),
+        }
+    }
 }
 
 impl Work {
@@ -131,8 +140,9 @@ impl Work {
         if job.reload.counts_errors() && !lineup.rollout.has_passed(self.sender.version(), 0) {
             let undeliverable = dispatcher.undeliverable(&self.held.batch, routed, *arrived)?;
             for failed in routed.failures.iter().cloned().chain(undeliverable) {
-                if failed.failure.cause != Cause::Verdict && !self.excused.contains(&failed.record) {
-                    errors.entry(failed.record).or_insert(failed);
+                let is_gravest = errors.get(&failed.record).is_none_or(|known: &Failed| failed.policy < known.policy);
+                if is_gravest && failed.failure.cause != Cause::Verdict && !self.excused.contains(&failed.record) {
+                    errors.insert(failed.record, failed);
                 }
             }
         }
@@ -168,7 +178,8 @@ impl Work {
                 Charge::Errors(..) => dispatcher.undeliverable(&self.held.batch, routed, trial.began)?,
                 Charge::Misbehaviour(..) => Vec::new(),
             };
-            failed_too.extend(routed.failures.iter().chain(&undeliverable).map(|it| (it.record, it.failure.cause)));
+            let excuses = routed.failures.iter().chain(&undeliverable).filter(|old| trial.charge.is_excused_by(old));
+            failed_too.extend(excuses.map(|old| (old.record, old.failure.cause)));
         }
         let Some(Trial { fallback, charge, results, .. }) = self.trial.take() else { return Ok(()) };
 

@@ -6,7 +6,7 @@ use std::task::{Wake, Waker};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::intake::{Intake, Pause};
 use super::lineup::Lineup;
@@ -156,6 +156,9 @@ impl Worker {
         self.source.stop();
         self.intake.drop_unrouted(|_| drop_unrouted);
         if self.phase == Phase::Running {
+            if self.problem.is_none() && self.source.is_joining() {
+                info!("waiting for the group to answer, so that no member is left behind in it");
+            }
             self.phase = Phase::Draining(Instant::now() + self.shared.job.drain_timeout);
         }
     }

@@ -1,6 +1,6 @@
 //! Registries that write nowhere, for `router test`, `router diff` and a run that prints to stdout.
 
-use std::sync::{Arc, Once};
+use std::sync::{Arc, LazyLock, Once};
 
 use parking_lot::Mutex;
 use tracing::warn;
@@ -58,32 +58,35 @@ fn register(
 /// Reads from a registry, and keeps what is registered to itself.
 pub struct ReadOnly {
     real: Arc<dyn Schemas>,
-    registered: Memory,
     warning: Once,
 }
+
+/// One for the process, so that the two sides of `router diff` never give one id to different schemas.
+static MADE_UP: LazyLock<Memory> = LazyLock::new(|| {
+    let (format, text) = (String::new(), String::new());
+    Memory::new(&[Schema { id: ReadOnly::FIRST_ID - 1, subject: None, format, text, references: Vec::new() }])
+});
 
 impl ReadOnly {
     /// Far above any id that a registry has given.
     const FIRST_ID: i32 = 2_000_000_000;
 
     pub fn new(real: Arc<dyn Schemas>) -> Self {
-        let (format, text) = (String::new(), String::new());
-        let floor = Schema { id: Self::FIRST_ID - 1, subject: None, format, text, references: Vec::new() };
-        Self { real, registered: Memory::new(&[floor]), warning: Once::new() }
+        Self { real, warning: Once::new() }
     }
 }
 
 impl Schemas for ReadOnly {
     fn ask(&self, question: Question) -> Answer {
         match question {
-            Question::ById { id: Self::FIRST_ID.., .. } => self.registered.ask(question),
+            Question::ById { id: Self::FIRST_ID.., .. } => MADE_UP.ask(question),
             Question::Register(registration) => match self.real.ask(Question::LookUp(registration.clone())) {
                 Err(Unanswered::Refused(_)) => {
                     self.warning.call_once(|| {
                         let (subject, first) = (Text(&registration.subject), Self::FIRST_ID);
                         warn!("a run that writes no topic registers no schema, so the new one for `{subject}` has a made-up id, from {first} on");
                     });
-                    self.registered.ask(Question::Register(registration))
+                    MADE_UP.ask(Question::Register(registration))
                 }
                 answer => answer,
             },

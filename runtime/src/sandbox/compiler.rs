@@ -10,13 +10,15 @@ pub const COMPILER_THREAD: &str = "compiler";
 
 /// `then` runs on those threads too.
 pub fn compile(engine: &Engine, bytes: &[u8], then: impl FnOnce(&Component) + Send) -> Result<Component> {
-    let work = || Component::new(engine, bytes).inspect(then);
+    on_compiler_threads(|| Component::new(engine, bytes).inspect(then))?
+}
+
+/// For code that is not ours, on input that is anyone's. A panic there is an error, and does not end the process.
+pub fn on_compiler_threads<T: Send>(work: impl FnOnce() -> T + Send) -> Result<T> {
     let threads = ThreadPoolBuilder::new().thread_name(|_| COMPILER_THREAD.to_owned());
-    let compiled = threads.build_scoped(ThreadBuilder::run, |threads| {
-        // The compiler is not ours, and its input is anyone's.
-        panic::catch_unwind(AssertUnwindSafe(|| threads.install(work)))
-    });
-    compiled?.unwrap_or_else(|_| Err(format_err!("the compiler gave up on it")))
+    let result = threads
+        .build_scoped(ThreadBuilder::run, |threads| panic::catch_unwind(AssertUnwindSafe(|| threads.install(work))));
+    result?.map_err(|_| format_err!("the compiler gave up on it"))
 }
 
 /// The allocator would keep hundreds of MiB for the next large module.

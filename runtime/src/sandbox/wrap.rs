@@ -10,6 +10,7 @@ use wasmparser::{Parser, Payload};
 use wit_component::ComponentEncoder;
 
 use super::bindings::PACKAGE;
+use super::compiler::on_compiler_threads;
 use crate::problem::Problem;
 
 pub fn as_component<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Problem> {
@@ -38,7 +39,7 @@ pub fn as_component<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Pr
         }
         encoder.encode()
     };
-    let encoded = std::panic::catch_unwind(encode).unwrap_or_else(|_| Err(anyhow::anyhow!("its WIT is damaged")));
+    let encoded = on_compiler_threads(encode).unwrap_or_else(|_| Err(anyhow::anyhow!("its WIT is damaged")));
     encoded.map(Cow::Owned).map_err(|error| {
         Problem::invalid(format!("the module `{name}` cannot be made a component: {error:#}"))
             .help("build it again; it may import only the router's contract and WASI, and so nothing of wasm-bindgen")

@@ -31,7 +31,7 @@ fn read_lines<F: FnMut(Batch)>(
     let limit = limits.line_length;
     // With `records`, it holds all the lines of an object that is not complete yet.
     let mut text = Vec::new();
-    let (mut lines_read, mut first_line, mut nesting) = (0, 0, Nesting::default());
+    let (mut lines_read, mut first_line, mut nesting, mut tried) = (0, 0, Nesting::default(), 0);
     while !(input.buffer().is_empty() && text.is_empty() && should_stop()) {
         if !input.buffer().contains(&b'\n') {
             batcher.flush();
@@ -62,11 +62,12 @@ fn read_lines<F: FnMut(Batch)>(
                 batcher.push_line(first_line, line);
                 text.len()
             }
-            // An object is parsed once more only when it may be whole, or each line would cost all before it.
-            Format::Records if is_last || earlier == 0 || nesting.may_end_in(&text[earlier..]) => {
+            // Parsing an object again for each line would cost all before it. So it is parsed when it may be whole,
+            // and when it has doubled, because one that was cut short never ends.
+            Format::Records if is_last || text.len() >= 2 * tried || nesting.may_end_in(&text[earlier..]) => {
                 let used =
                     read_objects(&text, is_last, |parsed| batcher.push_record(first_line, &parsed)).map_err(at_line)?;
-                nesting = Nesting::default();
+                (nesting, tried) = (Nesting::default(), text.len() - used);
                 nesting.may_end_in(&text[used..]);
                 used
             }

@@ -13,7 +13,8 @@ impl ProgressBar {
         if let Ok(style) = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len} offsets, {eta} left") {
             bar.set_style(style);
         }
-        *SHOWN.lock() = Some(bar.clone());
+        // Even a hidden bar is locked while it is suspended, which a full pipe would make for ever.
+        *SHOWN.lock() = (!bar.is_hidden()).then(|| bar.clone());
         Self(bar)
     }
 

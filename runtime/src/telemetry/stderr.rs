@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::sync::LazyLock;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use prometheus_client::metrics::counter::Counter;
@@ -42,10 +42,15 @@ pub fn stop_waiting_for_stderr() -> io::Result<()> {
     Ok(())
 }
 
-/// Waits for the queued lines, for as long as they are being read.
-pub fn flush() {
-    let mut queue = QUEUE.lock();
-    while (queue.bytes > 0 || queue.unreported > 0) && !WRITTEN.wait_for(&mut queue, PATIENCE).timed_out() {}
+/// Waits for the queued lines while they are being read, but no longer than `limit`.
+pub fn flush(limit: Duration) {
+    let (mut queue, deadline) = (QUEUE.lock(), Instant::now() + limit);
+    while queue.bytes > 0 || queue.unreported > 0 {
+        let now = Instant::now();
+        if now >= deadline || WRITTEN.wait_until(&mut queue, deadline.min(now + PATIENCE)).timed_out() {
+            return;
+        }
+    }
 }
 
 /// For what ends the run, which must not be dropped.

@@ -331,7 +331,7 @@ impl Source for KafkaSource {
     }
 
     fn is_all_committed(&self) -> bool {
-        self.plan.input.group.is_none() || self.assignment.uncommitted().offsets.is_empty()
+        self.assignment.claims().all(|claim| self.is_committed(claim))
     }
 
     fn release(&mut self) -> Result<()> {
