@@ -40,8 +40,8 @@ fn seconds(Load(router, record, count): &Load) -> f64 {
 }
 
 pub fn run(rounds: u32) {
-    let rows: [(&str, fn(usize) -> Load, [usize; 2]); 3] = [
-        ("List items, in a macro that reads `value`", list_items, [1000, 10_000]),
+    let rows = [
+        ("List items, in a macro that reads `value`", list_items as fn(usize) -> Load, [1000, 10_000]),
         ("Blank lines in a `records` object", blank_lines, [20_000, 200_000]),
         ("Patterns in a module", patterns, [64, 65]),
     ];

@@ -74,7 +74,9 @@ pub fn apply(tree: &mut IdedExpr, has_unions: bool) {
             if matches!(&*test.func_name, operators::EQUALS | operators::NOT_EQUALS)
                 && test.args.iter().any(is_key_or_header) =>
         {
-            if std::mem::replace(&mut test.func_name, SAME_CONTENT.to_owned()) == operators::NOT_EQUALS {
+            let is_negated = test.func_name == operators::NOT_EQUALS;
+            SAME_CONTENT.clone_into(&mut test.func_name);
+            if is_negated {
                 wrap(tree, operators::LOGICAL_NOT);
             }
         }
