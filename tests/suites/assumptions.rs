@@ -29,7 +29,7 @@ fn from_latest_a_partition_that_came_while_the_router_was_stopped_is_read_whole(
     let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 3));
     kafka.write(&source, [Record::new("before the first start")]);
     let router = Router::between(kafka, &source, &copy).with("--start latest");
-    router.run_to_end().counts([0, 0, 0, 0]);
+    router.run_to_end().logs("leaves 1 earlier offsets unread").counts([0, 0, 0, 0]);
 
     kafka.add_partitions(&source, 3);
     kafka.write(&source, (0..3000).map(|number| numbered(number, 3)));

@@ -47,6 +47,8 @@ struct State {
     numbers: BTreeMap<Key, usize>,
     counts: BTreeMap<Topic, u32>,
     ids: TopicIds,
+    /// How many offsets `start: latest` has passed over.
+    unreported_skips: i64,
     knows_ends: bool,
     trouble: Option<String>,
 }
@@ -124,6 +126,16 @@ impl Plan {
         spans.fold((0, 0), |(done, total), span| (done + span.0.max(0) as u64, total + span.1.max(0) as u64))
     }
 
+    /// For when the reading begins, since a run that is refused before then skips nothing.
+    pub(super) fn report_skips(&self) {
+        let skipped = std::mem::take(&mut self.state.lock().unreported_skips);
+        if skipped > 0 && self.input.group.is_some() {
+            info!(
+                "where the group has stored nothing it starts at `latest`, and leaves {skipped} earlier offsets unread"
+            );
+        }
+    }
+
     /// Changes when partitions come or go, and when the ends become known.
     pub(super) fn revision(&self) -> u64 {
         self.revision.load(Ordering::Acquire)
@@ -198,7 +210,7 @@ impl Plan {
         let resumed: BTreeSet<_> = stored.keys().map(|(topic, _)| topic).collect();
         let has_come_since = |key: &Key| resumed.contains(&key.0) || (is_pattern && !resumed.is_empty());
 
-        let (mut state, mut skipped) = (self.state.lock(), 0);
+        let mut state = self.state.lock();
         for key in new {
             let (low, high) = (lows.get(&key).copied().unwrap_or(0), highs.get(&key).copied().unwrap_or(0));
             let stored = stored.get(&key).copied();
@@ -209,7 +221,7 @@ impl Plan {
                     None
                 }
                 None if start == Start::Latest && stored.is_none() => {
-                    skipped += high - low;
+                    state.unreported_skips += high - low;
                     Some(high)
                 }
                 given => given.or(timed.get(&key).copied()).or(Some(high)),
@@ -224,11 +236,6 @@ impl Plan {
             let next = state.numbers.len();
             let number = *state.numbers.entry(key.clone()).or_insert(next);
             state.partitions.insert(key, Partition { start, stored, number, high, end: None, first, settled: first });
-        }
-        if skipped > 0 && self.input.group.is_some() {
-            info!(
-                "where the group has stored nothing it starts at `latest`, and leaves {skipped} earlier offsets unread"
-            );
         }
         if state.counts != counts {
             state.counts = counts;

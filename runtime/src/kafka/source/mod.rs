@@ -80,6 +80,7 @@ impl KafkaSource {
     ) -> Result<Self> {
         let config = properties::for_member(&plan.input, prefetch, worker.0);
         let consumer = client::create(&plan.input.connection, &config, Inbox::warning())?;
+        plan.report_skips();
         Ok(Self {
             plan: Arc::clone(plan),
             plan_revision: None,
