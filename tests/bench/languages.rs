@@ -27,14 +27,15 @@ pub fn run() {
 
     println!("\n{RECORDS} trades on stdin, through the module that `router new` writes\n");
     println!(
-        "| Language | Size, KiB | First start, ms | Cached start, ms | Records/s | MiB after 20% | MiB at the end |"
+        "| Language | Size, KiB | First start, ms | Cached start, ms | MiB compiling | MiB once compiled | Records/s | MiB after 20% | MiB at the end |"
     );
-    println!("|---|---|---|---|---|---|---|");
+    println!("|---|---|---|---|---|---|---|---|---|");
     for language in LANGUAGES {
         let project = Project::new(language);
         let size = fs::metadata(project.build()).expect("a module").len() / 1024;
         let router = project.router("run --module module.wasm");
-        let first = start(&router.clone().env("ROUTER_CACHE_DIR", ""));
+        let uncached = router.clone().env("ROUTER_CACHE_DIR", "");
+        let (first, [compiling, compiled]) = (start(&uncached), peak_and_idle_mebibytes(&uncached));
         let cached = median([(); 5].map(|()| start(&router)));
 
         let mut running = router.serve();
@@ -51,9 +52,18 @@ pub fn run() {
         running.stop().counts([RECORDS, kept, RECORDS - kept, 0]);
 
         let (early, late, speed) = (memory[1], memory[PARTS as usize - 1], RECORDS as f64 / spent.as_secs_f64());
-        println!("| {language} | {size} | {first:.0} | {cached:.0} | {speed:.0} | {early:.0} | {late:.0} |");
+        println!(
+            "| {language} | {size} | {first:.0} | {cached:.0} | {compiling:.0} | {compiled:.0} | {speed:.0} | {early:.0} | {late:.0} |"
+        );
         assert!(late <= (early * FLAT).max(early + SLACK_MEBIBYTES), "the memory of {language} grows: {memory:.0?}");
     }
+}
+
+fn peak_and_idle_mebibytes(router: &Router) -> [f64; 2] {
+    let running = router.serve();
+    let memory = ["VmHWM", "VmRSS"].map(|field| running.mebibytes(field).expect("its memory"));
+    running.stop();
+    memory
 }
 
 /// The milliseconds that a run of three records takes.
