@@ -77,6 +77,8 @@ need_java() {
 
 need_maven() {
   need_java
+  # Maven's runs are too short to repay the JVM's second compiler.
+  export MAVEN_OPTS="-XX:TieredStopAtLevel=1 ${MAVEN_OPTS:-}"
   has mvn || from_archive maven https://repo.maven.apache.org/maven2/org/apache/maven/apache-maven/3.9.9/apache-maven-3.9.9-bin.tar.gz
 }
 

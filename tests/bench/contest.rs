@@ -112,7 +112,7 @@ fn compete(rows: &mut [Row], rounds: u32) {
             Router::new("run --module @filter").program(program).run().succeeds();
         }
     }
-    let kafka = Broker::start();
+    let kafka = Broker::start_for_benchmark();
     let (mut sources, mut checksums) = (HashMap::new(), HashMap::new());
     for round in 1..=rounds {
         for Row { name, contestant, workload, turns } in rows.iter_mut() {

@@ -21,7 +21,7 @@ const WARM_UP: u64 = 15 * PER_SECOND;
 const RECORDS: u64 = WARM_UP + 15 * PER_SECOND;
 
 pub fn run(rounds: u32) {
-    let kafka = Broker::start();
+    let kafka = Broker::start_for_benchmark();
     let contestants = [Contestant::Streams, Contestant::Filter];
     let mut turns = contestants.map(|_| Vec::new());
     for round in 1..=rounds {

@@ -12,7 +12,7 @@ const PER_SECOND: u64 = 50_000;
 const DOWN: Duration = Duration::from_secs(25);
 
 pub fn run() {
-    let (input, output) = (Broker::start(), Broker::start());
+    let (input, output) = (Broker::start_for_benchmark(), Broker::start_for_benchmark());
     let (source, copy) = (input.topic("source", PARTITIONS), output.topic("copy", PARTITIONS));
     let config = format!("output: {{kafka: {{brokers: '{}'}}}}", output.address);
     let router = Router::between(&input, &source, &copy).config(&config).with("--module @filter");

@@ -44,7 +44,7 @@ impl Output {
 }
 
 pub fn run() {
-    let kafka = Broker::start();
+    let kafka = Broker::start_for_benchmark();
     let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 1));
     let versions = ["a", "b"].map(|name| (name, fs::read(module(&format!("stamp_{name}"))).expect("a module")));
     let router = Router::between(&kafka, &source, &copy)

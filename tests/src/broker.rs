@@ -40,6 +40,9 @@ const CLUSTER_SETTINGS: [&str; 13] = [
     "auto.leader.rebalance.enable=false",
 ];
 
+/// A test's broker lives too briefly to repay the JVM's second compiler.
+const QUICK_JVM: [&str; 2] = ["--java", "-XX:TieredStopAtLevel=1"];
+
 /// Another test can take a port between its choice and the broker's start.
 const ATTEMPTS: usize = 3;
 
@@ -74,6 +77,11 @@ impl Broker {
         Self::start_with(&[])
     }
 
+    /// One that is as fast as in production, once it is warm.
+    pub fn start_for_benchmark() -> Self {
+        Self::start_custom(|_| ["--java", "-XX:TieredStopAtLevel=4"].map(str::to_owned).into())
+    }
+
     pub fn start_with(settings: &[&str]) -> Self {
         Self::start_custom(|_| set(settings))
     }
@@ -86,8 +94,7 @@ impl Broker {
     /// Its topics have three replicas.
     pub fn start_cluster() -> Self {
         let arguments = |_: &str| {
-            let small =
-                ["--java", "-Xmx384m", "--java", "-XX:TieredStopAtLevel=1", "--cluster-id", "AAAAAAAAAAAAAAAAAAAAAw"];
+            let small = ["--java", "-Xmx384m", "--cluster-id", "AAAAAAAAAAAAAAAAAAAAAw"];
             [set(&CLUSTER_SETTINGS), small.map(str::to_owned).into()].concat()
         };
         Self::launch(Some(TempDir::new().expect("a folder for the brokers")), 3, arguments)
@@ -109,6 +116,7 @@ impl Broker {
                 let folder = data.iter().map(|data| data.path().join(format!("{attempt}-{id}")).display().to_string());
                 own.extend(folder.flat_map(|folder| ["--data".to_owned(), folder]));
                 own.extend([set(&SETTINGS), set(&[&voters, &format!("node.id={id}")])].concat());
+                own.extend(QUICK_JVM.map(str::to_owned));
                 own.extend(arguments(&format!(
                     "PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"
                 )));
