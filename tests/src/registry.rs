@@ -2,7 +2,7 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use serde_json::Value;
 
@@ -62,6 +62,9 @@ impl Registry {
 
     /// `order` has a `schema`, its `references` by name, and `values`.
     pub fn write_avro(&self, broker: &Broker, topic: &str, order: &Value) {
+        // Apicurio can answer 409 when two subjects are given the same new schema at once.
+        static REGISTERING: Mutex<()> = Mutex::new(());
+        let _alone = REGISTERING.lock();
         self.peer("write", broker, topic, &order.to_string());
     }
 
