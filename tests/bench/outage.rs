@@ -18,7 +18,7 @@ pub fn run() {
     let router = Router::between(&input, &source, &copy).config(&config).with("--module @filter");
     let running = router.with("-X max.poll.interval.ms=10000 -X session.timeout.ms=10000").serve();
     let idle = running.mebibytes("VmRSS").expect("its status");
-    let feeder = Feeder::start(&input, &source, PER_SECOND);
+    let feeder = Feeder::start_lingering(&input, &source, PER_SECOND, "0");
     until("copies to flow", || output.total(&copy) > PER_SECOND as i64);
 
     output.node(0).kill();

@@ -51,7 +51,7 @@ pub fn run() {
         .with("--module live.wasm -X linger.ms=0")
         .env("ROUTER_CACHE_DIR", "cache")
         .file("live.wasm", &versions[0].1);
-    let (running, feeder) = (router.serve(), Feeder::start(&kafka, &source, PER_SECOND));
+    let (running, feeder) = (router.serve(), Feeder::start_lingering(&kafka, &source, PER_SECOND, "0"));
 
     let mut partition = TopicPartitionList::new();
     partition.add_partition_offset(&copy, 0, Offset::Beginning).expect("an offset");

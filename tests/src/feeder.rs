@@ -24,8 +24,14 @@ pub struct Feeder {
 }
 
 impl Feeder {
+    /// It writes in batches, since a request for each record would keep the broker busier than the router.
     pub fn start(broker: &Broker, topic: &str, per_second: u64) -> Self {
-        let (writer, partitions) = (Writer::new(&broker.address, &[("linger.ms", "0")]), broker.partition_count(topic));
+        Self::start_lingering(broker, topic, per_second, "20")
+    }
+
+    pub fn start_lingering(broker: &Broker, topic: &str, per_second: u64, linger_ms: &str) -> Self {
+        let writer = Writer::new(&broker.address, &[("linger.ms", linger_ms)]);
+        let partitions = broker.partition_count(topic);
         let stop = Arc::new(AtomicBool::new(false));
         let (stopped, topic) = (Arc::clone(&stop), topic.to_owned());
         let thread = thread::spawn(move || {

@@ -13,7 +13,8 @@ pub fn eventually<T>(what: &str, mut attempt: impl FnMut() -> Option<T>) -> T {
             return value;
         }
         assert!(started.elapsed() < DEADLINE, "gave up waiting for {what}");
-        thread::sleep(Duration::from_millis(20));
+        // An attempt can cost a new connection, so a long wait makes them less often.
+        thread::sleep((started.elapsed() / 20).clamp(Duration::from_millis(20), Duration::from_millis(200)));
     }
 }
 
