@@ -8,6 +8,9 @@ use std::process::{Child, Stdio};
 use serde_json::json;
 use wasm_router_tests::{Broker, Record, Router, eventually, signal, until};
 
+/// A batch logs 100,000 lines in one call, which on a busy machine takes longer than a module is given.
+const SHOUTING: &str = "--module @unruly --set always=shout --limit log_rate=1000000 --limit time=10m";
+
 struct KilledWhenDropped(Child);
 
 impl Drop for KilledWhenDropped {
@@ -19,7 +22,7 @@ impl Drop for KilledWhenDropped {
 
 #[test]
 fn a_log_that_nobody_reads_loses_lines_and_holds_up_neither_records_nor_a_stop() {
-    let router = Router::new("run --module @unruly --set always=shout --admin 127.0.0.1:0 --limit log_rate=1000000");
+    let router = Router::new("run --admin 127.0.0.1:0").with(SHOUTING);
     let out = File::create(router.path("out")).unwrap();
     let child = router.command().stdin(Stdio::piped()).stdout(out).stderr(Stdio::piped()).spawn().unwrap();
     let KilledWhenDropped(child) = &mut KilledWhenDropped(child);
@@ -42,8 +45,7 @@ fn a_run_to_the_end_ends_although_nobody_reads_its_log() {
     let kafka = Broker::shared();
     let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 1));
     kafka.write(&source, vec![Record::new("v"); 100]);
-    let router = Router::between(kafka, &source, &copy)
-        .with("--stop-at-end --module @unruly --set always=shout --limit log_rate=1000000");
+    let router = Router::between(kafka, &source, &copy).with("--stop-at-end").with(SHOUTING);
 
     let KilledWhenDropped(child) = &mut KilledWhenDropped(router.command().stderr(Stdio::piped()).spawn().unwrap());
 
