@@ -6,10 +6,11 @@ use saphyr_parser::{Event, Parser, ScalarStyle, StrInput};
 
 use super::Limits;
 use super::node::{Entry, Node, Value};
-use crate::problem::Problem;
+use crate::problem::{Problem, is_no_break_space};
 
 pub fn parse(text: &str, file: &str, limits: &Limits) -> Result<Node, Problem> {
-    let mut reader = Reader { parser: Parser::new_from_str(text), file, limits, anchors: HashMap::new(), size: 0 };
+    let mut reader =
+        Reader { parser: Parser::new_from_str(text), text, file, limits, anchors: HashMap::new(), size: 0 };
     let mut root = None;
     loop {
         match reader.next()? {
@@ -39,6 +40,7 @@ pub fn scalar(text: &str, place: &str) -> Node {
 
 struct Reader<'a> {
     parser: Parser<'a, StrInput<'a>>,
+    text: &'a str,
     file: &'a str,
     limits: &'a Limits,
     /// With the size of each.
@@ -53,7 +55,19 @@ impl<'a> Reader<'a> {
             Some(Ok((event, span))) => Ok((event, format!("{}:{}", self.file, span.start.line()))),
             Some(Err(error)) => Err(Problem::invalid(format!("this is not YAML: {}", error.info()))
                 .at(format!("{}:{}", self.file, error.marker().line()))
-                .help("indent with spaces, and quote a value that holds `: `, `#` or braces, as in \"${VAR}\"")),
+                .help(self.remedy(error.marker().line()))),
+        }
+    }
+
+    /// YAML takes a no-break space for a letter, so the error can show only on a later line.
+    fn remedy(&self, error_line: usize) -> String {
+        let stands_for_space = |line: &str| {
+            line.split_once(is_no_break_space)
+                .is_some_and(|(before, _)| before.trim().is_empty() || before.ends_with([':', '-']))
+        };
+        match self.text.lines().take(error_line).position(stands_for_space) {
+            Some(index) => format!("line {} holds a no-break space; write an ordinary space there", index + 1),
+            None => "indent with spaces, and quote a value that holds `: `, `#` or braces, as in \"${VAR}\"".to_owned(),
         }
     }
 
