@@ -64,7 +64,7 @@ spec:
             httpGet: {path: /readyz, port: admin}
           resources:
             requests: {cpu: 500m, memory: 256Mi}
-            # A Python or JavaScript module needs 1Gi to be compiled beside the version that is running.
+            # Raise it for a Python or JavaScript module, whose compiling nears this limit by itself.
             limits: {memory: 512Mi}
           volumeMounts:
             - {name: config, mountPath: /config}
