@@ -9,16 +9,15 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Json, Router};
+use router_config::Time;
+use router_core::{Problem, ReloadOutcome, Text};
 use serde_json::json;
 use tokio::runtime::Handle;
 use tracing::info;
 
 use super::reload::ReloadHandle;
 use super::{connections, status};
-use crate::config::Time;
-use crate::pipeline::{ReloadOutcome, Shared};
-use crate::problem::Problem;
-use crate::telemetry::Text;
+use crate::driver::Shared;
 
 #[derive(Clone)]
 struct Admin {

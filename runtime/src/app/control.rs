@@ -5,14 +5,14 @@ use std::sync::atomic::Ordering;
 use std::{io, thread};
 
 use parking_lot::Mutex;
+use router_core::Problem;
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::{info, warn};
 
 use super::crash::exit;
 use super::reload::ReloadHandle;
-use crate::pipeline::Shared;
-use crate::problem::Problem;
+use crate::driver::Shared;
 use crate::telemetry;
 
 type Listener = Arc<Mutex<Option<(Arc<Shared>, ReloadHandle)>>>;
@@ -59,7 +59,7 @@ async fn listen([mut interrupt, mut terminate, mut hangup]: [Signal; 3], listene
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
             _ = hangup.recv() => {
-                listener.lock().iter().for_each(|(_, reload)| drop(reload.request()));
+                if let Some((_, reload)) = &*listener.lock() { drop(reload.request()); }
                 continue;
             }
         }

@@ -6,8 +6,9 @@ use std::backtrace::{Backtrace, BacktraceStatus};
 use std::time::Duration;
 use std::{panic, process, thread};
 
-use crate::problem::Problem;
-use crate::sandbox::COMPILER_THREAD;
+use router_core::Problem;
+use router_sandbox::COMPILER_THREAD;
+
 use crate::telemetry;
 
 pub fn exit_on_panic() {

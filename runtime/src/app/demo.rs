@@ -4,14 +4,15 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
+use router_config::{End, Input, Invocation, Job, ModuleFlag, ModuleSpec, Output, Start, Time};
+use router_core::{Problem, Text};
+use router_kafka::{EmbeddedCluster, Sample};
+
 use super::Ending;
 use super::control::Control;
 use super::run::Running;
-use crate::config::{End, Input, Invocation, Job, ModuleFlag, ModuleSpec, Output, Start, Time};
-use crate::kafka::{EmbeddedCluster, Sample};
-use crate::pipeline::Shared;
-use crate::problem::Problem;
-use crate::telemetry::{Text, print};
+use crate::driver::Shared;
+use crate::telemetry::print;
 
 const MODULE: &[u8] = include_bytes!("../../assets/by_market.wasm");
 const MODULE_CONFIG: &str = r#"{"topics":{"nyse":"trades-nyse","nasdaq":"trades-nasdaq"}}"#;

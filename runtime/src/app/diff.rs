@@ -4,17 +4,20 @@ use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant};
 
+use router_config::{Invocation, Job, Start};
+use router_core::{
+    Batch, Chain, Event, Fetched, GroupEvent, Metrics, Pass, Problem, Progress, ReadEvent, ReadRequest, Routed, Text,
+    Throttle, TimeSlice,
+};
 use tracing::warn;
 
 use super::Ending;
 use super::clusters::Clusters;
 use super::disagreement::{Disagreements, Fate};
 use super::loader::{Loader, warn_of_config};
-use crate::config::{self, Invocation, Job, Start};
-use crate::flow::{Batch, Input, Ledger, Source};
-use crate::pipeline::{Chain, Passage, Progress, Routed, current_thread_waker};
-use crate::problem::Problem;
-use crate::telemetry::{Metrics, ProgressBar, Text, Throttle, print};
+use super::worker_settings::record_limits;
+use crate::driver::{Input, current_thread_waker, now};
+use crate::telemetry::{ProgressBar, print};
 
 /// A job with its modules, started.
 struct Version {
@@ -27,7 +30,7 @@ struct Version {
 impl Version {
     fn start(invocation: &Invocation, metrics: &Arc<Metrics>) -> Result<Self, Problem> {
         let mut job = Job { workers: 1, dead_letter: None, ..invocation.resolve()? };
-        if let config::Input::Kafka(input) = &mut job.input {
+        if let router_config::Input::Kafka(input) = &mut job.input {
             // The group belongs to the real job, and from `latest` there would be nothing to compare.
             input.group = None;
             input.start = if input.start == Start::Latest { Start::Earliest } else { input.start };
@@ -49,10 +52,12 @@ pub fn diff([old, new]: &[Invocation; 2], samples: usize) -> Result<Ending, Prob
     let mut found = Disagreements::new(samples);
     let deepest = if old.job.limits.stack.0 > new.job.limits.stack.0 { &old.loader } else { &new.loader };
     deepest.on_guest_stack(|| {
-        let source = new.clusters.source(&new.job, 0, None, &metrics, &current_thread_waker());
-        let bar = new.clusters.plan.as_ref().map(|plan| (plan, ProgressBar::show()));
-        let result = read_all(source.map_err(|error| Problem::from_error(&error))?, |batch| {
-            bar.iter().for_each(|(plan, bar)| bar.set(plan.progress()));
+        let input = new.clusters.input(&new.job, 0, false, &metrics, &current_thread_waker());
+        let bar = new.clusters.input_topics.as_ref().map(|topics| (topics, ProgressBar::show()));
+        let result = read_all(input.map_err(|error| Problem::from_error(&error))?, |batch| {
+            if let Some((topics, bar)) = &bar {
+                bar.set(topics.progress());
+            }
             let (mut old, mut new) =
                 (Side::new(&mut old.chain, &old.job, batch), Side::new(&mut new.chain, &new.job, batch));
             for record in 0..batch.len() {
@@ -60,8 +65,8 @@ pub fn diff([old, new]: &[Invocation; 2], samples: usize) -> Result<Ending, Prob
             }
             Ok(())
         });
-        old.chain.close();
-        new.chain.close();
+        old.chain.close(Instant::now());
+        new.chain.close(Instant::now());
         result
     })??;
     if found.compared() == 0 {
@@ -76,34 +81,46 @@ pub fn diff([old, new]: &[Invocation; 2], samples: usize) -> Result<Ending, Prob
     Ok(if found.is_empty() { Ending::Success } else { Ending::Failure })
 }
 
-fn read_all(mut source: Box<dyn Source>, mut take: impl FnMut(&Batch) -> Result<(), Problem>) -> Result<(), Problem> {
-    let mut warnings = Throttle::new(1, Duration::from_secs(30));
-    while !source.has_ended() {
-        let mut inputs = Vec::new();
-        source
-            .poll(&mut Vec::new())
-            .and_then(|()| source.read(&mut inputs))
-            .map_err(|error| Problem::from_error(&error))?;
-        if inputs.is_empty() && !source.has_ended() {
-            if let Some(trouble) = source.trouble().filter(|_| warnings.admit(Instant::now()).is_some()) {
-                warn!("{}", Text(&trouble));
+fn read_all(mut input: Input, mut take: impl FnMut(&Batch) -> Result<(), Problem>) -> Result<(), Problem> {
+    const FETCH: ReadRequest = ReadRequest::Fetch { max_bytes: 256 << 10 };
+    let (mut warnings, mut trouble) = (Throttle::new(1, Duration::from_secs(30)), None::<String>);
+    input.request(FETCH);
+    loop {
+        let mut events = Vec::new();
+        input.poll(false, &mut events);
+        if events.is_empty() {
+            if let Some(trouble) = trouble.as_ref().filter(|_| warnings.admit(Instant::now()).is_some()) {
+                warn!("{}", Text(trouble));
             }
             thread::park_timeout(Duration::from_millis(100));
         }
-        for input in inputs {
-            let (claim, next) = match input {
-                Input::Reached(claim, next) => (claim, next),
-                Input::Records(claim, batch) => {
-                    take(&batch).map(|()| (claim, batch.offset(batch.len() - 1).saturating_add(1)))?
+        for event in events {
+            match event {
+                Event::Read(ReadEvent::Fetched(fetched)) => {
+                    for (partition, fetched) in fetched {
+                        let next = match fetched {
+                            Fetched::Reached(next) | Fetched::Restarted(next) => next,
+                            Fetched::Records(batch) => {
+                                take(&batch)?;
+                                batch.offset(batch.len() - 1).saturating_add(1)
+                            }
+                        };
+                        input.request(ReadRequest::Progress(vec![partition.at(next)]));
+                    }
+                    input.request(FETCH);
                 }
-            };
-            let mut ledger = Ledger::default();
-            ledger.reach(next);
-            ledger.resume_at().into_iter().for_each(|resume_at| source.advance(claim, resume_at));
+                Event::Read(ReadEvent::Ended) => {
+                    input.close(Instant::now() + Duration::from_secs(1));
+                    return Ok(());
+                }
+                Event::Read(ReadEvent::Failed(problem)) | Event::Group(GroupEvent::Failed(problem)) => {
+                    return Err(problem);
+                }
+                Event::Read(ReadEvent::Status(status)) => trouble = status.trouble,
+                _ => {}
+            }
         }
     }
-    source.close(Instant::now() + Duration::from_secs(1));
-    Ok(())
 }
 
 /// One version's way through a batch. Only its latest part is kept, so that memory stays bounded.
@@ -111,20 +128,21 @@ struct Side<'a> {
     chain: &'a mut Chain,
     job: &'a Job,
     batch: &'a Batch,
-    passage: Passage,
+    pass: Pass,
     part: Option<Routed>,
 }
 
 impl<'a> Side<'a> {
     fn new(chain: &'a mut Chain, job: &'a Job, batch: &'a Batch) -> Self {
-        Self { chain, job, batch, passage: Passage::new(0..batch.len()), part: None }
+        Self { chain, job, batch, pass: Pass::new(0..batch.len()), part: None }
     }
 
     /// Records are asked for in order.
     fn fate(&mut self, record: u32) -> Result<Fate<'_>, Problem> {
         let (batch, routing) = (self.batch, &self.job.routing);
         while self.part.as_ref().is_none_or(|part| part.records.end <= record) {
-            match self.passage.advance(self.chain, batch, self.job, Instant::now() + Duration::from_secs(1)) {
+            let mut time = TimeSlice::new(now(), Duration::from_secs(1));
+            match self.pass.advance(self.chain, batch, routing.topic.as_ref(), &record_limits(self.job), &mut time) {
                 Progress::Routed(mut part) => {
                     for draft in &mut part.drafts {
                         *draft = routing.headers.applied_to(draft, batch);

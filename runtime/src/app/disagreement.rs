@@ -2,10 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::Routing;
-use crate::flow::{Batch, Failure, OnError, Partitioner, Placement, Topic, View};
-use crate::pipeline::Routed;
-use crate::telemetry::Text;
+use router_core::{Batch, Failure, OnError, Partitioner, Placement, Routed, Routing, Text, Topic, View};
 
 /// What a module made of one record.
 #[derive(Default)]

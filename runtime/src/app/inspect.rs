@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
+use router_config::Invocation;
+use router_core::{Problem, Text};
+use router_sandbox::{Import, Module, StartError};
+
 use super::Ending;
 use super::loader::Loader;
-use crate::config::Invocation;
-use crate::pipeline::StartError;
-use crate::problem::Problem;
-use crate::sandbox::{Import, Module};
-use crate::telemetry::{Text, print};
+use crate::telemetry::print;
 
 pub fn inspect(invocation: &Invocation) -> Result<Ending, Problem> {
     let job = invocation.resolve()?;
@@ -31,9 +31,9 @@ pub fn inspect(invocation: &Invocation) -> Result<Ending, Problem> {
         rows.push(("imports", imports.collect()));
         for (label, lines) in rows {
             let lines = if lines.is_empty() { vec!["none".to_owned()] } else { lines };
-            lines.iter().enumerate().for_each(|(index, line)| {
-                print(&format!("{:10}{}\n", if index == 0 { label } else { "" }, Text(line)))
-            });
+            for (index, line) in lines.iter().enumerate() {
+                print(&format!("{:10}{}\n", if index == 0 { label } else { "" }, Text(line)));
+            }
         }
     }
     Ok(Ending::Success)

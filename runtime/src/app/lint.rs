@@ -2,15 +2,16 @@
 
 use std::path::{Path, PathBuf};
 
+use router_config::{Invocation, Job, ModuleSpec};
+use router_core::{Chain, Problem, Text};
+use router_sandbox::StartError;
 use tracing::warn;
 
 use super::Ending;
 use super::clusters::Clusters;
 use super::loader::Loader;
-use crate::config::{self, Invocation, Job, ModuleSpec};
-use crate::pipeline::{Chain, StartError};
-use crate::problem::Problem;
-use crate::telemetry::{self, Text, print};
+use crate::telemetry;
+use crate::telemetry::print;
 
 pub fn lint(configs: &[PathBuf], env_file: Option<&Path>) -> Ending {
     let mut ending = Ending::Success;
@@ -24,7 +25,9 @@ pub fn lint(configs: &[PathBuf], env_file: Option<&Path>) -> Ending {
         problems.sort_by_key(|problem| {
             problem.place.as_ref().and_then(|place| place.rsplit(':').next()?.parse::<u32>().ok())
         });
-        problems.iter().for_each(telemetry::report);
+        for problem in &problems {
+            telemetry::report(problem);
+        }
         let verdict = match problems.len() {
             0 => "ok".to_owned(),
             1 => "1 problem".to_owned(),
@@ -41,7 +44,9 @@ pub fn lint(configs: &[PathBuf], env_file: Option<&Path>) -> Ending {
 fn examine(invocation: &Invocation) -> Result<Vec<Problem>, Problem> {
     let (job, mut problems) = invocation.examine()?;
     problems.extend(Clusters::refusals(&job));
-    config::warnings(&job.modules).iter().for_each(telemetry::warn_of);
+    for problem in &router_config::warnings(&job.modules) {
+        telemetry::warn_of(problem);
+    }
     match Loader::offline(&job) {
         Ok(loader) => problems.extend(job.modules.iter().flat_map(|spec| {
             let found = examine_module(&loader, &job, spec).unwrap_or_else(|problem| vec![problem]);

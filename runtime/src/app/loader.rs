@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::thread;
 
-use crate::config::{self, Job, Limits, ModuleSpec};
-use crate::flow::{OnError, Unanswered};
-use crate::pipeline::{Chain, StartError};
-use crate::problem::Problem;
-use crate::sandbox::{self, Module, ModuleFile, PartitionCount, Sandbox, Services};
-use crate::telemetry::{self, Metrics};
+use router_config::{Job, Limits, ModuleSpec};
+use router_core::{Chain, Metrics, OnError, Problem, Unanswered};
+use router_sandbox::{Instance, Module, ModuleFile, PartitionCount, Sandbox, Services, StartError};
+
+use crate::telemetry;
 
 pub struct Loader {
     pub sandbox: Sandbox,
@@ -60,13 +59,21 @@ impl Loader {
             Module::load(&self.sandbox, file, running).map_err(|problem| problem.at(place))
         };
         let modules = files.into_iter().map(load).collect();
-        sandbox::return_memory();
+        router_sandbox::return_memory();
         modules
     }
 
     pub fn start(&self, modules: &[Arc<Module>]) -> Result<Vec<Chain>, StartError> {
-        let start = || (0..self.workers).map(|_| Chain::start(modules, self.on_error, &self.services)).collect();
+        let start = || (0..self.workers).map(|_| self.start_chain(modules)).collect();
         self.on_guest_stack(start).map_err(StartError::Refused)?
+    }
+
+    fn start_chain(&self, modules: &[Arc<Module>]) -> Result<Chain, StartError> {
+        let mut instances: Vec<Box<dyn router_core::Instance>> = Vec::new();
+        for module in modules {
+            instances.push(Box::new(Instance::start(module, &self.services)?));
+        }
+        Ok(Chain::new(instances, self.on_error, &self.services.metrics))
     }
 
     /// Once the cluster is known to be up, a question that went unanswered soon will not.
@@ -88,7 +95,7 @@ impl Loader {
 
 /// What `lint` refuses still starts, because an earlier release started it.
 pub fn warn_of_config(modules: &[ModuleSpec], chains: &[Chain]) {
-    for problem in chains.iter().take(1).flat_map(Chain::mistakes).chain(config::warnings(modules)) {
+    for problem in chains.iter().take(1).flat_map(Chain::mistakes).chain(router_config::warnings(modules)) {
         telemetry::warn_of(&problem);
     }
 }

@@ -1,4 +1,4 @@
-//! The commands: each puts a pipeline together from a job, and sees it through.
+//! The commands: each puts the parts together for a job, and sees it through.
 
 mod admin;
 mod clusters;
@@ -17,6 +17,7 @@ mod scaffold;
 mod status;
 mod test;
 mod watch;
+mod worker_settings;
 
 pub use crash::exit_on_panic;
 pub use demo::demo;

@@ -8,17 +8,16 @@ use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use parking_lot::Mutex;
+use router_config::{Invocation, Job, ModuleSource, ModuleSpec, Time};
+use router_core::{Chain, OnError, Problem, ReloadOutcome, Text, Version};
+use router_sandbox::Module;
 use tokio::sync::oneshot;
 use tracing::{error, info, warn};
 
 use super::clusters::Clusters;
 use super::loader::{Loader, warn_of_config};
 use super::watch::{self, Watch};
-use crate::config::{Invocation, Job, ModuleSource, ModuleSpec};
-use crate::flow::OnError;
-use crate::pipeline::{Chain, ReloadOutcome, Shared};
-use crate::problem::Problem;
-use crate::telemetry::Text;
+use crate::driver::Shared;
 
 /// Half a module is refused, but half a config can be a valid one, so it must rest for longer.
 const CONFIG_PATIENCE: Duration = Duration::from_millis(250);
@@ -124,7 +123,7 @@ impl Reloader {
         }
         let detail = masked(&detail, &self.specs);
         if outcome == ReloadOutcome::Refused {
-            rollout.record_refusal(&detail);
+            rollout.record_refusal(&detail, Time::now().0);
         }
         (outcome, detail)
     }
@@ -133,15 +132,18 @@ impl Reloader {
         self.read_config()?;
         let (job, rollout) = (&self.shared.job, &self.shared.rollout);
         let files = self.loader.read(&self.specs)?;
-        let identity: Vec<_> = files.iter().map(|file| (file.spec.clone(), file.digest.clone())).collect();
+        let is_in_files = |version: &Version| {
+            let modules = Module::of_version(version);
+            modules.iter().map(|it| (&it.spec, &it.digest)).eq(files.iter().map(|it| (&it.spec, &it.digest)))
+        };
         let status = rollout.status();
-        if status.rolled_back.as_ref() == Some(&identity) {
+        if status.rolled_back.as_deref().is_some_and(is_in_files) {
             return Ok((
                 ReloadOutcome::RolledBack,
                 "this version was rolled back, and is not tried again until it changes".to_owned(),
             ));
         }
-        if identity == status.current.identity() {
+        if is_in_files(&status.current) {
             return Ok((
                 ReloadOutcome::Unchanged,
                 format!("the modules are still those of {}", status.current.describe()),
@@ -154,12 +156,12 @@ impl Reloader {
             .help("restart it"));
         }
 
-        let modules = self.loader.compile(files, &status.current.modules)?;
+        let modules = self.loader.compile(files, &Module::of_version(&status.current))?;
         let chains = self.loader.start(&modules)?;
         let declared: Vec<_> = chains.iter().flat_map(Chain::declared_topics).collect();
         self.clusters.admit_destinations(job, declared.iter().copied())?;
         warn_of_config(&self.specs, &chains);
-        Ok((ReloadOutcome::Applied, rollout.install(modules, chains).describe()))
+        Ok((ReloadOutcome::Applied, rollout.install(Module::for_rollout(&modules), chains, Time::now().0).describe()))
     }
 
     fn read_config(&mut self) -> Result<(), Problem> {

@@ -6,19 +6,20 @@ use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
+use router_config::{Format, Input, Invocation, Job, Output};
+use router_core::{Delivery, Metrics, Problem, Selection, Text};
+use router_kafka::InputTopics;
+use router_sandbox::StartError;
 use tracing::info;
 
-use super::clusters::{Allowance, Clusters};
+use super::clusters::Clusters;
 use super::control::Control;
 use super::loader::{Loader, warn_of_config};
 use super::reload::Reloader;
 use super::{Ending, admin};
-use crate::config::{Delivery, Format, Input, Invocation, Job, Output, Selection};
-use crate::kafka::Plan;
-use crate::pipeline::{Dispatcher, Shared, StartError, Worker, current_thread_waker};
-use crate::problem::Problem;
-use crate::stdio;
-use crate::telemetry::{self, Metrics, ProgressBar, Text};
+use crate::driver::{Shared, current_thread_waker, drive};
+use crate::telemetry;
+use crate::telemetry::ProgressBar;
 
 pub fn run(invocation: &Invocation) -> Result<Ending, Problem> {
     let control = Control::start()?;
@@ -27,7 +28,7 @@ pub fn run(invocation: &Invocation) -> Result<Ending, Problem> {
 
 pub struct Running {
     shared: Arc<Shared>,
-    plan: Option<Arc<Plan>>,
+    input_topics: Option<Arc<InputTopics>>,
     results: Receiver<Result<(), Problem>>,
 }
 
@@ -35,8 +36,10 @@ impl Running {
     /// With an `invocation`, a reload reads its config again.
     pub fn start(mut job: Job, invocation: Option<&Invocation>, control: &Control) -> Result<Self, Problem> {
         let as_written = job.clone();
-        let metrics = Arc::new(Metrics::new(job.limits.counters as usize));
-        if matches!(job.output, Output::Stdout(_)) && stdio::was_stdout_closed() {
+        let metrics = Arc::new(
+            Metrics::new(job.limits.counters as usize).with_dropped_log_lines(crate::telemetry::DROPPED_LINES.clone()),
+        );
+        if matches!(job.output, Output::Stdout(_)) && router_stdio::was_stdout_closed() {
             let problem = Problem::failed("stdout is closed, so no record could be printed");
             return Err(
                 problem.help("give it a file or a pipe; to drop the records on purpose, redirect it to /dev/null")
@@ -57,7 +60,7 @@ impl Running {
         warn_of_config(&job.modules, &chains);
         clusters.require_destinations(&job, chains.iter().flat_map(|chain| chain.declared_topics()))?;
 
-        let shared = Shared::new(Arc::new(job), modules, chains, &metrics);
+        let shared = Shared::new(Arc::new(job), &modules, chains, &metrics);
         announce(&shared);
         let reload =
             Reloader::spawn(as_written, invocation.cloned(), &shared, &loader, &clusters).map_err(no_thread)?;
@@ -70,7 +73,7 @@ impl Running {
             let thread = loader.sandbox.thread(&format!("worker-{index}"));
             thread.spawn(move || finished.send(work(index, &shared, &clusters))).map_err(no_thread)?;
         }
-        Ok(Self { shared, plan: clusters.plan, results })
+        Ok(Self { shared, input_topics: clusters.input_topics, results })
     }
 
     pub fn shared(&self) -> &Shared {
@@ -83,7 +86,8 @@ impl Running {
         // On one terminal, the bar would be mixed into the records.
         let shares_terminal =
             matches!(self.shared.job.output, Output::Stdout(_)) && io::IsTerminal::is_terminal(&io::stdout());
-        let bar = self.plan.filter(|_| is_bounded && !shares_terminal).map(|plan| (plan, ProgressBar::show()));
+        let bar =
+            self.input_topics.filter(|_| is_bounded && !shares_terminal).map(|topics| (topics, ProgressBar::show()));
         let mut problems = Vec::new();
         loop {
             match self.results.recv_timeout(Duration::from_millis(200)) {
@@ -92,14 +96,20 @@ impl Running {
                     self.shared.should_stop.store(true, Ordering::Relaxed);
                     problems.push(problem);
                 }
-                Err(RecvTimeoutError::Timeout) => bar.iter().for_each(|(plan, bar)| bar.set(plan.progress())),
+                Err(RecvTimeoutError::Timeout) => {
+                    if let Some((topics, bar)) = &bar {
+                        bar.set(topics.progress());
+                    }
+                }
                 Err(RecvTimeoutError::Disconnected) => break,
             }
         }
         drop(bar);
         self.shared.should_stop.store(true, Ordering::Relaxed);
         problems.dedup();
-        problems.iter().for_each(telemetry::report);
+        for problem in &problems {
+            telemetry::report(problem);
+        }
         self.shared.metrics.log_totals();
         if problems.is_empty() { Ending::Success } else { Ending::Failure }
     }
@@ -110,9 +120,8 @@ fn no_thread(error: io::Error) -> Problem {
 }
 
 fn work(index: usize, shared: &Arc<Shared>, clusters: &Clusters) -> Result<(), Problem> {
-    let (job, metrics, waker) = (&shared.job, &shared.metrics, current_thread_waker());
-    let (source, outputs) = clusters.ends(job, index, metrics, &waker).map_err(|error| Problem::from_error(&error))?;
-    Worker::new(index, shared, source, Dispatcher::new(job, outputs, metrics), Allowance::of(job).held).run()
+    let ports = clusters.ports(&shared.job, index, &shared.metrics, &current_thread_waker());
+    drive(index, shared, clusters.settings(&shared.job), ports.map_err(|error| Problem::from_error(&error))?)
 }
 
 fn announce(Shared { job, rollout, .. }: &Shared) {

@@ -5,12 +5,13 @@ use std::io::Write;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use router_config::{Limits, ModuleSpec};
+use router_core::{Problem, Text};
+use router_sandbox::{Module, ModuleFile, Sandbox};
+
 use super::Ending;
-use crate::config::{Limits, ModuleSpec};
-use crate::problem::Problem;
 use crate::project::{self, Language, MODULE};
-use crate::sandbox::{Module, ModuleFile, Sandbox};
-use crate::telemetry::{Text, print};
+use crate::telemetry::print;
 
 pub fn new(folder: &Path, language: Language) -> Result<Ending, Problem> {
     project::create(folder, language)?;
@@ -52,7 +53,7 @@ pub fn build(folder: &Path) -> Result<Ending, Problem> {
         "built {} ({}, {})\n",
         Text(&path.to_string_lossy()),
         bytesize::ByteSize(bytes.len() as u64),
-        module.short_digest()
+        &module.digest[.."sha256:".len() + 12]
     ));
     Ok(Ending::Success)
 }

@@ -1,14 +1,21 @@
 //! The document at `/status`. It is built from names, digests and counts, and never from a config's values.
 
+use router_config::{Output, Time};
+use router_core::{Delivery, Version};
+use router_sandbox::Module;
 use serde_json::{Value, json};
 
 use super::reload::{ReloadHandle, masked};
-use crate::config::{Delivery, Output, Time};
-use crate::pipeline::{Shared, Version};
+use crate::driver::Shared;
 
 pub fn status(Shared { job, rollout, metrics, health, .. }: &Shared, reload: &ReloadHandle, started: Time) -> Value {
     let (status, troubles) = (rollout.status(), health.troubles());
-    let rolled_back: Vec<_> = status.rolled_back.iter().flatten().map(|(spec, _)| spec.clone()).collect();
+    let rolled_back: Vec<_> = status
+        .rolled_back
+        .iter()
+        .flat_map(|version| Module::of_version(version))
+        .map(|module| module.spec.clone())
+        .collect();
     json!({
         "router": env!("CARGO_PKG_VERSION"),
         "started": started.to_string(),
@@ -30,7 +37,7 @@ pub fn status(Shared { job, rollout, metrics, health, .. }: &Shared, reload: &Re
         })),
         "last_reload": status.last_change.map(|(outcome, at, detail)| json!({
             "result": outcome.name(),
-            "at": at.to_string(),
+            "at": Time(at).to_string(),
             "detail": masked(&detail, &rolled_back),
         })),
         "restart_needed": reload.restart_needed(),
@@ -44,5 +51,5 @@ pub fn status(Shared { job, rollout, metrics, health, .. }: &Shared, reload: &Re
 }
 
 fn modules(version: &Version) -> Vec<Value> {
-    version.modules.iter().map(|module| json!({"name": &*module.spec.name, "digest": module.digest})).collect()
+    version.modules.iter().map(|module| json!({"name": module.name(), "digest": module.digest()})).collect()
 }

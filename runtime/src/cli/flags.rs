@@ -3,9 +3,8 @@
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args};
-
-use crate::config::{End, Format, Invocation, ModuleFlag, Time};
-use crate::problem::Problem;
+use router_config::{End, Format, Invocation, ModuleFlag, Time};
+use router_core::Problem;
 
 /// The value may be a secret, so clap must not be the one to refuse it: it would print it.
 fn pair(flag: &str, text: &str) -> Result<(String, String), Problem> {
@@ -84,7 +83,9 @@ impl InputFlags {
             properties: pairs("-X", &self.properties)?,
             ..Invocation::default()
         };
-        self.start.iter().for_each(|start| invocation.set("--start", "input.kafka.start", start));
+        if let Some(start) = &self.start {
+            invocation.set("--start", "input.kafka.start", start);
+        }
         for (name, value) in pairs("--limit", &self.limit)? {
             invocation.set("--limit", &format!("limits.{name}"), value);
         }
@@ -162,7 +163,9 @@ impl RunFlags {
             ("--no-watch", "reload.watch", self.no_watch.then_some("false")),
         ];
         for (flag, key, value) in settings {
-            value.into_iter().for_each(|value| invocation.set(flag, key, value));
+            if let Some(value) = value {
+                invocation.set(flag, key, value);
+            }
         }
         Ok(invocation)
     }

@@ -9,13 +9,13 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use clap_complete::Shell;
+use router_core::{Kind, Problem};
 
 use self::flags::{DemoFlags, DiffFlags, InspectFlags, RunFlags};
 use crate::app::{self, Ending};
-use crate::config;
-use crate::problem::{Kind, Problem};
 use crate::project::Language;
-use crate::telemetry::{self, LogFormat, print};
+use crate::telemetry;
+use crate::telemetry::{LogFormat, print};
 
 /// Routes Kafka records through sandboxed WebAssembly modules
 #[derive(Parser)]
@@ -55,7 +55,7 @@ enum Command {
         #[arg(default_value = ".")]
         dir: PathBuf,
     },
-    /// Run YAML cases through the real pipeline, with no broker
+    /// Run YAML cases through the modules, with no broker
     #[command(after_help = examples::TEST)]
     Test {
         /// Test files, or folders to search for *.test.yaml
@@ -119,7 +119,7 @@ fn execute(Arguments { command, env_file, .. }: Arguments, matches: &ArgMatches)
         Command::Inspect(flags) => app::inspect(&flags.invocation()?),
         Command::Diff(flags) => app::diff(&flags.invocations(env_file)?, flags.samples),
         Command::Schema => {
-            print(&config::json_schema());
+            print(&router_config::json_schema());
             Ok(Ending::Success)
         }
         Command::Completions { shell } => {

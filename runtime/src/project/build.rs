@@ -4,11 +4,11 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use router_core::Problem;
 use serde_json::Value;
 
 use super::contract::{Contract, SDK_WORLD};
 use super::{Language, MODULE, tool};
-use crate::problem::Problem;
 
 const RUST_TARGET: &str = "wasm32-unknown-unknown";
 

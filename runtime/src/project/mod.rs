@@ -9,8 +9,7 @@ use std::fs;
 use std::path::Path;
 
 pub use build::build;
-
-use crate::problem::Problem;
+use router_core::Problem;
 
 /// What `router build` writes in a project, whatever its language.
 pub const MODULE: &str = "module.wasm";

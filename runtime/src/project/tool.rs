@@ -5,7 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::problem::Problem;
+use router_core::Problem;
 
 /// Looks in the project's own folders first, and then on the `PATH`.
 pub fn find(name: &str, first: &[PathBuf]) -> Option<PathBuf> {

@@ -6,12 +6,10 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use router_config::SchemaRegistry;
+use router_core::{Answer, Problem, Question, Reference, Registration, Schema, Unanswered};
+use router_security::{Http, basic_credentials, escaped};
 use serde_json::{Value, json};
-
-use crate::config::SchemaRegistry;
-use crate::flow::{Answer, Question, Reference, Registration, Schema, Unanswered};
-use crate::problem::Problem;
-use crate::security::{Http, basic_credentials, escaped};
 
 const CONTENT_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 const MOST_REFERENCES: usize = 256;

@@ -8,11 +8,10 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
+use router_config::SchemaRegistry;
+use router_core::{Answer, Problem, Question, Registration, Schemas, Unanswered};
 
 use super::api::Api;
-use crate::config::SchemaRegistry;
-use crate::flow::{Answer, Question, Registration, Schemas, Unanswered};
-use crate::problem::Problem;
 
 /// How long a hook waits for a first answer, and for one in an outage.
 const PATIENCE: Duration = Duration::from_secs(2);

@@ -3,10 +3,8 @@
 use std::sync::{Arc, LazyLock, Once};
 
 use parking_lot::Mutex;
+use router_core::{Answer, Question, Registration, Schema, Schemas, Text, Unanswered};
 use tracing::warn;
-
-use crate::flow::{Answer, Question, Registration, Schema, Schemas, Unanswered};
-use crate::telemetry::Text;
 
 pub struct Memory(Mutex<Vec<Arc<Schema>>>);
 

@@ -1,13 +1,12 @@
 //! Logs on stderr, as text or as JSON.
 
-use std::fmt::{self, Write as _};
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
 
+use router_core::{Problem, Text};
 use tracing_subscriber::EnvFilter;
 
 use super::stderr::{self, Stderr};
-use crate::problem::Problem;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 pub enum LogFormat {
@@ -61,33 +60,4 @@ pub fn warn_of(problem: &Problem) {
 /// Writes a command's report to stdout. `println!` would panic when the reader has gone.
 pub fn print(text: &str) {
     let _ = io::stdout().write_all(text.as_bytes());
-}
-
-/// Text from a record or a module, which must not start a line or steer the terminal.
-pub struct Text<'a>(pub &'a str);
-
-impl fmt::Display for Text<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const MAX_BYTES: usize = 8192;
-        let shown = &self.0[..self.0.floor_char_boundary(MAX_BYTES)];
-        for character in shown.chars() {
-            let moves_text = matches!(character, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            if character.is_control() || moves_text {
-                write!(f, "{}", character.escape_default())?;
-            } else {
-                f.write_char(character)?;
-            }
-        }
-        if shown.len() < self.0.len() { f.write_char('…') } else { Ok(()) }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn foreign_text_cannot_forge_a_line_or_a_colour() {
-        assert_eq!(Text("é\nERROR \x1b[31mx\u{202e}").to_string(), r"é\nERROR \u{1b}[31mx\u{202e}");
-    }
 }

@@ -1,12 +1,13 @@
 //! Says how a case's outcome differs from what it expects.
 
+use router_config::{CaseRecord, Content, Expectation};
+
 use super::json;
-use super::ports::Landed;
-use super::stage::Performance;
-use crate::config::{Content, Expectation, Sketch};
+use super::ports::Written;
+use super::runner::Outcome;
 
 /// One line for each, ready to print. None means that the case passes.
-pub fn differences(expect: &Expectation, outcome: &Performance) -> Vec<String> {
+pub fn differences(expect: &Expectation, outcome: &Outcome) -> Vec<String> {
     let mut lines = Vec::new();
     let error = outcome.error.as_ref().map(|problem| match &problem.help {
         Some(help) => format!("{} (help: {help})", problem.message),
@@ -21,7 +22,7 @@ pub fn differences(expect: &Expectation, outcome: &Performance) -> Vec<String> {
         }
     }
 
-    let (dead_letters, records): (Vec<_>, Vec<_>) = outcome.landed.iter().partition(|landed| landed.is_dead_letter);
+    let (dead_letters, records): (Vec<_>, Vec<_>) = outcome.written.iter().partition(|written| written.is_dead_letter);
     lines.extend(compare_lists("record", &expect.records, &records));
     lines.extend(compare_lists("dead letter", &expect.dead_letters, &dead_letters));
 
@@ -46,11 +47,11 @@ fn pair(what: &str, expected: &str, actual: &str) -> [String; 3] {
     [format!("{what}:"), format!("  - expected {expected}"), format!("  + actual   {actual}")]
 }
 
-fn compare_lists(noun: &str, expected: &[Sketch], actual: &[&Landed]) -> Vec<String> {
+fn compare_lists(noun: &str, expected: &[CaseRecord], actual: &[&Written]) -> Vec<String> {
     if expected.len() == actual.len() {
         let pairs = (1..).zip(expected.iter().zip(actual));
-        let differing = pairs.flat_map(|(number, (sketch, landed))| {
-            let wrong = fields(sketch, landed).into_iter().filter(|field| !field.matches);
+        let differing = pairs.flat_map(|(number, (expected, written))| {
+            let wrong = fields(expected, written).into_iter().filter(|field| !field.matches);
             wrong.flat_map(move |field| {
                 pair(&format!("{noun} {number}, {}", field.name), &field.expected, &field.actual)
             })
@@ -59,15 +60,15 @@ fn compare_lists(noun: &str, expected: &[Sketch], actual: &[&Landed]) -> Vec<Str
     }
 
     let mut lines = vec![format!("{noun}s: expected {}, actual {}", expected.len(), actual.len())];
-    let extra = |landed: &&Landed| format!("  + extra    {}", summary(landed));
+    let extra = |written: &&Written| format!("  + extra    {}", summary(written));
     let mut rest = actual;
-    for (number, sketch) in (1..).zip(expected) {
-        match rest.iter().position(|landed| fields(sketch, landed).iter().all(|field| field.matches)) {
+    for (number, expected) in (1..).zip(expected) {
+        match rest.iter().position(|written| fields(expected, written).iter().all(|field| field.matches)) {
             Some(at) => {
                 lines.extend(rest[..at].iter().map(extra));
                 rest = &rest[at + 1..];
             }
-            None => lines.push(format!("  - missing  {noun} {number}: {}", sketched(sketch))),
+            None => lines.push(format!("  - missing  {noun} {number}: {}", describe_expected(expected))),
         }
     }
     lines.extend(rest.iter().map(extra));
@@ -81,8 +82,8 @@ struct Field {
     actual: String,
 }
 
-/// Only those that the sketch gives.
-fn fields(sketch: &Sketch, landed: &Landed) -> Vec<Field> {
+/// Only those that the expected gives.
+fn fields(expected: &CaseRecord, written: &Written) -> Vec<Field> {
     fn plain<T: PartialEq + ToString>(
         name: &'static str,
         expected: Option<&T>,
@@ -101,14 +102,14 @@ fn fields(sketch: &Sketch, landed: &Landed) -> Vec<Field> {
             actual: shown(actual),
         })
     };
-    let headers = sketch.headers.as_ref().map(|expected| {
-        let own = own_headers(landed);
+    let headers = expected.headers.as_ref().map(|expected| {
+        let own = own_headers(written);
         let matches =
             expected.len() == own.len() && expected.iter().zip(&own).all(|(a, b)| a.0 == b.0 && is_same(&a.1, b.1));
         Field { name: "headers", matches, expected: expected_headers(expected), actual: shown_headers(own) }
     });
-    let error = sketch.error.as_ref().map(|part| {
-        let error = router_header(landed, "router.error").unwrap_or_default();
+    let error = expected.error.as_ref().map(|part| {
+        let error = router_header(written, "router.error").unwrap_or_default();
         Field {
             name: "error",
             matches: error.contains(part),
@@ -118,19 +119,19 @@ fn fields(sketch: &Sketch, landed: &Landed) -> Vec<Field> {
     });
     let time = |time: Option<i64>| time.map_or("null".to_owned(), |time| time.to_string());
     let all = [
-        plain("topic", sketch.topic.as_ref(), Some(&landed.topic), ""),
+        plain("topic", expected.topic.as_ref(), Some(&written.topic), ""),
         plain(
             "partition",
-            sketch.partition.as_ref(),
-            landed.partition.as_ref(),
+            expected.partition.as_ref(),
+            written.partition.as_ref(),
             "unknown; give the topic's count under `partitions`",
         ),
-        plain("offset", sketch.offset.as_ref(), Some(&landed.offset), ""),
-        plain("timestamp", sketch.timestamp.map(time).as_ref(), Some(&time(landed.timestamp)), ""),
-        content("key", &sketch.key, &landed.key),
-        content("value", &sketch.value, &landed.value),
+        plain("offset", expected.offset.as_ref(), Some(&written.offset), ""),
+        plain("timestamp", expected.timestamp.map(time).as_ref(), Some(&time(written.timestamp)), ""),
+        content("key", &expected.key, &written.key),
+        content("value", &expected.value, &written.value),
         headers,
-        plain("cause", sketch.cause.as_ref(), router_header(landed, "router.cause").as_ref(), "none"),
+        plain("cause", expected.cause.as_ref(), router_header(written, "router.cause").as_ref(), "none"),
         error,
     ];
     all.into_iter().flatten().collect()
@@ -141,13 +142,13 @@ fn is_same(expected: &Content, actual: Option<&[u8]>) -> bool {
         || matches!((expected, actual), (Content::Json(expected), Some(actual)) if json::is_same(expected, actual))
 }
 
-fn own_headers(landed: &Landed) -> Vec<(&str, Option<&[u8]>)> {
-    let own = landed.headers.iter().filter(|(name, _)| !(landed.is_dead_letter && name.starts_with("router.")));
+fn own_headers(written: &Written) -> Vec<(&str, Option<&[u8]>)> {
+    let own = written.headers.iter().filter(|(name, _)| !(written.is_dead_letter && name.starts_with("router.")));
     own.map(|(name, value)| (name.as_str(), value.as_deref())).collect()
 }
 
-fn router_header(landed: &Landed, name: &str) -> Option<String> {
-    let (_, value) = landed.headers.iter().find(|(known, _)| known == name)?;
+fn router_header(written: &Written, name: &str) -> Option<String> {
+    let (_, value) = written.headers.iter().find(|(known, _)| known == name)?;
     Some(String::from_utf8_lossy(value.as_deref()?).into_owned())
 }
 
@@ -170,21 +171,21 @@ fn expected_headers(headers: &[(String, Content)]) -> String {
     shown_headers(headers.iter().map(|(name, value)| (name.as_str(), value.bytes())).collect())
 }
 
-fn summary(landed: &Landed) -> String {
+fn summary(written: &Written) -> String {
     let failure =
-        ["router.cause", "router.error"].map(|name| router_header(landed, name).filter(|_| landed.is_dead_letter));
+        ["router.cause", "router.error"].map(|name| router_header(written, name).filter(|_| written.is_dead_letter));
     let why = if let [Some(cause), Some(error)] = failure { format!(" ({cause}: {error})") } else { String::new() };
-    let (key, value) = (shown(landed.key.as_deref()), shown(landed.value.as_deref()));
-    format!("topic {}, key {key}, value {value}, headers {}{why}", landed.topic, shown_headers(own_headers(landed)))
+    let (key, value) = (shown(written.key.as_deref()), shown(written.value.as_deref()));
+    format!("topic {}, key {key}, value {value}, headers {}{why}", written.topic, shown_headers(own_headers(written)))
 }
 
-fn sketched(sketch: &Sketch) -> String {
+fn describe_expected(expected: &CaseRecord) -> String {
     let parts = [
-        sketch.topic.as_ref().map(|topic| format!("topic {topic}")),
-        sketch.key.as_ref().map(|key| format!("key {}", shown(key.bytes()))),
-        sketch.value.as_ref().map(|value| format!("value {}", shown(value.bytes()))),
-        sketch.headers.as_ref().map(|headers| format!("headers {}", expected_headers(headers))),
-        sketch.cause.as_ref().map(|cause| format!("cause {cause}")),
+        expected.topic.as_ref().map(|topic| format!("topic {topic}")),
+        expected.key.as_ref().map(|key| format!("key {}", shown(key.bytes()))),
+        expected.value.as_ref().map(|value| format!("value {}", shown(value.bytes()))),
+        expected.headers.as_ref().map(|headers| format!("headers {}", expected_headers(headers))),
+        expected.cause.as_ref().map(|cause| format!("cause {cause}")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

@@ -1,18 +1,20 @@
-//! `router test`: runs YAML cases through the real pipeline, with memory in place of Kafka.
+//! `router test`: runs YAML cases through the real core, with memory in place of Kafka.
 
 mod compare;
 mod json;
 mod ports;
-mod stage;
+mod runner;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use self::stage::Stage;
+use router_config::read_cases;
+use router_core::{Kind, Problem, Text};
+
+use self::runner::Runner;
 use super::Ending;
-use crate::config::{self, read_cases};
-use crate::problem::{Kind, Problem};
-use crate::telemetry::{self, Text, print};
+use crate::telemetry;
+use crate::telemetry::print;
 
 pub fn test(paths: &[PathBuf], env_file: Option<&Path>) -> Result<Ending, Problem> {
     let mut files = Vec::new();
@@ -25,16 +27,16 @@ pub fn test(paths: &[PathBuf], env_file: Option<&Path>) -> Result<Ending, Proble
     }
 
     let (mut passed, mut failed, mut unrunnable) = (0, 0, Vec::new());
-    let (mut stage, mut warnings) = (Stage::default(), Vec::new());
+    let (mut runner, mut warnings) = (Runner::default(), Vec::new());
     for file in &files {
         let cases = read_cases(file, env_file).map_err(|problem| unrunnable.push(problem)).unwrap_or_default();
         for case in &cases {
-            for warning in config::warnings(&case.job.modules) {
+            for warning in router_config::warnings(&case.job.modules) {
                 if !warnings.contains(&warning) {
                     telemetry::warn_of(warnings.push_mut(warning));
                 }
             }
-            let outcome = stage.perform(case);
+            let outcome = runner.run_case(case);
             // A module that is missing or refused would fail every case with the same words.
             if let Some(problem) = outcome
                 .error
@@ -52,12 +54,16 @@ pub fn test(paths: &[PathBuf], env_file: Option<&Path>) -> Result<Ending, Proble
                 failed += 1;
                 print(&format!("FAIL  {} ({})\n", Text(&case.name), Text(&case.place)));
                 let logs = outcome.logs.iter().map(|line| format!("log: {line}"));
-                differences.into_iter().chain(logs).for_each(|line| print(&format!("      {}\n", Text(&line))));
+                for line in differences.into_iter().chain(logs) {
+                    print(&format!("      {}\n", Text(&line)));
+                }
             }
         }
     }
 
-    unrunnable.iter().for_each(telemetry::report);
+    for problem in &unrunnable {
+        telemetry::report(problem);
+    }
     if passed + failed == 0 && unrunnable.is_empty() {
         return Err(Problem::failed("found no cases").help("name test files `*.test.yaml`, or give a file's path"));
     }

@@ -1,107 +1,19 @@
-//! A source and a sink in memory. They acknowledge and commit as Kafka would, so every hook runs.
+//! A worker's ports in memory. They acknowledge and commit as Kafka would, so every hook runs.
 
-use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
-use std::rc::Rc;
 use std::time::Instant;
 
-use anyhow::Result;
-
-use crate::config::{Case, Content};
-use crate::flow::{
-    Batch, Choice, Claim, Event, Header, Input, Origin, Outcome, Partitioner, Position, Purpose, Receipt, ResumeAt,
-    Sink, Source, Target, Topic, Write,
+use router_config::{Case, Content};
+use router_core::{
+    AssignedPartition, Batch, Choice, CommitEvent, CommitRequest, Destination, Draft, Event, Fetched, Generation,
+    GroupEvent, Header, Origin, Partitioner, ProduceError, ReadEvent, Receipt, Request, Run, Topic, TopicPartition,
+    WriteEvent, WriteRequest,
 };
 
-pub struct CaseSource {
-    inputs: Vec<Input>,
-    /// By claim: where each has settled.
-    partitions: Vec<(Position, Option<i64>)>,
-    is_committing: bool,
-    has_committed: bool,
-}
-
-impl CaseSource {
-    pub fn new(case: &Case) -> Self {
-        let named = case.job.kafka_input().and_then(|input| input.selection.topics().into_iter().next());
-        let default_topic = named.unwrap_or_else(Topic::test);
-        let (mut inputs, mut partitions) = (Vec::new(), Vec::<(Position, Option<i64>)>::new());
-        for record in &case.input {
-            let (topic, partition) =
-                (record.topic.clone().unwrap_or_else(|| default_topic.clone()), record.partition.unwrap_or(0));
-            let known = partitions.iter().position(|(next, _)| (&next.topic, next.partition) == (&topic, partition));
-            let index = known.unwrap_or_else(|| {
-                partitions.push((Position { topic: topic.clone(), partition, offset: 0 }, None));
-                partitions.len() - 1
-            });
-            let offset = record.offset.unwrap_or(partitions[index].0.offset);
-            partitions[index].0.offset = offset.saturating_add(1);
-
-            let claim = Claim(index as u64);
-            if !matches!(inputs.last(), Some(Input::Records(last, batch)) if *last == claim && !batch.is_full()) {
-                let partition_count = case.partitions.get(&topic).copied();
-                inputs.push(Input::Records(
-                    claim,
-                    Batch::new(Origin { topic, partition: Some(partition), partition_count }),
-                ));
-            }
-            if let Some(Input::Records(_, batch)) = inputs.last_mut() {
-                let headers = record
-                    .headers
-                    .iter()
-                    .flatten()
-                    .map(|(name, value)| Header { name: name.as_bytes(), value: value.bytes() });
-                let (key, value) =
-                    (record.key.as_ref().and_then(Content::bytes), record.value.as_ref().and_then(Content::bytes));
-                batch.push(offset, record.timestamp.flatten(), key, value, headers);
-            }
-        }
-        Self { inputs, partitions, is_committing: false, has_committed: false }
-    }
-}
-
-impl Source for CaseSource {
-    fn poll(&mut self, events: &mut Vec<Event>) -> Result<()> {
-        if self.is_committing && !std::mem::replace(&mut self.has_committed, true) {
-            let settled = self
-                .partitions
-                .iter()
-                .filter_map(|(position, settled)| Some(Position { offset: (*settled)?, ..position.clone() }));
-            events
-                .extend(Some(settled.collect::<Vec<_>>()).filter(|settled| !settled.is_empty()).map(Event::Committed));
-        }
-        Ok(())
-    }
-
-    fn read(&mut self, inputs: &mut Vec<Input>) -> Result<()> {
-        inputs.append(&mut self.inputs);
-        Ok(())
-    }
-
-    fn has_ended(&self) -> bool {
-        self.inputs.is_empty()
-    }
-
-    fn stop(&mut self) {
-        self.inputs.clear();
-    }
-
-    fn advance(&mut self, claim: Claim, resume_at: ResumeAt) {
-        self.partitions[claim.0 as usize].1 = Some(resume_at.offset());
-    }
-
-    fn commit(&mut self) {
-        self.is_committing = true;
-        std::thread::current().unpark();
-    }
-
-    fn is_all_committed(&self) -> bool {
-        self.has_committed
-    }
-}
+use crate::driver::Ports;
 
 /// A copy or a dead letter that was written.
-pub struct Landed {
+pub struct Written {
     pub is_dead_letter: bool,
     pub topic: Topic,
     /// `None` where it takes a partition count that the case does not give.
@@ -114,57 +26,62 @@ pub struct Landed {
     pub headers: Vec<(String, Option<Vec<u8>>)>,
 }
 
-pub struct CaseSink {
-    landed: Rc<RefCell<Vec<Landed>>>,
-    outcomes: Vec<Outcome>,
-    partitioner: Partitioner,
-    counts: BTreeMap<Topic, u32>,
+pub struct CasePorts<'a> {
+    case: &'a Case,
+    events: Vec<Event>,
+    written: &'a mut Vec<Written>,
     turns: HashMap<Topic, u32>,
     ends: HashMap<(Topic, Option<i32>), i64>,
 }
 
-impl CaseSink {
-    pub fn new(case: &Case, landed: &Rc<RefCell<Vec<Landed>>>) -> Self {
-        Self {
-            landed: Rc::clone(landed),
-            outcomes: Vec::new(),
-            partitioner: case.job.routing.partitioner,
-            counts: case.partitions.clone(),
-            turns: HashMap::new(),
-            ends: HashMap::new(),
-        }
+impl<'a> CasePorts<'a> {
+    pub fn new(case: &'a Case, written: &'a mut Vec<Written>) -> Self {
+        let (partitions, fetched) = read_input(case);
+        let assigned =
+            partitions.into_iter().map(|partition| AssignedPartition { partition, start: None, committed: None });
+        let events = vec![
+            Event::Group(GroupEvent::Assigned(assigned.collect())),
+            Event::Read(ReadEvent::Fetched(fetched)),
+            Event::Read(ReadEvent::Ended),
+        ];
+        Self { case, events, written, turns: HashMap::new(), ends: HashMap::new() }
     }
-}
 
-impl Sink for CaseSink {
-    fn send(&mut self, target: Target<'_>, write: Write) {
-        if let (Some(topic), Some(partition)) = (target.topic, target.partition)
-            && let Some(count) = self.counts.get(topic).filter(|&&count| partition as u32 >= count)
-        {
-            let error = format!("it has {count} partitions, so it has no partition {partition}");
-            return self.outcomes.push(Outcome::Rejected {
-                topic: topic.clone(),
-                partition,
-                write,
-                error,
-                too_large: false,
-            });
+    fn produce(&mut self, runs: &[Run]) -> WriteEvent {
+        let (mut receipts, mut error) = (Vec::new(), None);
+        for (run, draft) in runs.iter().flat_map(|run| run.drafts().iter().map(move |draft| (run, draft))) {
+            match self.write(run, draft) {
+                Ok(receipt) => receipts.push(receipt),
+                Err(why) => {
+                    error = Some(ProduceError::Rejected { why, too_large: false });
+                    break;
+                }
+            }
         }
-        let (origin, view) = (write.held.batch.origin(), write.view());
-        let topic = target.topic.unwrap_or(&origin.topic).clone();
-        let is_dead_letter = matches!(write.purpose, Purpose::DeadLetter);
-        let partitioner = if is_dead_letter { Partitioner::Murmur2 } else { self.partitioner };
-        let partition = match (partitioner.choose(origin, &view), self.counts.get(&topic)) {
+        WriteEvent::Produced { destination: Destination::Stream, receipts, error }
+    }
+
+    fn write(&mut self, run: &Run, draft: &Draft) -> Result<Receipt, String> {
+        let (origin, view, routing) = (run.batch().origin(), draft.view(run.batch()), &self.case.job.routing);
+        let topic = routing.label(origin, &view).0.clone();
+        let partitioner = if run.is_dead_letter() { Partitioner::Murmur2 } else { routing.partitioner };
+        let partition = match (partitioner.choose(origin, &view), self.case.partitions.get(&topic)) {
             (Choice::Spread(spread), Some(&count)) => {
                 Some(spread.among(count, self.turns.entry(topic.clone()).or_default(), |_| 0))
             }
-            _ => target.partition,
+            (Choice::Spread(_), None) => None,
+            (Choice::Exactly(partition), Some(&count))
+                if partition as u32 >= count && (view.topic().is_some() || routing.topic.is_some()) =>
+            {
+                return Err(format!("it has {count} partitions, so it has no partition {partition}"));
+            }
+            (Choice::Exactly(partition), _) => Some(partition),
         };
         let headers = view
             .headers()
             .map(|header| (String::from_utf8_lossy(header.name).into_owned(), header.value.map(Vec::from)));
-        self.landed.borrow_mut().push(Landed {
-            is_dead_letter,
+        self.written.push(Written {
+            is_dead_letter: run.is_dead_letter(),
             topic: topic.clone(),
             partition,
             offset: view.record.offset,
@@ -173,20 +90,55 @@ impl Sink for CaseSink {
             value: view.value().map(Vec::from),
             headers: headers.collect(),
         });
-        let end = self.ends.entry((topic.clone(), partition)).or_default();
-        let receipt = Receipt { offset: Some(std::mem::replace(end, *end + 1)), timestamp: None };
-        self.outcomes.push(Outcome::Written { topic: Some(topic), partition, writes: vec![(write, receipt)] });
+        let end = self.ends.entry((topic, partition)).or_default();
+        Ok(Receipt { count: 1, offset: Some(std::mem::replace(end, *end + 1)), partition, ..Receipt::default() })
+    }
+}
+
+impl Ports for CasePorts<'_> {
+    fn request(&mut self, requests: impl Iterator<Item = Request>) {
+        for request in requests {
+            let answer = match request {
+                Request::Write(WriteRequest::Produce { runs, .. }) => Event::Write(self.produce(&runs)),
+                Request::Commit(CommitRequest::Check(_)) => Event::Commit(CommitEvent::Checked(Generation::default())),
+                Request::Commit(CommitRequest::Commit { .. }) => Event::Commit(CommitEvent::Committed),
+                _ => continue,
+            };
+            self.events.push(answer);
+        }
     }
 
-    fn flush(&mut self, now: Instant, _: bool) -> Result<Option<Instant>> {
-        Ok((!self.outcomes.is_empty()).then_some(now))
+    fn poll(&mut self, events: &mut Vec<Event>) {
+        events.append(&mut self.events);
     }
 
-    fn poll(&mut self, outcomes: &mut Vec<Outcome>) -> Result<()> {
-        outcomes.append(&mut self.outcomes);
-        Ok(())
-    }
+    fn close(self, _: Instant) {}
+}
 
-    /// Every copy has left by the time that `send` returns.
-    fn abandon(&mut self, _: &dyn Fn(&Write) -> bool) {}
+/// The case's partitions in the order in which it first names them, and its records in batches.
+fn read_input(case: &Case) -> (Vec<TopicPartition>, Vec<(TopicPartition, Fetched)>) {
+    let named = case.job.kafka_input().and_then(|input| input.selection.topics().into_iter().next());
+    let default_topic = named.unwrap_or_else(Topic::test);
+    let (mut partitions, mut fetched, mut next_offsets) = (Vec::new(), Vec::new(), BTreeMap::new());
+    for record in &case.input {
+        let topic = record.topic.clone().unwrap_or_else(|| default_topic.clone());
+        let partition = TopicPartition { topic: topic.clone(), partition: record.partition.unwrap_or(0) };
+        let offset = record.offset.or(next_offsets.get(&partition).copied()).unwrap_or(0);
+        if next_offsets.insert(partition.clone(), offset.saturating_add(1)).is_none() {
+            partitions.push(partition.clone());
+        }
+        if !matches!(fetched.last(), Some((last, Fetched::Records(batch))) if *last == partition && !batch.is_full()) {
+            let partition_count = case.partitions.get(&topic).copied();
+            let origin = Origin { topic, partition: Some(partition.partition), partition_count };
+            fetched.push((partition, Fetched::Records(Batch::new(origin))));
+        }
+        if let Some((_, Fetched::Records(batch))) = fetched.last_mut() {
+            let headers = record.headers.iter().flatten();
+            let headers = headers.map(|(name, value)| Header { name: name.as_bytes(), value: value.bytes() });
+            let (key, value) =
+                (record.key.as_ref().and_then(Content::bytes), record.value.as_ref().and_then(Content::bytes));
+            batch.push(offset, record.timestamp.flatten(), key, value, headers);
+        }
+    }
+    (partitions, fetched)
 }

@@ -1,0 +1,169 @@
+//! The config file's keys, as they are written. Their names are a promise to users.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU8;
+
+use router_core::{
+    Cluster, Delivery, HeaderFilter, OmitValue, OnError, PartitionSpec, Partitioner, Patterns, Reload, Topic,
+    UnknownTopic,
+};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::limits::{Limits, ModuleLimits};
+use super::quantity::{Period, Start};
+use super::security::{Sasl, SchemaRegistry, Tls};
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct File {
+    /// Where records come from; by default, stdin.
+    pub input: InputSection,
+    /// The chain, in order.
+    pub modules: Vec<ModuleSection>,
+    /// Where copies go; by default, stdout.
+    pub output: OutputSection,
+    /// What to do with a record that fails; `dead_letter` if there is such a topic, else `stop`.
+    pub on_error: Option<OnError>,
+    pub dead_letter: Option<DeadLetterSection>,
+    /// `exactly_once` commits copies, dead letters and offsets in one transaction.
+    pub delivery: Delivery,
+    /// A name that stays with this router. It gives static membership, and stable transactional ids.
+    pub instance_id: Option<String>,
+    /// Threads, each with its own consumer, producer and instances; 1.
+    pub workers: Option<NonZeroU8>,
+    /// How long a stop or a rebalance waits for what is in flight; 30s.
+    pub drain_timeout: Option<Period>,
+    pub reload: Reload,
+    pub limits: Limits,
+    pub schema_registry: Option<SchemaRegistry>,
+    pub admin: Option<Admin>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub struct InputSection {
+    pub kafka: Option<KafkaInputSection>,
+    pub stdin: Option<Stream>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct KafkaInputSection {
+    /// HOST:PORT, as a list or separated by commas.
+    pub brokers: Option<Vec<String>>,
+    pub topics: Option<Vec<Topic>>,
+    /// A regular expression that matches whole topic names.
+    pub topic_pattern: Option<Patterns>,
+    /// Reads just these, and joins no group.
+    pub partitions: Option<Vec<PartitionSpec>>,
+    /// The consumer group, which stores the offsets.
+    pub group: Option<String>,
+    /// Where a partition with no stored offset begins: earliest, latest or an RFC 3339 time.
+    pub start: Start,
+    /// What to do when a stored offset is no longer in its partition.
+    pub out_of_range: OutOfRange,
+    /// 1s, or 100ms under `exactly_once`.
+    pub commit_interval: Option<Period>,
+    pub tls: Option<Tls>,
+    pub sasl: Option<Sasl>,
+    /// librdkafka properties.
+    pub properties: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OutOfRange {
+    #[default]
+    Stop,
+    Skip,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Stream {
+    pub format: Format,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, clap::ValueEnum, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Format {
+    #[default]
+    Lines,
+    Records,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct ModuleSection {
+    /// The module's path, relative to this file, or `builtin:` and `switch`, `map`, `ttl`, `rekey`, `fields` or `stats`.
+    #[serde(rename = "use")]
+    pub source: String,
+    /// For logs, metrics and dead letters; by default, the file's stem.
+    pub name: Option<String>,
+    /// Reaches the module's `configure` as JSON.
+    #[schemars(with = "Option<serde_json::Value>")]
+    pub config: Option<Json>,
+    pub on_error: Option<OnError>,
+    #[serde(default)]
+    pub limits: ModuleLimits,
+}
+
+/// Any value, as JSON text.
+#[derive(Deserialize)]
+pub struct Json(pub String);
+
+#[derive(Default, Deserialize, JsonSchema)]
+pub struct OutputSection {
+    pub kafka: Option<KafkaOutputSection>,
+    pub stdout: Option<Stream>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct KafkaOutputSection {
+    /// Without it, the input's connection is used.
+    pub brokers: Option<Vec<String>>,
+    /// Where `keep` goes.
+    pub topic: Option<Topic>,
+    pub partitioner: Partitioner,
+    pub compression: Compression,
+    /// Which headers leave, as regular expressions that match whole names.
+    pub headers: HeaderFilter,
+    /// Regular expressions that match whole topic names.
+    pub allowed_topics: Option<Patterns>,
+    /// Allows writing to a topic that the router reads.
+    pub allow_loops: bool,
+    /// What to do when a module names a topic that does not exist.
+    pub unknown_topic: UnknownTopic,
+    pub tls: Option<Tls>,
+    pub sasl: Option<Sasl>,
+    /// librdkafka properties.
+    pub properties: BTreeMap<String, String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Compression {
+    None,
+    Gzip,
+    Snappy,
+    #[default]
+    Lz4,
+    Zstd,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct DeadLetterSection {
+    pub topic: Topic,
+    /// Which side's cluster holds the topic.
+    #[serde(default)]
+    pub cluster: Cluster,
+    /// When to write an empty value instead of the record's.
+    #[serde(default)]
+    pub omit_value: OmitValue,
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Admin {
+    /// HOST:PORT for /metrics, /healthz, /readyz, /status and /reload.
+    pub listen: String,
+}

@@ -1,0 +1,156 @@
+//! A run as the rest of the router sees it: every default filled in, every contradiction ruled out.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use router_core::{Cluster, DeadLetter, Delivery, OnError, Problem, Reload, Routing, Selection};
+
+use super::file::{Compression, Format, OutOfRange};
+use super::limits::Limits;
+use super::modules::ModuleSpec;
+use super::quantity::{Start, Time};
+use super::security::{Sasl, SchemaRegistry, Tls};
+
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub input: Input,
+    pub modules: Vec<ModuleSpec>,
+    pub output: Output,
+    pub routing: Routing,
+    pub on_error: OnError,
+    pub dead_letter: Option<DeadLetter>,
+    pub delivery: Delivery,
+    pub workers: usize,
+    pub drain_timeout: Duration,
+    pub reload: Reload,
+    pub limits: Limits,
+    pub schema_registry: Option<SchemaRegistry>,
+    pub admin: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Input {
+    Stdin(Format),
+    Kafka(Box<KafkaInput>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KafkaInput {
+    pub connection: Connection,
+    pub selection: Selection,
+    /// Where offsets are stored. Without one, nothing is joined or committed.
+    pub group: Option<String>,
+    pub instance_id: Option<String>,
+    pub start: Start,
+    pub end: Option<End>,
+    pub out_of_range: OutOfRange,
+    pub commit_interval: Duration,
+}
+
+impl KafkaInput {
+    pub fn joins_group(&self) -> bool {
+        self.group.is_some() && !matches!(self.selection, Selection::Partitions(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum End {
+    /// The end offsets that are seen at start.
+    Current,
+    At(Time),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Connection {
+    /// Comma-separated.
+    pub brokers: String,
+    pub tls: Option<Arc<Tls>>,
+    pub sasl: Option<Arc<Sasl>>,
+    /// Later ones win. Each client takes those that it knows.
+    pub properties: Vec<Property>,
+    /// The demo's cluster, which makes a topic when it is first named.
+    pub embedded: bool,
+}
+
+impl Connection {
+    /// The brokers', and the identity provider's.
+    pub fn tls_sections(&self) -> impl Iterator<Item = &Tls> {
+        self.tls.as_deref().into_iter().chain(self.sasl.iter().flat_map(|sasl| &sasl.oidc).flat_map(|oidc| &oidc.tls))
+    }
+}
+
+#[derive(Clone)]
+pub struct Property {
+    pub name: String,
+    pub value: String,
+    pub place: Option<String>,
+}
+
+impl PartialEq for Property {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, &self.value) == (&other.name, &other.value)
+    }
+}
+
+/// Without the value, which may be a secret.
+impl fmt::Debug for Property {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Output {
+    Stdout(Format),
+    Kafka { connection: Connection, compression: Compression },
+}
+
+impl Job {
+    pub fn kafka_input(&self) -> Option<&KafkaInput> {
+        match &self.input {
+            Input::Kafka(input) => Some(input),
+            Input::Stdin(_) => None,
+        }
+    }
+
+    /// What is wrong with the topics that the config itself names, each with its key.
+    pub fn refused_destinations(&self) -> Vec<(&'static str, Problem)> {
+        let output = self.routing.topic.as_ref().and_then(|topic| self.routing.check(topic).err());
+        let dead_letter = self.dead_letter.as_ref().and_then(|dead_letter| {
+            let sources = match dead_letter.cluster {
+                Cluster::Input => self.kafka_input().map(|input| &input.selection),
+                Cluster::Output => self.routing.sources.as_ref(),
+            };
+            self.routing.check_loop(sources?, &dead_letter.topic).err()
+        });
+        [("output.kafka.topic", output), ("dead_letter.topic", dead_letter)]
+            .into_iter()
+            .filter_map(|(key, problem)| Some((key, problem?)))
+            .collect()
+    }
+
+    /// The connections of its two ends.
+    pub fn connections(&self) -> [Option<&Connection>; 2] {
+        let output = if let Output::Kafka { connection, .. } = &self.output { Some(connection) } else { None };
+        [self.kafka_input().map(|input| &input.connection), output]
+    }
+
+    /// The sections that differ, other than `modules`. Only a restart applies them.
+    pub fn fixed_sections_changed_in(&self, new: &Self) -> Vec<&'static str> {
+        let sections = [
+            ("input", self.input != new.input),
+            ("output", (&self.output, &self.routing) != (&new.output, &new.routing)),
+            ("on_error", self.on_error != new.on_error),
+            ("dead_letter", self.dead_letter != new.dead_letter),
+            ("delivery", self.delivery != new.delivery),
+            ("workers", self.workers != new.workers),
+            ("drain_timeout", self.drain_timeout != new.drain_timeout),
+            ("reload", self.reload != new.reload),
+            ("limits", self.limits != new.limits),
+            ("schema_registry", self.schema_registry != new.schema_registry),
+            ("admin", self.admin != new.admin),
+        ];
+        sections.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
+    }
+}

@@ -1,0 +1,49 @@
+//! Turns a config file, the environment and the flags into one checked `Job`.
+
+mod builtins;
+mod case_record;
+mod cases;
+mod deserialize;
+mod ends;
+mod environment;
+mod file;
+mod findings;
+mod invocation;
+mod job;
+mod limits;
+mod modules;
+mod node;
+mod quantity;
+mod resolve;
+mod schema;
+mod security;
+mod text_file;
+mod warnings;
+mod yaml;
+
+pub use case_record::{CaseRecord, Content};
+pub use cases::{Case, Expectation, read_cases};
+pub use file::{Compression, Format, OutOfRange};
+pub use invocation::{Invocation, ModuleFlag};
+pub use job::{Connection, End, Input, Job, KafkaInput, Output, Property};
+pub use limits::Limits;
+pub use modules::{ModuleSource, ModuleSpec};
+pub use quantity::{Start, Time};
+pub use schema::json_schema;
+pub use security::{Mechanism, Oidc, Sasl, SchemaRegistry, Tls};
+pub use warnings::warnings;
+
+/// For the fuzzer, which tries the expansion of variables by itself.
+#[doc(hidden)]
+pub mod parsing {
+    pub use crate::environment::Environment;
+    pub use crate::findings::Findings;
+    pub use crate::node::{Node, Value};
+}
+
+/// Property tests draw the same cases on every run.
+#[cfg(test)]
+fn seeded(cases: u32) -> proptest::test_runner::Config {
+    use proptest::test_runner::{Config, RngSeed};
+    Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::with_cases(cases) }
+}

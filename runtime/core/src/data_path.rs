@@ -1,0 +1,74 @@
+//! All that a worker holds of its records, and the loop that moves them from their partitions to the send queues.
+
+use std::sync::Arc;
+
+use crate::assignment::Assignment;
+use crate::budget::Budget;
+use crate::committer::Committer;
+use crate::dispatcher::Dispatcher;
+use crate::modules::Chains;
+use crate::partition::Turn;
+use crate::{Cluster, Metrics, Problem, Rollout, Settings, TimeSlice};
+
+pub struct DataPath {
+    pub assignment: Assignment,
+    pub budget: Budget,
+    pub chains: Chains,
+    pub dispatcher: Dispatcher,
+    /// Something has happened that may let a waiting partition go on, or one waits for room.
+    pub has_news: bool,
+}
+
+impl DataPath {
+    pub fn new(worker: usize, settings: &Arc<Settings>, rollout: &Arc<Rollout>, metrics: &Arc<Metrics>) -> Self {
+        Self {
+            assignment: Assignment::new(settings.is_transactional()),
+            budget: Budget::new(settings.memory),
+            chains: Chains::new(rollout, worker),
+            dispatcher: Dispatcher::new(settings, metrics),
+            has_news: false,
+        }
+    }
+
+    pub fn follow_rollout(&mut self) {
+        self.chains.follow_rollout();
+        for topic in self.chains.declared_topics.drain(..) {
+            self.dispatcher.producer.metadata.expect(Cluster::Output, &topic);
+        }
+    }
+
+    pub fn may_route(&self, committer: &Committer) -> bool {
+        committer.accepts_writes(&self.dispatcher.producer) && self.budget.has_room_to_route()
+    }
+
+    /// Goes on until nothing can move or the time is up. An `Err` is the decision to stop.
+    pub fn route(&mut self, committer: &Committer, time: &mut TimeSlice) -> Result<(), Problem> {
+        if committer.accepts_writes(&self.dispatcher.producer) && std::mem::take(&mut self.has_news) {
+            for partition in self.assignment.iter_mut() {
+                self.has_news |= partition.dispatch(&mut self.dispatcher, &mut self.chains, &self.budget, time)?;
+            }
+            self.assignment.unpark();
+        }
+        while self.may_route(committer) {
+            self.follow_rollout();
+            let Some(partition) = self.assignment.current() else { break };
+            let turn = partition.run_hooks(&mut self.chains, &mut self.dispatcher, time);
+            if !partition.is_dispatch_waiting() {
+                self.has_news |= partition.dispatch(&mut self.dispatcher, &mut self.chains, &self.budget, time)?;
+            }
+            match turn {
+                Turn::Partly => {}
+                Turn::Done => self.assignment.end_turn(),
+                Turn::Parked => partition.is_parked = true,
+                Turn::OutOfTime => break,
+            }
+        }
+        Ok(())
+    }
+
+    /// Forgets every partition and every copy.
+    pub fn clear(&mut self) {
+        self.assignment.clear();
+        self.dispatcher.producer.reset();
+    }
+}

@@ -1,0 +1,295 @@
+//! Turns routed records into writes: places each copy, enters it in the ledger, and queues it in a run.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::budget::Charge;
+use crate::destinations::{Asking, Destinations, Place, Unplaced, Waiting, wait_for};
+use crate::error_policy::ErrorPolicy;
+use crate::ledger::Ledger;
+use crate::modules::{Chains, Failed, Routed, VersionHandle};
+use crate::outcomes::acknowledgement;
+use crate::producer::Producer;
+use crate::write::{Purpose, Run, SourceBatch, Write};
+use crate::{
+    Acknowledgement, Batch, Cluster, Destination, Draft, Metrics, Now, OnError, Partitioner, Problem, Settings, Topic,
+};
+
+/// Records that have met every hook, of which the front may have been dispatched.
+pub struct RoutedRecords {
+    source: Rc<SourceBatch>,
+    version: VersionHandle,
+    routed: Routed,
+    drafts_done: usize,
+    failures_done: usize,
+    arrived: Instant,
+    /// Only if they must wait, because counting costs a look at every copy.
+    charge: Option<Charge>,
+}
+
+impl RoutedRecords {
+    pub fn new(source: &Rc<SourceBatch>, version: &VersionHandle, routed: Routed, arrived: Instant) -> Self {
+        let (source, version) = (Rc::clone(source), version.clone());
+        Self { source, version, routed, drafts_done: 0, failures_done: 0, arrived, charge: None }
+    }
+
+    pub fn has_waited(&self) -> bool {
+        self.charge.is_some()
+    }
+
+    fn charge(&mut self) {
+        if self.charge.is_none() {
+            let Routed { drafts, failures, .. } = &self.routed;
+            let errors: usize = failures.iter().map(|failed| size_of::<Failed>() + failed.failure.error.len()).sum();
+            let bytes = size_of_val(&drafts[..]) + Draft::changes_memory(drafts) + errors;
+            self.charge = Some(self.source.account.charge(bytes));
+        }
+    }
+}
+
+/// The copies of one call that are placed, by destination.
+#[derive(Default)]
+struct Placed {
+    stream: Vec<Draft>,
+    topics: BTreeMap<Topic, BTreeMap<i32, ForPartition>>,
+}
+
+#[derive(Default)]
+struct ForPartition {
+    drafts: Vec<Draft>,
+    /// Counted only for `least_backup`.
+    bytes: usize,
+}
+
+impl Placed {
+    fn push(&mut self, topic: &Topic, partition: i32, draft: Draft, bytes: usize) {
+        // Not `entry` first, whose clone of the name would have all workers count on one shared word.
+        let partitions = match self.topics.get_mut(topic) {
+            Some(partitions) => partitions,
+            None => self.topics.entry(topic.clone()).or_default(),
+        };
+        let placed = partitions.entry(partition).or_default();
+        placed.drafts.push(draft);
+        placed.bytes += bytes;
+    }
+
+    fn includes(&self, destination: &Destination) -> bool {
+        destination.topic().is_none_or(|(_, topic)| self.topics.contains_key(topic))
+    }
+
+    fn bytes(&self, topic: &Topic, partition: i32) -> usize {
+        self.topics.get(topic).and_then(|partitions| partitions.get(&partition)).map_or(0, |placed| placed.bytes)
+    }
+}
+
+pub struct Dispatcher {
+    pub settings: Arc<Settings>,
+    pub producer: Producer,
+    pub error_policy: ErrorPolicy,
+    pub metrics: Arc<Metrics>,
+    destinations: Destinations,
+    /// For each copy of the record in hand: its place, or `None` if it is among `undeliverable`.
+    places: Vec<Option<Place>>,
+    undeliverable: Vec<(Draft, Failed)>,
+}
+
+impl Dispatcher {
+    pub fn new(settings: &Arc<Settings>, metrics: &Arc<Metrics>) -> Self {
+        Self {
+            settings: Arc::clone(settings),
+            producer: Producer::new(settings),
+            error_policy: ErrorPolicy::new(settings, metrics),
+            metrics: Arc::clone(metrics),
+            destinations: Destinations::new(settings),
+            places: Vec::new(),
+            undeliverable: Vec::new(),
+        }
+    }
+
+    /// Goes as far as the first record that must wait. An `Err` is the decision to stop.
+    pub fn dispatch(
+        &mut self,
+        records: &mut RoutedRecords,
+        ledger: &mut Ledger,
+        chains: &mut Chains,
+        now: Now,
+    ) -> Result<Option<Waiting>, Problem> {
+        let (first, mut placed) = (records.routed.records.start, Placed::default());
+        let result = self.place_records(records, &mut placed, ledger, chains, now);
+        self.queue(placed, &records.source, &records.version, ledger, now.instant);
+
+        let (source, next) = (&records.source, records.routed.records.start);
+        if next < records.routed.records.end {
+            ledger.reach(source.batch.offset(next));
+        } else if next > first {
+            ledger.reach(source.batch.offset(next - 1).saturating_add(1));
+        }
+        self.metrics.records_read.inc_by((next - first).into());
+        self.metrics.bytes_read.inc_by(source.batch.size(first..next) as u64);
+
+        if matches!(result, Ok(Some(_))) && (self.destinations.take_has_asked() || records.charge.is_none()) {
+            self.prepare(records, now.instant);
+        }
+        result
+    }
+
+    fn queue(
+        &mut self,
+        placed: Placed,
+        source: &Rc<SourceBatch>,
+        version: &VersionHandle,
+        ledger: &mut Ledger,
+        now: Instant,
+    ) {
+        let mut queue = |destination, drafts| {
+            let run = Run::new(source, drafts, Purpose::Copy(version.clone()));
+            self.producer.push(destination, Write::admit(run, ledger, now));
+        };
+        if !placed.stream.is_empty() {
+            queue(Destination::Stream, placed.stream);
+        }
+        for (topic, partitions) in placed.topics {
+            for (partition, ForPartition { drafts, .. }) in partitions {
+                queue(Destination::Partition { cluster: Cluster::Output, partition, topic: topic.clone() }, drafts);
+            }
+        }
+    }
+
+    /// For records that must wait: counts their memory, and asks about the topics that they will need.
+    pub fn prepare(&mut self, records: &mut RoutedRecords, now: Instant) {
+        records.charge();
+        self.destinations.look_ahead(&records.routed.drafts[records.drafts_done..], &mut self.producer.metadata, now);
+    }
+
+    fn place_records(
+        &mut self,
+        records: &mut RoutedRecords,
+        placed: &mut Placed,
+        ledger: &mut Ledger,
+        chains: &mut Chains,
+        now: Now,
+    ) -> Result<Option<Waiting>, Problem> {
+        let RoutedRecords { source, version, routed, drafts_done, failures_done, arrived, .. } = records;
+        let (batch, asking) = (&source.batch, Asking { arrived: *arrived, now: now.instant });
+        let mut discarded = 0;
+        let result = loop {
+            let Some(record) = routed.records.clone().next() else { break Ok(None) };
+            let drafts = &routed.drafts[*drafts_done..];
+            let drafts = &drafts[..drafts.iter().take_while(|draft| draft.record == record).count()];
+            let failures = &routed.failures[*failures_done..];
+            let failures = &failures[..failures.iter().take_while(|failed| failed.record == record).count()];
+
+            // Every copy is placed before any is queued, so that a stop or a wait falls between records.
+            if let Err(waiting) = self.place_copies(batch, drafts, asking, Some(placed)) {
+                break Ok(Some(waiting));
+            }
+            let mut dead_letter = None;
+            if !failures.is_empty() || !self.undeliverable.is_empty() {
+                let all = || failures.iter().chain(self.undeliverable.iter().map(|(_, failed)| failed));
+                dead_letter = all().find(|failed| failed.policy == OnError::DeadLetter).cloned();
+                if dead_letter.is_some()
+                    && let Some(waiting) = wait_for_dead_letters(&self.settings, &mut self.producer, now.instant)
+                {
+                    break Ok(Some(waiting));
+                }
+                if let Err(problem) = all().try_for_each(|failed| self.error_policy.review(batch, failed, now.instant))
+                {
+                    break Err(problem);
+                }
+                if !self.undeliverable.is_empty() && chains.wants_acknowledgements(version) {
+                    chains.owe(version, self.undeliverable.iter().map(|failed| undelivered(batch, failed)), None);
+                }
+            }
+            discarded += u64::from(dead_letter.is_none() && drafts.len() == self.undeliverable.len());
+            self.gather(batch, drafts, placed);
+            if let Some(failed) = dead_letter
+                && let Some((destination, run)) =
+                    self.error_policy.dead_letter(source, &failed, &self.producer.metadata, now)
+            {
+                // Where copies share its destination, it keeps its place among them.
+                if placed.includes(&destination) {
+                    self.queue(std::mem::take(placed), source, version, ledger, now.instant);
+                }
+                self.producer.push(destination, Write::admit(run, ledger, now.instant));
+            }
+            *drafts_done += drafts.len();
+            *failures_done += failures.len();
+            routed.records.start += 1;
+        };
+        self.metrics.records_discarded.inc_by(discarded);
+        result
+    }
+
+    /// The failures that dispatching these would add.
+    pub fn undeliverable(
+        &mut self,
+        batch: &Batch,
+        routed: &Routed,
+        arrived: Instant,
+        now: Instant,
+    ) -> Result<Vec<Failed>, Waiting> {
+        if let Err(waiting) = self.place_copies(batch, &routed.drafts, Asking { arrived, now }, None) {
+            if self.destinations.take_has_asked() {
+                self.destinations.look_ahead(&routed.drafts, &mut self.producer.metadata, now);
+            }
+            return Err(waiting);
+        }
+        Ok(self.undeliverable.drain(..).map(|(_, failed)| failed).collect())
+    }
+
+    /// Fills `places` and `undeliverable`. Without `placed`, the copies will not be sent.
+    fn place_copies(
+        &mut self,
+        batch: &Batch,
+        drafts: &[Draft],
+        asking: Asking,
+        placed: Option<&Placed>,
+    ) -> Result<(), Waiting> {
+        self.places.clear();
+        self.undeliverable.clear();
+        let unqueued = placed.map(|placed| |topic: &Topic, partition| placed.bytes(topic, partition));
+        for draft in drafts {
+            match self.destinations.place(batch.origin(), &draft.view(batch), asking, &mut self.producer, unqueued) {
+                Ok(place) => self.places.push(Some(place)),
+                Err(Unplaced::Waiting(waiting)) => return Err(waiting),
+                Err(Unplaced::Failed(failure)) => {
+                    let failed = Failed { record: draft.record, failure, policy: self.settings.on_error };
+                    self.undeliverable.push((draft.clone(), failed));
+                    self.places.push(None);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn gather(&self, batch: &Batch, drafts: &[Draft], placed: &mut Placed) {
+        let routing = &self.settings.routing;
+        for (draft, place) in drafts.iter().zip(&self.places) {
+            match *place {
+                None => {}
+                Some(Place::Stream) => placed.stream.push(routing.headers.applied_to(draft, batch)),
+                Some(Place::Partition { partition, falls_back }) => {
+                    let topic = draft.topic().filter(|_| !falls_back).or(routing.topic.as_ref());
+                    let topic = topic.expect("a copy that has a partition has a topic");
+                    let bytes =
+                        if routing.partitioner == Partitioner::LeastBackup { draft.wire_size(batch) } else { 0 };
+                    placed.push(topic, partition, routing.headers.applied_to(draft, batch), bytes);
+                }
+            }
+        }
+    }
+}
+
+/// A transaction cannot commit while it has dead letters for a missing topic, so they stay out of it.
+fn wait_for_dead_letters(settings: &Settings, producer: &mut Producer, now: Instant) -> Option<Waiting> {
+    let topic = &settings.dead_letter.as_ref().filter(|_| settings.is_transactional())?.topic;
+    producer.metadata.absence(Cluster::Output, topic)?;
+    Some(wait_for(Cluster::Output, topic, &mut producer.metadata, now))
+}
+
+fn undelivered(batch: &Batch, (draft, Failed { failure, .. }): &(Draft, Failed)) -> Acknowledgement {
+    let topic = failure.destination.as_ref().unwrap_or(&batch.origin().topic);
+    Acknowledgement { error: Some(failure.error.clone()), ..acknowledgement(batch, draft, topic, None) }
+}

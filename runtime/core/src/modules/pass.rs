@@ -1,0 +1,266 @@
+//! Takes a batch through the deciding hooks of a chain, a little at a time, and finds the record to blame.
+//!
+//! It can stop between any two calls, so that its worker keeps hearing its events. When a hook is slow or
+//! multiplies its records, the batch is cut between two records and the front goes ahead alone.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::chain::{Chain, Step};
+use super::{Drafts, Fault};
+use crate::{Batch, Cause, Draft, Failure, OnError, RecordLimits, TimeSlice, Topic, Verdict};
+
+/// How much memory the copies of one part may take before it is cut.
+const PART_BYTES: usize = 4 << 20;
+/// What a copy takes beside its changes, here and in a producer.
+const COPY_BYTES: usize = 64;
+
+/// Records that have met every hook.
+pub struct Routed {
+    pub records: Range<u32>,
+    /// Both are in the order of their records.
+    pub drafts: Vec<Draft>,
+    pub failures: Vec<Failed>,
+}
+
+#[derive(Clone)]
+pub struct Failed {
+    pub record: u32,
+    pub failure: Failure,
+    pub policy: OnError,
+}
+
+pub enum Progress {
+    Routed(Routed),
+    /// The module misbehaved on one of these records. Advancing again deals with that as configured.
+    Suspect(Range<u32>, Failure),
+    OutOfTime,
+    Outage(String),
+    Done,
+}
+
+pub struct Pass {
+    /// The last holds the earliest records.
+    parts: Vec<Part>,
+}
+
+struct Part {
+    routed: Routed,
+    step: usize,
+    /// For the first drafts, from this step's hook.
+    verdicts: Vec<Verdict>,
+    tally: Tally,
+    /// After a batch failed: how many of its drafts must still go alone, and its size while none is guilty.
+    alone: usize,
+    innocent_batch: Option<usize>,
+}
+
+#[derive(Default)]
+struct Tally {
+    checked: usize,
+    part_bytes: usize,
+    record_copies: usize,
+    record_bytes: usize,
+}
+
+enum Checked {
+    All,
+    CutAt(usize),
+    Suspect(u32, Rc<Failure>),
+}
+
+impl Pass {
+    pub fn new(records: Range<u32>) -> Self {
+        let drafts = records.clone().map(|record| Draft { record, changes: None }).collect();
+        Self { parts: vec![Part::new(Routed { records, drafts, failures: Vec::new() }, 0, Vec::new())] }
+    }
+
+    /// `default_topic` is where a copy goes if no module names a topic.
+    pub fn advance(
+        &mut self,
+        chain: &mut Chain,
+        batch: &Batch,
+        default_topic: Option<&Topic>,
+        limits: &RecordLimits,
+        time: &mut TimeSlice,
+    ) -> Progress {
+        while let Some(part) = self.parts.last_mut() {
+            let Some(step) = chain.deciding.get(part.step) else {
+                let part = self.parts.remove(self.parts.len() - 1);
+                return Progress::Routed(part.finish());
+            };
+            let cut = match part.check(limits) {
+                Checked::CutAt(cut) => cut,
+                Checked::Suspect(record, failure) => {
+                    return Progress::Suspect(
+                        record..record + 1,
+                        Failure::clone(&failure).in_hook(&step.module, step.hook),
+                    );
+                }
+                Checked::All if part.verdicts.len() == part.routed.drafts.len() => {
+                    part.apply(step, default_topic);
+                    continue;
+                }
+                Checked::All if !time.is_over() => match part.call(chain, batch, default_topic, time) {
+                    Some(progress) => return progress,
+                    None => continue,
+                },
+                Checked::All => {
+                    let drafts = &part.routed.drafts;
+                    drafts.partition_point(|draft| draft.record < drafts[part.verdicts.len()].record)
+                }
+            };
+            if cut == 0 {
+                return Progress::OutOfTime;
+            }
+            let front = part.cut_front(cut);
+            self.parts.push(front);
+        }
+        Progress::Done
+    }
+}
+
+impl Part {
+    fn new(routed: Routed, step: usize, verdicts: Vec<Verdict>) -> Self {
+        Self { routed, step, verdicts, tally: Tally::default(), alone: 0, innocent_batch: None }
+    }
+
+    fn call(
+        &mut self,
+        chain: &mut Chain,
+        batch: &Batch,
+        default_topic: Option<&Topic>,
+        time: &mut TimeSlice,
+    ) -> Option<Progress> {
+        let waiting = &self.routed.drafts[self.verdicts.len()..];
+        let size = if self.alone > 0 { 1 } else { chain.deciding[self.step].pace.size() };
+        let drafts = &waiting[..size.min(waiting.len())];
+        let is_fresh = chain.is_fresh(self.step);
+        let result = chain.decide(self.step, Drafts { batch, drafts, default_topic }, &mut self.verdicts, time);
+
+        let step = &mut chain.deciding[self.step];
+        match result {
+            Ok(()) => {}
+            Err(Fault::Outage(why)) => return Some(Progress::Outage(why)),
+            Err(Fault::Crash(failure)) if drafts.len() == 1 && is_fresh => {
+                self.verdicts.push(Verdict::Fail(Rc::new(failure)));
+                self.innocent_batch = None;
+            }
+            Err(Fault::Crash(failure)) => {
+                if self.alone == 0 {
+                    (self.alone, self.innocent_batch) = (drafts.len(), Some(drafts.len()).filter(|&size| size > 1));
+                }
+                // The size of a batch is the router's choice, and may be all that broke a limit.
+                let is_own_doing = drafts.len() == 1 || matches!(failure.cause, Cause::Trap | Cause::StackLimit);
+                if !is_own_doing {
+                    return None;
+                }
+                let records = drafts[0].record..drafts[drafts.len() - 1].record + 1;
+                return Some(Progress::Suspect(records, failure.in_hook(&step.module, step.hook)));
+            }
+        }
+        self.alone = self.alone.saturating_sub(1);
+        if self.alone == 0
+            && let Some(size) = self.innocent_batch.take()
+        {
+            step.pace.back_off(size);
+        }
+        None
+    }
+
+    /// Holds the new verdicts to the limits for one record.
+    fn check(&mut self, limits: &RecordLimits) -> Checked {
+        let (drafts, tally) = (&self.routed.drafts, &mut self.tally);
+        while let Some(verdict) = self.verdicts.get_mut(tally.checked) {
+            let draft = &drafts[tally.checked];
+            if tally.checked > 0 && drafts[tally.checked - 1].record != draft.record {
+                if tally.part_bytes > PART_BYTES {
+                    return Checked::CutAt(tally.checked);
+                }
+                (tally.record_copies, tally.record_bytes) = (0, 0);
+            }
+            tally.checked += 1;
+            match verdict {
+                Verdict::Keep => tally.record_copies += 1,
+                Verdict::Discard => {}
+                Verdict::Emit(copies) => {
+                    let count = copies.changes.len();
+                    let bytes = copies.memory + count * draft.changes.as_ref().map_or(0, |changes| changes.memory());
+                    if let Err(error) = tally.add(count, bytes, limits) {
+                        *verdict = Verdict::fail(Cause::SizeLimit, &error);
+                    }
+                }
+                Verdict::Fail(_) => {}
+            }
+            if let Verdict::Fail(failure) = verdict {
+                tally.part_bytes += failure.error.len();
+                if !failure.cause.is_deliberate() {
+                    return Checked::Suspect(draft.record, Rc::clone(failure));
+                }
+            }
+        }
+        Checked::All
+    }
+
+    fn apply(&mut self, step: &Step, default_topic: Option<&Topic>) {
+        let Routed { drafts, failures, .. } = &mut self.routed;
+        let before = std::mem::replace(drafts, Vec::with_capacity(self.verdicts.len()));
+        for (draft, verdict) in before.into_iter().zip(self.verdicts.drain(..)) {
+            match verdict {
+                Verdict::Keep => drafts.push(draft),
+                Verdict::Discard => {}
+                Verdict::Emit(copies) => drafts.extend(copies.changes.iter().map(|changes| draft.changed_by(changes))),
+                Verdict::Fail(failure) => {
+                    let policy = if failure.cause == Cause::Verdict { OnError::DeadLetter } else { step.on_error };
+                    let destination = draft.topic().or(default_topic).cloned();
+                    let failure =
+                        Failure { destination, ..Rc::unwrap_or_clone(failure) }.in_hook(&step.module, step.hook);
+                    failures.push(Failed { record: draft.record, failure, policy });
+                    if policy == OnError::Keep {
+                        drafts.push(draft);
+                    }
+                }
+            }
+        }
+        self.step += 1;
+        self.tally = Tally::default();
+    }
+
+    /// Splits off the drafts before `cut`, which all have checked verdicts.
+    fn cut_front(&mut self, cut: usize) -> Self {
+        let Routed { records, drafts, failures } = &mut self.routed;
+        let boundary = drafts[cut].record;
+        let front = Routed {
+            records: std::mem::replace(&mut records.start, boundary)..boundary,
+            drafts: drafts.drain(..cut).collect(),
+            failures: failures.extract_if(.., |failed| failed.record < boundary).collect(),
+        };
+        self.tally = Tally::default();
+        let mut front = Self::new(front, self.step, self.verdicts.drain(..cut).collect());
+        front.tally.checked = cut;
+        front
+    }
+
+    fn finish(mut self) -> Routed {
+        self.routed.failures.sort_by_key(|failed| failed.record);
+        self.routed
+    }
+}
+
+impl Tally {
+    fn add(&mut self, copies: usize, bytes: usize, limits: &RecordLimits) -> Result<(), String> {
+        if self.record_copies + copies > limits.copies as usize {
+            return Err(format!("it makes more copies of one record than `limits.copies` ({})", limits.copies));
+        }
+        if self.record_bytes + bytes > limits.record_size.0 {
+            return Err(format!(
+                "its changes to one record are more than `limits.record_size` ({})",
+                limits.record_size
+            ));
+        }
+        self.record_copies += copies;
+        self.record_bytes += bytes;
+        self.part_bytes += bytes + copies * COPY_BYTES;
+        Ok(())
+    }
+}

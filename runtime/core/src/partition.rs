@@ -1,0 +1,276 @@
+//! One source partition, for as long as it is assigned: its queues, its ledger and what the group has stored.
+//!
+//! ```text
+//! fetched ──hooks──▶ routed ──dispatch──▶ send queues
+//! ```
+//!
+//! Both queues keep the order of the log. `routed` is empty unless a record waits for word of its destination, and
+//! the hooks then run ahead, so that all the unknown topics behind it are asked about at once.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use tracing::info;
+
+use crate::budget::{Accounts, Budget, Charge};
+use crate::destinations::Waiting;
+use crate::dispatcher::{Dispatcher, RoutedRecords};
+use crate::ledger::{Ledger, ResumeAt};
+use crate::modules::{Chains, GuardedPass, GuardedProgress};
+use crate::write::SourceBatch;
+use crate::{AssignedPartition, Fetched, Generation, Problem, TimeSlice, TopicPartition};
+
+/// How long a hook that met an outage waits before it runs again.
+const HOOK_RETRY: Duration = Duration::from_millis(500);
+
+/// One assignment of one partition. A partition that comes back has a new id, so a late acknowledgement from the
+/// earlier assignment cannot move its offset.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PartitionId(pub u64);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    Open,
+    /// It is stuck, so nothing more of it is fetched or meets the hooks.
+    Paused,
+    /// It moves again, and is fetched once it has worked off its queue.
+    CatchingUp,
+    /// Nothing more of it will be routed.
+    Closed,
+}
+
+/// What the queues hold: records in some form, or a mark that must keep its place among them.
+enum Queued<Records> {
+    Records(Records),
+    Reached(i64),
+    Restarted(i64),
+}
+
+struct Unrouted {
+    source: Rc<SourceBatch>,
+    /// `Some` once the hooks have begun on it.
+    pass: Option<GuardedPass>,
+    _mark: Charge,
+}
+
+/// How a turn at the hooks ended.
+pub enum Turn {
+    /// The first thing in the queue is done, or there was none.
+    Done,
+    /// Some records of the first batch came out, and more are left.
+    Partly,
+    OutOfTime,
+    /// Something outside must happen first.
+    Parked,
+}
+
+pub struct Partition {
+    pub name: TopicPartition,
+    pub reading: Reading,
+    fetched: VecDeque<Queued<Unrouted>>,
+    routed: VecDeque<Queued<RoutedRecords>>,
+    pub ledger: Ledger,
+    pub accounts: Accounts,
+    next_sequence: u64,
+    /// The sequence of the first record that must not be written.
+    pub given_up_from: Option<u64>,
+    /// The version of the modules that its latest records went through.
+    version: u64,
+    /// Why the hooks cannot go on, and when they may try again.
+    hooks_wait: Option<(Waiting, Instant)>,
+    dispatch_wait: Option<Waiting>,
+    /// It has lost its turns at the hooks, and must be given new ones.
+    pub is_parked: bool,
+    restarts_queued: usize,
+    pub committed: Option<i64>,
+    /// The last offset that the input knows to be done.
+    pub reported: Option<i64>,
+    pub needs_renewal: bool,
+    /// The generation in which the group was last seen to hold `committed`.
+    pub verified_in: Option<Generation>,
+    /// Its topic was replaced, so nothing more of it may be committed.
+    pub is_disowned: bool,
+}
+
+impl Partition {
+    pub fn new(assigned: AssignedPartition, accounts: Accounts) -> Self {
+        let mut ledger = Ledger::default();
+        // So `latest` is committed at once, and means the same after a restart.
+        if let Some(start) = assigned.start {
+            ledger.reach(start);
+        }
+        Self {
+            name: assigned.partition,
+            reading: Reading::Open,
+            fetched: VecDeque::new(),
+            routed: VecDeque::new(),
+            ledger,
+            accounts,
+            next_sequence: 0,
+            given_up_from: None,
+            version: 1,
+            hooks_wait: None,
+            dispatch_wait: None,
+            is_parked: false,
+            restarts_queued: 0,
+            committed: assigned.committed,
+            reported: assigned.start,
+            needs_renewal: false,
+            verified_in: None,
+            is_disowned: false,
+        }
+    }
+
+    pub fn push(&mut self, id: PartitionId, fetched: Fetched) {
+        // Counted even if it is dropped, because the old log's offsets must never be stored for the new one.
+        self.restarts_queued += usize::from(matches!(fetched, Fetched::Restarted(_)));
+        if self.reading == Reading::Closed {
+            return;
+        }
+        self.fetched.push_back(match fetched {
+            Fetched::Records(batch) => {
+                let _mark = self.accounts.unrouted.charge(batch.memory());
+                let source = SourceBatch::new(batch, id, self.next_sequence, &self.accounts.total);
+                self.next_sequence += u64::from(source.batch.len());
+                Queued::Records(Unrouted { source, pass: None, _mark })
+            }
+            Fetched::Reached(offset) => Queued::Reached(offset),
+            Fetched::Restarted(offset) => Queued::Restarted(offset),
+        });
+    }
+
+    /// Drops what is not dispatched. The next owner, or the next run, reads it again.
+    pub fn close(&mut self) {
+        self.reading = Reading::Closed;
+        self.fetched.clear();
+        self.routed.clear();
+        (self.hooks_wait, self.dispatch_wait) = (None, None);
+    }
+
+    pub fn fetched_count(&self) -> usize {
+        self.fetched.len()
+    }
+
+    /// No record of it is being routed or written.
+    pub fn is_idle(&self) -> bool {
+        self.fetched.is_empty() && self.routed.is_empty() && !self.ledger.has_pending()
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.hooks_wait.is_some() || self.dispatch_wait.is_some()
+    }
+
+    /// The outage that it waits for, if it is one.
+    pub fn trouble(&self) -> Option<&String> {
+        let waits = self.dispatch_wait.iter().chain(self.hooks_wait.as_ref().map(|(waiting, _)| waiting));
+        waits.flat_map(|Waiting(why)| why).next()
+    }
+
+    /// What a commit would store. A transaction counts the copies that it holds as written.
+    pub fn offset_to_commit(&self, is_transactional: bool) -> Option<ResumeAt> {
+        if self.is_disowned || self.restarts_queued > 0 {
+            return None;
+        }
+        if is_transactional { self.ledger.resume_at_once_written() } else { self.ledger.resume_at() }
+    }
+
+    /// Moves the first thing that was fetched through the hooks, as far as it can go now.
+    pub fn run_hooks(&mut self, chains: &mut Chains, dispatcher: &mut Dispatcher, time: &mut TimeSlice) -> Turn {
+        let is_early = self.hooks_wait.as_ref().is_some_and(|(_, until)| time.instant() < *until);
+        // If it holds nothing else, it is the hooks themselves that are stuck, and they must try again.
+        let is_paused = self.reading == Reading::Paused && (self.ledger.has_pending() || !self.routed.is_empty());
+        if is_early || is_paused {
+            self.hooks_wait.take_if(|_| !is_early);
+            return Turn::Parked;
+        }
+        self.hooks_wait = None;
+        let unrouted = match self.fetched.front_mut() {
+            None => return Turn::Done,
+            Some(Queued::Records(unrouted)) => unrouted,
+            Some(Queued::Reached(offset)) => {
+                self.routed.push_back(Queued::Reached(*offset));
+                self.fetched.pop_front();
+                return Turn::Done;
+            }
+            Some(Queued::Restarted(offset)) => {
+                self.routed.push_back(Queued::Restarted(*offset));
+                self.fetched.pop_front();
+                return Turn::Done;
+            }
+        };
+        let Unrouted { source, pass, .. } = unrouted;
+        let pass = pass.get_or_insert_with(|| GuardedPass::new(&source.batch, chains));
+        match pass.advance(&source.batch, chains, dispatcher, time) {
+            GuardedProgress::Routed(routed) => {
+                let version = pass.version().number();
+                if !routed.records.is_empty() && std::mem::replace(&mut self.version, version) != version {
+                    info!("version {version} takes over at {}", source.batch.describe(routed.records.start));
+                }
+                let is_last = routed.records.end == source.batch.len();
+                let mut records = RoutedRecords::new(source, pass.version(), routed, time.instant());
+                if !self.routed.is_empty() {
+                    dispatcher.prepare(&mut records, time.instant());
+                }
+                self.routed.push_back(Queued::Records(records));
+                if !is_last {
+                    return Turn::Partly;
+                }
+                self.fetched.pop_front();
+                Turn::Done
+            }
+            GuardedProgress::Done => {
+                self.fetched.pop_front();
+                Turn::Done
+            }
+            GuardedProgress::OutOfTime => Turn::OutOfTime,
+            GuardedProgress::Outage(why) => {
+                self.hooks_wait = Some((Waiting(Some(why)), time.instant() + HOOK_RETRY));
+                Turn::Parked
+            }
+            GuardedProgress::Waiting(waiting) => {
+                self.hooks_wait = Some((waiting, time.instant()));
+                Turn::Parked
+            }
+        }
+    }
+
+    /// Turns what is routed into writes, up to the first record that must wait. Returns true if it has stopped for
+    /// lack of room. An `Err` is the decision to stop.
+    pub fn dispatch(
+        &mut self,
+        dispatcher: &mut Dispatcher,
+        chains: &mut Chains,
+        budget: &Budget,
+        time: &TimeSlice,
+    ) -> Result<bool, Problem> {
+        while let Some(queued) = self.routed.front_mut() {
+            match queued {
+                // A backlog grows as it is dispatched, if its records become dead letters.
+                Queued::Records(records)
+                    if records.has_waited() && self.ledger.has_pending() && !budget.has_room_to_route() =>
+                {
+                    return Ok(true);
+                }
+                Queued::Records(records) => {
+                    self.dispatch_wait = dispatcher.dispatch(records, &mut self.ledger, chains, time.now())?;
+                    if self.dispatch_wait.is_some() {
+                        return Ok(false);
+                    }
+                }
+                Queued::Reached(offset) => self.ledger.reach(*offset),
+                Queued::Restarted(offset) => {
+                    self.ledger.restart(*offset);
+                    self.restarts_queued -= 1;
+                }
+            }
+            self.routed.pop_front();
+        }
+        Ok(false)
+    }
+
+    /// Whether `dispatch` would only meet the same record again, unless there is news.
+    pub fn is_dispatch_waiting(&self) -> bool {
+        self.dispatch_wait.is_some()
+    }
+}

@@ -1,0 +1,232 @@
+//! All that a worker can hear, and all that it can ask for.
+//!
+//! There are five ports, each with its events and its requests. Whoever drives a worker must carry out every
+//! request of a step before it gathers the next events, and must never wait for the network while it does.
+
+use std::time::Instant;
+
+use crate::{Batch, Cluster, Position, Problem, Run, Topic, TopicPartition};
+
+pub enum Event {
+    Read(ReadEvent),
+    Group(GroupEvent),
+    Write(WriteEvent),
+    Commit(CommitEvent),
+    Metadata(MetadataEvent),
+    /// A signal, or another worker, ends the run.
+    Stop,
+}
+
+pub enum Request {
+    Read(ReadRequest),
+    Group(GroupRequest),
+    Write(WriteRequest),
+    Commit(CommitRequest),
+    Metadata(MetadataRequest),
+}
+
+pub enum ReadRequest {
+    /// It has one answer, `Fetched`, which comes when there is something to give. The size is a hint.
+    Fetch {
+        max_bytes: usize,
+    },
+    Pause(TopicPartition),
+    /// Goes on after the last record that was fetched.
+    Resume(TopicPartition),
+    /// No record before these offsets will be needed again.
+    Progress(Vec<Position>),
+    /// Brings the end of the input forward to now.
+    Stop,
+}
+
+pub enum ReadEvent {
+    Fetched(Vec<(TopicPartition, Fetched)>),
+    Ended,
+    /// What was fetched before it is good.
+    Failed(Problem),
+    Status(InputStatus),
+}
+
+pub enum Fetched {
+    Records(Batch),
+    /// The partition has no more records before this offset.
+    Reached(i64),
+    /// The partition's log has begun anew, and reading goes on at this lower offset.
+    Restarted(i64),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct InputStatus {
+    /// Why the input cannot make progress, if it cannot.
+    pub trouble: Option<String>,
+    /// The group has yet to answer for the first time.
+    pub is_joining: bool,
+    /// Leaving now could leave a member behind, whom the next router must wait out.
+    pub must_finish_joining: bool,
+}
+
+pub enum GroupEvent {
+    Assigned(Vec<AssignedPartition>),
+    /// The group waits for `Release`, so the worker can finish and commit these first.
+    Revoked(Vec<TopicPartition>),
+    /// These may have another owner already. It also ends a revocation that was waiting for `Release`.
+    Lost(Vec<TopicPartition>),
+    Failed(Problem),
+}
+
+pub struct AssignedPartition {
+    pub partition: TopicPartition,
+    /// Where reading begins, if that is known.
+    pub start: Option<i64>,
+    pub committed: Option<i64>,
+}
+
+pub enum GroupRequest {
+    /// Hands over the partitions of the last `Revoked`.
+    Release,
+    /// The worker has forgotten every partition. Release what is revoked, and assign the rest again at the
+    /// group's offsets.
+    Rewind,
+}
+
+/// Where a batch of copies goes.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Destination {
+    /// An output without topics, which takes every copy in one order.
+    Stream,
+    // Numbers come before names, because they are quicker to compare.
+    Partition {
+        cluster: Cluster,
+        partition: i32,
+        topic: Topic,
+    },
+}
+
+pub enum WriteRequest {
+    /// The runs must travel as one batch. It has one answer, and until then the destination is sent no other.
+    Produce { destination: Destination, runs: Vec<Run> },
+    /// Nothing is outstanding for this topic of the output, and no more is expected.
+    Forget(Topic),
+}
+
+pub enum WriteEvent {
+    /// The receipts cover the first copies of the batch. The rest were not written, for `error` if there is one.
+    Produced { destination: Destination, receipts: Vec<Receipt>, error: Option<ProduceError> },
+    /// The reader has gone, as `head` does.
+    Closed,
+    /// Nothing more can be written.
+    Failed(Problem),
+    /// The last error of the connection to a cluster, which may explain a batch that has no answer.
+    Trouble(Cluster, Option<String>),
+}
+
+/// What the output says about copies that it wrote next to each other.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Receipt {
+    pub count: usize,
+    /// That of the first copy.
+    pub offset: Option<i64>,
+    /// Given by a stream that chooses partitions itself.
+    pub partition: Option<i32>,
+    /// The broker's time, where it replaces every timestamp.
+    pub log_append_time: Option<i64>,
+    /// The timestamp that was given to copies which had none.
+    pub default_timestamp: Option<i64>,
+}
+
+#[derive(Clone, Debug)]
+pub enum ProduceError {
+    /// The broker refuses one or more of the copies, and does not say which.
+    Rejected { why: String, too_large: bool },
+    /// No fault of the copies. A time-out gives no reason.
+    Outage(Option<String>),
+    /// Something else has failed the transaction that they were in.
+    TransactionFailed,
+}
+
+/// A member of a group, in one of its generations. The coordinator takes offsets only from a current one.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Generation {
+    pub member_id: String,
+    pub generation_id: i32,
+}
+
+/// Each but `Begin` has one answer, the event of the same name or `Failed`, and one is asked at a time.
+pub enum CommitRequest {
+    /// Fences every earlier producer of this worker. After a new one is made, nothing more is heard of the old.
+    Initialize {
+        with_new_producer: bool,
+    },
+    Begin,
+    /// Makes sure that these partitions' topics are still the ones that were read.
+    Check(Vec<TopicPartition>),
+    FetchOffsets(Vec<TopicPartition>),
+    /// Stores the offsets, and in a transaction commits that too.
+    Commit {
+        offsets: Vec<Position>,
+        generation: Generation,
+    },
+    Abort,
+}
+
+pub enum CommitEvent {
+    Initialized,
+    Checked(Generation),
+    /// It leaves out the partitions for which the group has no offset.
+    OffsetsFetched(Vec<Position>),
+    Committed,
+    Aborted,
+    Failed(CommitError),
+}
+
+pub enum CommitError {
+    /// Nothing has changed, and the commit can be tried again.
+    Retry(String),
+    /// Nothing was committed, and the transaction must be aborted.
+    Abort(String),
+    /// The producer is finished, and whether its transaction committed is not known.
+    Fenced(String),
+    /// No producer with these settings will ever commit.
+    Refused(Problem),
+    /// This topic was deleted and made again, so its offsets mean nothing.
+    TopicReplaced(Topic),
+}
+
+pub enum MetadataRequest {
+    /// It is asked until it has an answer. `create` makes a missing topic with that many partitions, where -1 is
+    /// the broker's default.
+    Describe {
+        cluster: Cluster,
+        topic: Topic,
+        create: Option<i32>,
+    },
+    /// The worker writes to this topic of the output, until it says `Forget`.
+    Retain(Topic),
+    Forget(Topic),
+}
+
+pub enum MetadataEvent {
+    /// It may also come unasked.
+    Described { cluster: Cluster, topic: Topic, description: Description },
+    /// Why a cluster leaves questions unanswered.
+    Outage(Cluster, String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Description {
+    /// That of a topic which is written to stays, even if the topic goes missing.
+    pub metadata: Option<TopicMetadata>,
+    /// Why the topic could not be used when it was checked.
+    pub absence: Option<Problem>,
+    pub checked: Instant,
+    pub tried_to_create: bool,
+}
+
+/// The settings are defaults where the ACLs do not allow reading them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct TopicMetadata {
+    pub partitions: u32,
+    pub max_batch_bytes: Option<usize>,
+    pub is_compacted: bool,
+    pub overwrites_timestamps: bool,
+}

@@ -1,0 +1,293 @@
+//! Holds the send queue of every destination, decides which batches leave, and notices those that are stalled.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use crate::assignment::Assignment;
+use crate::metadata::Metadata;
+use crate::partition::PartitionId;
+use crate::send_queue::{Answer, SendQueue};
+use crate::write::Write;
+use crate::{
+    Batching, Cluster, Destination, PATIENCE, Problem, ProduceError, Receipt, Request, Settings, Topic, WriteRequest,
+};
+
+/// A destination that leaves a batch unanswered for this long no longer counts as healthy.
+const STALL: Duration = Duration::from_secs(1);
+const BATCH_HEADER: usize = 128;
+const STREAM: Batching = Batching { linger: Duration::ZERO, records: usize::MAX, bytes: 512 << 10 };
+
+pub struct Producer {
+    pub metadata: Metadata,
+    settings: Arc<Settings>,
+    active: BTreeMap<Destination, SendQueue>,
+    /// Empty queues, which remember the size of batch that their broker takes.
+    idle: BTreeMap<Destination, SendQueue>,
+    /// The bytes that were queued since the last commit began.
+    pub new_bytes: usize,
+    /// By `Cluster`.
+    last_errors: [Option<String>; 2],
+    forgotten: Vec<Topic>,
+    /// The source partitions that have copies for a destination which does not take them.
+    pub stalled_sources: BTreeSet<PartitionId>,
+    /// Those that `review_stalled` has named, for as long as they stay missing.
+    missing_topics: BTreeSet<(Cluster, Topic)>,
+}
+
+impl Producer {
+    pub fn new(settings: &Arc<Settings>) -> Self {
+        let mut metadata = Metadata::default();
+        if let Some(topic) = &settings.routing.topic {
+            metadata.expect(Cluster::Output, topic);
+        }
+        if let Some(dead_letter) = &settings.dead_letter {
+            metadata.expect(settings.dead_letter_cluster(), &dead_letter.topic);
+        }
+        Self {
+            metadata,
+            settings: Arc::clone(settings),
+            active: BTreeMap::new(),
+            idle: BTreeMap::new(),
+            new_bytes: 0,
+            last_errors: [None, None],
+            forgotten: Vec::new(),
+            stalled_sources: BTreeSet::new(),
+            missing_topics: BTreeSet::new(),
+        }
+    }
+
+    /// Queues copies behind all earlier ones for the same destination.
+    pub fn push(&mut self, destination: Destination, write: Write) {
+        self.new_bytes += write.wire_bytes;
+        if !self.stalled_sources.is_empty() {
+            let is_behind_stall = self.active.get(&destination).is_some_and(|queue| is_stalled(queue, write.queued));
+            if is_behind_stall || is_missing(&destination, &self.metadata) {
+                self.stalled_sources.insert(write.partition());
+            }
+        }
+        self.queue(destination).push(write);
+    }
+
+    /// Puts a copy in the place of the one that was just rejected.
+    pub fn push_front(&mut self, destination: Destination, write: Write) {
+        self.queue(destination).push_front(write);
+    }
+
+    fn queue(&mut self, destination: Destination) -> &mut SendQueue {
+        self.active.entry(destination).or_insert_with_key(|destination| match self.idle.remove(destination) {
+            Some(queue) => queue,
+            None => SendQueue::new(limits(destination, &self.settings, &self.metadata)),
+        })
+    }
+
+    /// The batches that are due, or all if `hurry`, and when more will be due.
+    pub fn take_batches(&mut self, hurry: bool, now: Instant) -> (Vec<Request>, Option<Instant>) {
+        let (mut due, mut next_due) = (Vec::new(), None::<Instant>);
+        let (mut in_flight, mut healthy_in_flight) = (0, 0);
+        for (destination, queue) in &mut self.active {
+            in_flight += queue.bytes_in_flight();
+            if !is_stalled(queue, now) {
+                healthy_in_flight += queue.bytes_in_flight();
+            }
+            match queue.due(hurry) {
+                Some(time) if time <= now => due.push((time, destination, queue)),
+                Some(time) => next_due = Some(next_due.map_or(time, |next| next.min(time))),
+                None => {}
+            }
+        }
+        due.sort_by_key(|(time, ..)| *time);
+        let (most, mut batches) = (self.settings.max_bytes_in_flight, Vec::new());
+        for (_, destination, queue) in due {
+            // Stalled destinations must not take all the room.
+            if in_flight < most || healthy_in_flight <= most / 4 {
+                let runs = queue.send(now);
+                batches.push(Request::Write(WriteRequest::Produce { destination: destination.clone(), runs }));
+                in_flight += queue.bytes_in_flight();
+                healthy_in_flight += queue.bytes_in_flight();
+            }
+        }
+        (batches, next_due)
+    }
+
+    /// In a transaction, what was written is kept back until `take_committed`.
+    pub fn hear(
+        &mut self,
+        destination: &Destination,
+        receipts: &[Receipt],
+        error: Option<&ProduceError>,
+        now: Instant,
+    ) -> Answer {
+        let Some(queue) = self.active.get_mut(destination) else { return Answer::default() };
+        let mut answer = queue.hear(receipts, error, now);
+        if self.settings.is_transactional() {
+            queue.keep_until_commit(std::mem::take(&mut answer.written));
+            if error.is_some() {
+                queue.hold_size();
+            }
+        }
+        answer
+    }
+
+    /// When the oldest copy of the batch that is in flight was queued.
+    pub fn oldest_in_flight(&self, destination: &Destination) -> Option<Instant> {
+        Some(self.active.get(destination)?.in_flight().next()?.queued)
+    }
+
+    pub fn is_flushed(&self) -> bool {
+        self.active.values().all(SendQueue::is_flushed)
+    }
+
+    /// Those of all its copies, on the wire.
+    pub fn bytes(&self) -> usize {
+        self.active.values().map(SendQueue::bytes).sum()
+    }
+
+    pub fn has_batches_in_flight(&self) -> bool {
+        self.active.values().any(|queue| queue.bytes_in_flight() > 0)
+    }
+
+    pub fn take_committed(&mut self) -> Vec<(Destination, Vec<(Write, Receipt)>)> {
+        self.active.iter_mut().map(|(destination, queue)| (destination.clone(), queue.take_committed())).collect()
+    }
+
+    /// Queues again all that an aborted transaction held and that is still wanted.
+    pub fn restore_aborted(&mut self, assignment: &mut Assignment) {
+        for queue in self.active.values_mut() {
+            queue.restore_aborted();
+        }
+        self.drop_unwanted(assignment);
+    }
+
+    /// Drops the waiting copies of records that were given up, and of partitions that have gone.
+    pub fn drop_unwanted(&mut self, assignment: &mut Assignment) {
+        for queue in self.active.values_mut() {
+            queue.retain(|write| assignment.keep_wanted(write));
+        }
+    }
+
+    pub fn has_unwanted_in_flight(&self, destination: &Destination, assignment: &Assignment) -> bool {
+        let mut in_flight = self.active.get(destination).into_iter().flat_map(SendQueue::in_flight);
+        in_flight.any(|write| assignment.wanted_copies(write) < write.len())
+    }
+
+    pub fn has_sent_unwanted(&self, assignment: &Assignment) -> bool {
+        self.active.values().flat_map(SendQueue::sent).any(|write| assignment.wanted_copies(write) < write.len())
+    }
+
+    /// Drops every copy, because the producer that had them is gone.
+    pub fn reset(&mut self) {
+        self.active.clear();
+        self.new_bytes = 0;
+    }
+
+    pub fn backlog(&self, topic: &Topic, partition: i32) -> usize {
+        let destination = Destination::Partition { cluster: Cluster::Output, partition, topic: topic.clone() };
+        self.active.get(&destination).map_or(0, SendQueue::backlog)
+    }
+
+    /// Gives up what it keeps for a topic of the output. Returns false if copies for it are outstanding.
+    pub fn forget(&mut self, topic: &Topic) -> bool {
+        let is_of_topic = |destination: &Destination| destination.topic() == Some((Cluster::Output, topic));
+        if self.active.iter().any(|(destination, queue)| is_of_topic(destination) && !queue.is_empty()) {
+            return false;
+        }
+        self.active.retain(|destination, _| !is_of_topic(destination));
+        self.idle.retain(|destination, _| !is_of_topic(destination));
+        self.metadata.forget(topic);
+        self.forgotten.push(topic.clone());
+        true
+    }
+
+    /// What it has to ask besides writes.
+    pub fn take_requests(&mut self, requests: &mut Vec<Request>) {
+        requests.extend(self.forgotten.drain(..).map(|topic| Request::Write(WriteRequest::Forget(topic))));
+        requests.extend(self.metadata.take_requests().map(Request::Metadata));
+    }
+
+    pub fn tidy(&mut self, now: Instant) {
+        for (destination, mut queue) in self.active.extract_if(.., |_, queue| queue.is_empty()) {
+            queue.shrink();
+            self.idle.insert(destination, queue);
+        }
+        self.metadata.evict_unused(now);
+    }
+
+    /// A client holds the batch for a deleted topic without a word, so this also asks about each stalled one.
+    /// Returns a topic that has copies waiting and has just been found missing.
+    pub fn review_stalled(&mut self, now: Instant) -> Result<Option<Topic>, Problem> {
+        self.stalled_sources.clear();
+        self.missing_topics.retain(|(cluster, topic)| self.metadata.absence(*cluster, topic).is_some());
+        let mut newly_missing = None;
+        for (destination, queue) in &self.active {
+            let is_missing = is_missing(destination, &self.metadata);
+            if queue.is_flushed() || !(is_missing || is_stalled(queue, now)) {
+                continue;
+            }
+            self.stalled_sources.extend(queue.unanswered().map(Write::partition));
+            let Destination::Partition { cluster, partition, topic } = destination else { continue };
+            self.metadata.refresh(*cluster, topic, None, now);
+            if is_missing && self.missing_topics.insert((*cluster, topic.clone())) {
+                newly_missing = Some(topic.clone());
+            }
+            // Copies that were placed before a topic was made again, smaller, would wait for ever.
+            let count = self.metadata.of(*cluster, topic).map_or(u32::MAX, |metadata| metadata.partitions);
+            if count <= *partition as u32 {
+                let message = format!(
+                    "`{topic}` now has {count} partitions, and copies are waiting for its partition {partition}"
+                );
+                return Err(
+                    Problem::failed(message).help("add partitions to it, or start the router again to place them anew")
+                );
+            }
+        }
+        Ok(newly_missing)
+    }
+
+    pub fn note_last_error(&mut self, cluster: Cluster, error: Option<String>) {
+        self.last_errors[cluster as usize] = error;
+    }
+
+    /// Why it cannot make progress, if it cannot.
+    pub fn trouble(&self, now: Instant) -> Option<String> {
+        for (destination, queue) in &self.active {
+            let Some((cluster, topic)) = destination.topic() else { continue };
+            let given = match queue.outage() {
+                Some(given) => given,
+                None if queue.is_unanswered_for(PATIENCE, now) => None,
+                None => continue,
+            };
+            let absence = self.metadata.absence(cluster, topic).map(|problem| problem.message.as_str());
+            let why = given.or(absence).or(self.last_errors[cluster as usize].as_deref());
+            let why = why.unwrap_or("the broker does not acknowledge them");
+            return Some(format!("writes to `{topic}` are waiting: {why}"));
+        }
+        None
+    }
+}
+
+fn is_stalled(queue: &SendQueue, now: Instant) -> bool {
+    queue.outage().is_some() || queue.is_unanswered_for(STALL, now)
+}
+
+fn is_missing(destination: &Destination, metadata: &Metadata) -> bool {
+    destination.topic().is_some_and(|(cluster, topic)| metadata.absence(cluster, topic).is_some())
+}
+
+fn limits(destination: &Destination, settings: &Settings, metadata: &Metadata) -> Batching {
+    let Some((cluster, topic)) = destination.topic() else { return STREAM };
+    let mut limits = settings.batching(cluster).unwrap_or(STREAM);
+    if let Some(most) = metadata.of(cluster, topic).and_then(|metadata| metadata.max_batch_bytes) {
+        limits.bytes = limits.bytes.min(most.saturating_sub(BATCH_HEADER));
+    }
+    limits
+}
+
+impl Destination {
+    pub fn topic(&self) -> Option<(Cluster, &Topic)> {
+        match self {
+            Self::Stream => None,
+            Self::Partition { cluster, topic, .. } => Some((*cluster, topic)),
+        }
+    }
+}

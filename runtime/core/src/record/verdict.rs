@@ -1,0 +1,128 @@
+//! What passes between the core and a module's hooks.
+
+use std::fmt;
+use std::rc::Rc;
+
+use super::{Batch, Cause, Changes, Failure, Position, Topic, View};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Hook {
+    OnConsume,
+    Route,
+    OnSend,
+    OnAcknowledgement,
+    OnCommit,
+}
+
+impl Hook {
+    /// The hooks that return verdicts, in the order in which a record meets them.
+    pub const DECIDING: [Self; 3] = [Self::OnConsume, Self::Route, Self::OnSend];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::OnConsume => "on-consume",
+            Self::Route => "route",
+            Self::OnSend => "on-send",
+            Self::OnAcknowledgement => "on-acknowledgement",
+            Self::OnCommit => "on-commit",
+        }
+    }
+}
+
+impl fmt::Display for Hook {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}
+
+/// One copy of a source record, on its way through the modules.
+#[derive(Clone)]
+pub struct Draft {
+    /// An index into the batch.
+    pub record: u32,
+    pub changes: Option<Rc<Changes>>,
+}
+
+impl Draft {
+    #[inline]
+    pub fn view<'a>(&'a self, batch: &'a Batch) -> View<'a> {
+        View { record: batch.record(self.record), changes: self.changes.as_deref() }
+    }
+
+    /// The topic that a module named, if any did.
+    pub fn topic(&self) -> Option<&Topic> {
+        self.changes.as_ref()?.topic.as_ref()
+    }
+
+    /// The bytes of its key, value and headers.
+    pub fn size(&self, batch: &Batch) -> usize {
+        match &self.changes {
+            Some(changes) if changes.touches_content() => self.view(batch).size(),
+            _ => batch.size(self.record..self.record + 1),
+        }
+    }
+
+    /// No less than it takes in a Kafka batch, before compression.
+    pub fn wire_size(&self, batch: &Batch) -> usize {
+        const FRAMING: usize = 32;
+        match &self.changes {
+            Some(changes) if changes.touches_content() => {
+                let view = self.view(batch);
+                FRAMING + view.size() + 8 * view.headers().count()
+            }
+            _ => FRAMING + batch.packed(self.record).len(),
+        }
+    }
+
+    /// Changes that drafts share count for each, because each will be that large when it is written.
+    pub fn changes_memory(drafts: &[Self]) -> usize {
+        drafts.iter().flat_map(|draft| &draft.changes).map(|changes| changes.memory()).sum()
+    }
+
+    pub fn changed_by(&self, later: &Rc<Changes>) -> Self {
+        let changes = match &self.changes {
+            Some(earlier) => Rc::new(earlier.then(later)),
+            None => Rc::clone(later),
+        };
+        Self { record: self.record, changes: Some(changes) }
+    }
+}
+
+/// A hook's answer for one draft. Drafts with the same answer share its content.
+#[derive(Clone)]
+pub enum Verdict {
+    Keep,
+    Discard,
+    Emit(Rc<Copies>),
+    Fail(Rc<Failure>),
+}
+
+/// One set of changes for each copy.
+pub struct Copies {
+    pub changes: Vec<Rc<Changes>>,
+    pub memory: usize,
+}
+
+impl Verdict {
+    pub fn emit(changes: Vec<Rc<Changes>>) -> Self {
+        let memory = changes.iter().map(|changes| changes.memory()).sum();
+        Self::Emit(Rc::new(Copies { changes, memory }))
+    }
+
+    pub fn fail(cause: Cause, error: &str) -> Self {
+        Self::Fail(Rc::new(Failure::new(cause, error, None)))
+    }
+}
+
+/// The final outcome of one copy.
+#[derive(Clone, Debug)]
+pub struct Acknowledgement {
+    pub source: Position,
+    pub topic: Topic,
+    pub partition: Option<i32>,
+    pub offset: Option<i64>,
+    pub timestamp: Option<i64>,
+    pub key_size: Option<u32>,
+    pub value_size: Option<u32>,
+    pub error: Option<String>,
+}

@@ -1,0 +1,234 @@
+//! The parts of a job that the rules depend on: what is read, where copies may go, and how modules are replaced.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::{Choice, HeaderFilter, OmitValue, OnError, Origin, Partitioner, Patterns, Problem, Size, Topic, View};
+
+/// All that one worker needs to know of its job.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub routing: Routing,
+    pub on_error: OnError,
+    pub dead_letter: Option<DeadLetter>,
+    pub reload: Reload,
+    pub drain_timeout: Duration,
+    pub record_limits: RecordLimits,
+    /// `limits.topics`.
+    pub topic_limit: usize,
+    pub commits: Commits,
+    pub commit_interval: Duration,
+    /// Kafka expires each offset of a group without members, so such offsets are committed again though unmoved.
+    pub renews_offsets: bool,
+    /// The bytes that it may hold for records that have not settled.
+    pub memory: usize,
+    /// The bytes of batches that may be in flight at once, of which a client holds its own copy.
+    pub max_bytes_in_flight: usize,
+    /// `None` if the output is a stream.
+    pub output: Option<Batching>,
+    /// `Some` if dead letters have a producer of their own, on the input's cluster.
+    pub dead_letter_output: Option<Batching>,
+}
+
+impl Settings {
+    pub fn is_transactional(&self) -> bool {
+        matches!(self.commits, Commits::Transactions { .. })
+    }
+
+    /// Whether records that were read but not routed will be read again by the next run.
+    pub fn can_replay(&self) -> bool {
+        self.commits != Commits::Never
+    }
+
+    /// Whose producer writes the dead letters.
+    pub fn dead_letter_cluster(&self) -> Cluster {
+        if self.dead_letter_output.is_some() { Cluster::Input } else { Cluster::Output }
+    }
+
+    pub fn batching(&self, cluster: Cluster) -> Option<Batching> {
+        match cluster {
+            Cluster::Input => self.dead_letter_output,
+            Cluster::Output => self.output,
+        }
+    }
+}
+
+/// What is done with the offsets that a worker has reached.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Commits {
+    /// The input has no offsets.
+    Never,
+    /// There is no group to store them in, but the topics are checked as for a commit.
+    CheckOnly,
+    /// They are stored once the copies are written: at least once.
+    Offsets,
+    /// They are stored in one transaction with the copies: exactly once.
+    Transactions { timeout: Duration },
+}
+
+/// How copies are gathered into batches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Batching {
+    pub linger: Duration,
+    pub records: usize,
+    pub bytes: usize,
+}
+
+/// What one hook may make of one record.
+#[derive(Clone, Copy, Debug)]
+pub struct RecordLimits {
+    pub copies: u32,
+    pub record_size: Size,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Selection {
+    Topics(Vec<Topic>),
+    Pattern(Patterns),
+    Partitions(Vec<PartitionSpec>),
+}
+
+impl Selection {
+    /// The topics that it names, which a pattern does not.
+    pub fn topics(&self) -> Vec<Topic> {
+        match self {
+            Self::Topics(topics) => topics.clone(),
+            Self::Pattern(_) => Vec::new(),
+            Self::Partitions(specs) => {
+                specs.iter().map(|spec| spec.topic.clone()).collect::<BTreeSet<_>>().into_iter().collect()
+            }
+        }
+    }
+
+    /// The topics, or the pattern.
+    pub fn names(&self) -> Vec<String> {
+        match self {
+            Self::Pattern(pattern) => vec![pattern.to_string()],
+            named => named.topics().into_iter().map(String::from).collect(),
+        }
+    }
+
+    pub fn includes(&self, topic: &Topic) -> bool {
+        match self {
+            Self::Topics(topics) => topics.contains(topic),
+            Self::Pattern(pattern) => !topic.as_str().starts_with("__") && pattern.matches(topic.as_str()),
+            Self::Partitions(partitions) => partitions.iter().any(|partition| partition.topic == *topic),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+pub struct PartitionSpec {
+    pub topic: Topic,
+    pub partition: i32,
+    pub offset: Option<i64>,
+}
+
+/// Where copies may go, and in what form.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Routing {
+    pub topic: Option<Topic>,
+    /// A copy without a topic fails.
+    pub needs_topic: bool,
+    pub partitioner: Partitioner,
+    pub headers: HeaderFilter,
+    pub allowed_topics: Option<Patterns>,
+    pub allow_loops: bool,
+    pub unknown_topic: UnknownTopic,
+    /// What the router reads on the cluster that it writes to.
+    pub sources: Option<Selection>,
+}
+
+impl Routing {
+    /// Refuses a destination that is not allowed, or that would feed the router its own output.
+    pub fn check(&self, topic: &Topic) -> Result<(), Problem> {
+        if ["__consumer_offsets", "__transaction_state", "__share_group_state"].contains(&topic.as_str()) {
+            return Err(Problem::invalid(format!("the topic `{topic}` is Kafka's own")).help("write to another"));
+        }
+        if self.allowed_topics.as_ref().is_some_and(|allowed| !allowed.matches(topic.as_str())) {
+            return Err(Problem::invalid(format!("the topic `{topic}` is not allowed as a destination"))
+                .help("add it to `output.kafka.allowed_topics`"));
+        }
+        match &self.sources {
+            Some(sources) => self.check_loop(sources, topic),
+            None => Ok(()),
+        }
+    }
+
+    /// What a stream is told of a copy: its topic, and its partition if that needs no partition count.
+    pub fn label<'a>(&'a self, origin: &'a Origin, view: &View<'a>) -> (&'a Topic, Option<i32>) {
+        let topic = view.topic().or(self.topic.as_ref()).unwrap_or(&origin.topic);
+        match self.partitioner.choose(origin, view) {
+            Choice::Exactly(partition) => (topic, Some(partition)),
+            Choice::Spread(_) => (topic, None),
+        }
+    }
+
+    pub fn check_loop(&self, sources: &Selection, topic: &Topic) -> Result<(), Problem> {
+        if !self.allow_loops && sources.includes(topic) {
+            return Err(Problem::invalid(format!("the router reads `{topic}`, so writing to it would make a loop"))
+                .help("write to another topic, narrow the input, or set `output.kafka.allow_loops: true`"));
+        }
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum UnknownTopic {
+    #[default]
+    Fail,
+    Fallback,
+    Create,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeadLetter {
+    pub topic: Topic,
+    /// `Input` only if the input is Kafka.
+    pub cluster: Cluster,
+    pub omit_value: OmitValue,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Cluster {
+    #[default]
+    Input,
+    Output,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Delivery {
+    #[default]
+    AtLeastOnce,
+    ExactlyOnce,
+}
+
+#[derive(Clone, Debug, PartialEq, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Reload {
+    /// Reloads when a file changes.
+    pub watch: bool,
+    /// For this many records a new version can be rolled back; 0 is off.
+    pub probation: u64,
+    /// On probation, the share of records that may fail where the old version passes; 1 lets every error through.
+    #[schemars(range(min = 0, max = 1))]
+    pub max_error_rate: f64,
+}
+
+impl Reload {
+    pub fn counts_errors(&self) -> bool {
+        self.max_error_rate < 1.0
+    }
+}
+
+impl Default for Reload {
+    fn default() -> Self {
+        Self { watch: true, probation: 1000, max_error_rate: 0.5 }
+    }
+}

@@ -1,0 +1,148 @@
+//! The router's metrics. Their names and labels are a promise to users.
+
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::{Metric, Registry};
+
+use super::GuestCounters;
+use crate::{Cause, Hook, Topic};
+
+/// A label's value, escaped.
+pub type Label = String;
+type Labels<const N: usize> = [(&'static str, Label); N];
+
+/// The client library writes label values as they are.
+pub fn label(text: &str) -> Label {
+    text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace(char::is_control, "\u{fffd}")
+}
+
+pub struct Metrics {
+    registry: Registry,
+    pub records_read: Counter,
+    pub bytes_read: Counter,
+    pub records_written: Counter,
+    pub bytes_written: Counter,
+    pub records_discarded: Counter,
+    pub dead_letters: Counter,
+    pub bytes_in_flight: Gauge,
+    pub rebalances: Counter,
+    pub guests: GuestCounters,
+    failures: Family<Labels<2>, Counter>,
+    hook_seconds: Family<Labels<2>, Counter<f64, AtomicU64>>,
+    delivery_seconds: Histogram,
+    restarts: Family<Labels<1>, Counter>,
+    lag: Family<Labels<2>, Gauge>,
+    transactions: Family<Labels<1>, Counter>,
+    reloads: Family<Labels<1>, Counter>,
+    modules: Family<Labels<2>, Gauge>,
+}
+
+fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
+    let metric = M::default();
+    registry.register(name, help, metric.clone());
+    metric
+}
+
+impl Metrics {
+    pub fn new(guest_counter_limit: usize) -> Self {
+        let mut registry = Registry::with_prefix("router");
+        let r = &mut registry;
+        let guests = GuestCounters::new(guest_counter_limit);
+        r.register_collector(Box::new(guests.clone()));
+        let delivery_seconds = Histogram::new(exponential_buckets(0.001, 2.0, 16));
+        r.register(
+            "delivery_seconds",
+            "From queueing a batch of copies to its acknowledgement",
+            delivery_seconds.clone(),
+        );
+        Self {
+            records_read: register(r, "records_read", "Source records that went through the modules"),
+            bytes_read: register(r, "bytes_read", "Their keys, values and headers"),
+            records_written: register(r, "records_written", "Copies that were acknowledged"),
+            bytes_written: register(r, "bytes_written", "Their keys, values and headers"),
+            records_discarded: register(r, "records_discarded", "Source records with no copy and no dead letter"),
+            dead_letters: register(r, "dead_letters", "Dead letters that were acknowledged"),
+            bytes_in_flight: register(r, "bytes_in_flight", "Memory held for records that have not settled"),
+            rebalances: register(r, "rebalances", "Times that a worker gained or gave up partitions"),
+            failures: register(r, "failures", "Copies that failed"),
+            hook_seconds: register(r, "hook_seconds", "Time spent in hooks"),
+            restarts: register(r, "instance_restarts", "Times that a module lost its memory to a fault"),
+            lag: register(r, "lag", "Offsets between what has settled and the end of a partition"),
+            transactions: register(r, "transactions", "Transactions that ended"),
+            reloads: register(r, "reloads", "Attempts to replace the modules"),
+            modules: register(r, "module_info", "The modules that are running"),
+            guests,
+            delivery_seconds,
+            registry,
+        }
+    }
+
+    /// The log belongs to the process, and not to a job, so its counter comes from outside.
+    pub fn with_dropped_log_lines(mut self, dropped: Counter) -> Self {
+        self.registry.register("log_lines_dropped", "Log lines that stderr had no room for", dropped);
+        self
+    }
+
+    pub fn count_failure(&self, module: &str, cause: Cause) {
+        self.failures.get_or_create(&[("module", label(module)), ("cause", label(cause.name()))]).inc();
+    }
+
+    pub fn hook_seconds(&self, module: &str, hook: Hook) -> Counter<f64, AtomicU64> {
+        self.hook_seconds.get_or_create(&[("module", label(module)), ("hook", label(hook.name()))]).clone()
+    }
+
+    pub fn count_restart(&self, module: &str) {
+        self.restarts.get_or_create(&[("module", label(module))]).inc();
+    }
+
+    pub fn observe_delivery(&self, latency: Duration) {
+        self.delivery_seconds.observe(latency.as_secs_f64());
+    }
+
+    /// `None` withdraws a partition that went to another router.
+    pub fn set_lag(&self, topic: &Topic, partition: i32, lag: Option<i64>) {
+        let labels = [("topic", topic.to_string()), ("partition", partition.to_string())];
+        match lag {
+            Some(lag) => _ = self.lag.get_or_create(&labels).set(lag),
+            None => _ = self.lag.remove(&labels),
+        }
+    }
+
+    pub fn transactions(&self, result: &str) -> Counter {
+        self.transactions.get_or_create(&[("result", label(result))]).clone()
+    }
+
+    pub fn reloads(&self, result: &str) -> Counter {
+        self.reloads.get_or_create(&[("result", label(result))]).clone()
+    }
+
+    pub fn set_modules<'a>(&self, names_and_digests: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        self.modules.clear();
+        for (name, digest) in names_and_digests {
+            self.modules.get_or_create(&[("module", label(name)), ("digest", label(digest))]).set(1);
+        }
+    }
+
+    /// In the OpenMetrics text format.
+    pub fn encode(&self) -> Result<String, std::fmt::Error> {
+        let mut text = String::new();
+        prometheus_client::encoding::text::encode(&mut text, &self.registry)?;
+        Ok(text)
+    }
+
+    pub fn log_totals(&self) {
+        self.guests.log_totals();
+        tracing::info!(
+            read = self.records_read.get(),
+            written = self.records_written.get(),
+            discarded = self.records_discarded.get(),
+            dead_lettered = self.dead_letters.get(),
+            "finished"
+        );
+    }
+}

@@ -1,0 +1,298 @@
+//! One worker: it hears events, does a slice of work, and says what it needs. It never waits.
+
+mod rebalance;
+mod shutdown;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use self::rebalance::Revocation;
+pub use self::shutdown::GRACE;
+use self::shutdown::Phase;
+use crate::committer::{Committer, CommitterState};
+use crate::data_path::DataPath;
+use crate::partition::Partition;
+use crate::{
+    Commits, Destination, Event, InputStatus, Metrics, Now, Problem, ProduceError, ReadEvent, ReadRequest, Receipt,
+    Request, Rollout, Settings, TimeSlice, WriteEvent,
+};
+
+/// How long modules may run before the worker hears its events again.
+const SLICE: Duration = Duration::from_millis(20);
+/// How often it looks at what is stuck and reports its progress, and so the longest that it sleeps.
+const TICK: Duration = Duration::from_millis(100);
+/// Well inside the shortest `offsets.retention.minutes`, which is 1.
+const RENEWAL_INTERVAL: Duration = Duration::from_secs(20);
+
+/// When a worker wants its next step, if no event comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Busy,
+    Sleep(Instant),
+    Done,
+}
+
+pub struct Worker {
+    settings: Arc<Settings>,
+    metrics: Arc<Metrics>,
+    path: DataPath,
+    committer: Committer,
+    phase: Phase,
+    problem: Option<Problem>,
+    revocation: Option<Revocation>,
+    input: InputStatus,
+    is_fetching: bool,
+    has_input_ended: bool,
+    has_stopped_input: bool,
+    next_tick: Instant,
+    next_renewal: Instant,
+    reported_bytes: i64,
+}
+
+impl Worker {
+    pub fn new(
+        index: usize,
+        settings: &Arc<Settings>,
+        rollout: &Arc<Rollout>,
+        metrics: &Arc<Metrics>,
+        now: Now,
+    ) -> Self {
+        Self {
+            settings: Arc::clone(settings),
+            metrics: Arc::clone(metrics),
+            path: DataPath::new(index, settings, rollout, metrics),
+            committer: Committer::new(settings, metrics, now.instant),
+            phase: Phase::Running,
+            problem: None,
+            revocation: None,
+            input: InputStatus::default(),
+            is_fetching: false,
+            has_input_ended: false,
+            has_stopped_input: false,
+            next_tick: now.instant,
+            next_renewal: now.instant,
+            reported_bytes: 0,
+        }
+    }
+
+    pub fn handle(&mut self, event: Event, now: Now) {
+        match event {
+            Event::Read(event) => self.handle_read(event, now.instant),
+            Event::Group(event) => self.handle_group(event, now.instant),
+            Event::Write(event) => self.handle_write(event, now),
+            Event::Commit(event) => self.committer.hear(event),
+            Event::Metadata(event) => {
+                self.path.dispatcher.producer.metadata.hear(event);
+                self.path.has_news = true;
+            }
+            Event::Stop if self.phase == Phase::Running => self.drain(self.settings.can_replay(), now.instant),
+            Event::Stop => {}
+        }
+    }
+
+    fn handle_read(&mut self, event: ReadEvent, now: Instant) {
+        match event {
+            ReadEvent::Fetched(fetched) => {
+                self.is_fetching = false;
+                for (partition, fetched) in fetched {
+                    self.path.assignment.push(&partition, fetched);
+                }
+            }
+            ReadEvent::Ended => self.has_input_ended = true,
+            ReadEvent::Failed(problem) => {
+                self.problem.get_or_insert(problem);
+                self.drain(false, now);
+            }
+            ReadEvent::Status(status) => self.input = status,
+        }
+    }
+
+    fn handle_write(&mut self, event: WriteEvent, now: Now) {
+        match event {
+            WriteEvent::Produced { destination, receipts, error } => {
+                self.handle_produced(&destination, &receipts, error, now);
+            }
+            WriteEvent::Closed => self.leave(None, now.instant),
+            WriteEvent::Failed(problem) => self.leave(Some(problem), now.instant),
+            WriteEvent::Trouble(cluster, error) => self.path.dispatcher.producer.note_last_error(cluster, error),
+        }
+    }
+
+    fn handle_produced(
+        &mut self,
+        destination: &Destination,
+        receipts: &[Receipt],
+        error: Option<ProduceError>,
+        now: Now,
+    ) {
+        let producer = &mut self.path.dispatcher.producer;
+        if let (None, Some(_), Some(queued)) = (&error, destination.topic(), producer.oldest_in_flight(destination)) {
+            self.metrics.observe_delivery(now.instant.saturating_duration_since(queued));
+        }
+        let has_unwanted = producer.has_unwanted_in_flight(destination, &self.path.assignment);
+        let answer = producer.hear(destination, receipts, error.as_ref(), now.instant);
+        self.path.written(destination, answer.written);
+        if let (Some(write), Some(ProduceError::Rejected { why, too_large })) = (answer.rejected, &error)
+            && let Err(problem) = self.path.rejected(destination, write, why, *too_large, now)
+        {
+            self.halt(problem, now.instant);
+        }
+        if has_unwanted {
+            self.path.dispatcher.producer.drop_unwanted(&mut self.path.assignment);
+        }
+        if let Some(error) = error {
+            self.committer.hear_of_failed_batch(destination, &error, now.instant);
+        }
+    }
+
+    /// Does what can be done now, which takes one slice of the modules' time at most.
+    pub fn step(&mut self, now: Now, requests: &mut Vec<Request>) -> Flow {
+        let mut time = TimeSlice::new(now, SLICE);
+        self.path.follow_rollout();
+        if now.instant >= self.next_tick {
+            self.tick(now.instant, requests);
+        }
+        if let Err(problem) = self.committer.take_answer(&mut self.path, now.instant, requests) {
+            self.halt(problem, now.instant);
+        }
+        let owes_nothing = self.path.chains.deliver(&mut self.path.assignment, &mut time);
+        if owes_nothing && let Err(problem) = self.path.route(&self.committer, &mut time) {
+            // It comes before any error of the input's, which was about a later record.
+            self.problem = None;
+            self.halt(problem, time.instant());
+        }
+
+        let now = time.instant();
+        if self.is_done(owes_nothing, now) {
+            return Flow::Done;
+        }
+        let is_urgent = self.is_commit_urgent();
+        self.committer.proceed(&mut self.path, is_urgent, now, requests);
+        let next_batch = self.send(now, requests);
+        self.finish_revocation(now, requests);
+        // Between ticks, a partition that has just become stuck could take all the room that is left.
+        if !self.is_fetching && self.path.budget.must_pause_stuck_partitions() {
+            self.path.assignment.pause_stuck(
+                &self.path.dispatcher.producer.stalled_sources,
+                false,
+                &mut self.path.budget,
+                requests,
+            );
+        }
+        self.fetch(requests);
+
+        if !owes_nothing || (self.path.may_route(&self.committer) && self.path.assignment.current().is_some()) {
+            return Flow::Busy;
+        }
+        let wakes = [next_batch, self.committer.wake_at(&self.path.dispatcher.producer, now)];
+        Flow::Sleep(wakes.into_iter().flatten().fold(self.next_tick, Instant::min))
+    }
+
+    fn tick(&mut self, now: Instant, requests: &mut Vec<Request>) {
+        (self.next_tick, self.path.has_news) = (now + TICK, true);
+        self.path.chains.close_unused(now);
+        self.path.dispatcher.producer.tidy(now);
+        match self.path.dispatcher.producer.review_stalled(now) {
+            Ok(Some(missing)) => self.committer.hear_of_missing_topic(&missing),
+            Ok(None) => {}
+            Err(problem) => self.leave(Some(problem), now),
+        }
+        self.path.assignment.pause_stuck(
+            &self.path.dispatcher.producer.stalled_sources,
+            true,
+            &mut self.path.budget,
+            requests,
+        );
+        let progress = self.path.assignment.take_progress();
+        if !progress.is_empty() {
+            requests.push(Request::Read(ReadRequest::Progress(progress)));
+        }
+        if self.settings.renews_offsets && self.phase == Phase::Running && now >= self.next_renewal {
+            self.next_renewal = now + RENEWAL_INTERVAL;
+            for partition in self.path.assignment.iter_mut() {
+                partition.needs_renewal = true;
+            }
+        }
+        let bytes = self.path.budget.used() as i64;
+        self.metrics.bytes_in_flight.inc_by(bytes - std::mem::replace(&mut self.reported_bytes, bytes));
+    }
+
+    fn is_commit_urgent(&mut self) -> bool {
+        if self.settings.is_transactional() {
+            // At half, so that there is room to route in while it commits.
+            let is_filling = self.path.dispatcher.producer.new_bytes > 0 && self.path.budget.is_half_spent();
+            return is_filling || self.phase != Phase::Running || self.revocation.is_some();
+        }
+        let is_last = self.has_ended() && (self.is_leaving() || self.path.assignment.iter().all(Partition::is_idle));
+        is_last || (self.revocation.is_some() && self.revoked().all(Partition::is_idle))
+    }
+
+    /// Returns when more batches will be due.
+    fn send(&mut self, now: Instant, requests: &mut Vec<Request>) -> Option<Instant> {
+        self.path.dispatcher.producer.take_requests(requests);
+        if !self.committer.may_send() {
+            return None;
+        }
+        let hurry = self.phase != Phase::Running || self.revocation.is_some() || !self.path.may_route(&self.committer);
+        let (batches, next_due) =
+            self.path.dispatcher.producer.take_batches(hurry || !self.path.budget.has_room_to_fetch(), now);
+        if !batches.is_empty() {
+            self.committer.begin_transaction(now, requests);
+            requests.extend(batches);
+        }
+        next_due
+    }
+
+    fn fetch(&mut self, requests: &mut Vec<Request>) {
+        if self.phase != Phase::Running && !std::mem::replace(&mut self.has_stopped_input, true) {
+            requests.push(Request::Read(ReadRequest::Stop));
+        }
+        let is_ready = self.path.assignment.current().is_none() && self.path.budget.has_room_to_fetch();
+        let is_initializing = matches!(self.committer.state(), CommitterState::Initializing { .. });
+        if is_ready && !is_initializing && !self.is_fetching && !self.has_ended() {
+            self.is_fetching = true;
+            requests.push(Request::Read(ReadRequest::Fetch { max_bytes: self.path.budget.fetch_bytes() }));
+        }
+    }
+
+    fn is_committed(&self, partition: &Partition) -> bool {
+        matches!(self.settings.commits, Commits::Never | Commits::CheckOnly)
+            || !self.path.assignment.is_behind(partition)
+    }
+
+    /// Why it cannot make progress, if it cannot.
+    pub fn trouble(&self, now: Instant) -> Option<String> {
+        let waiting = || self.path.assignment.iter().find_map(Partition::trouble).cloned();
+        let writing = self.path.dispatcher.producer.trouble(now).or_else(waiting);
+        writing.or_else(|| self.committer.trouble(now)).or_else(|| self.input.trouble.clone())
+    }
+
+    /// It is not reading yet, but nothing is wrong.
+    pub fn is_starting(&self) -> bool {
+        self.input.is_joining || matches!(self.committer.state(), CommitterState::Initializing { .. })
+    }
+
+    /// It reads no more, and the other workers should follow.
+    pub fn is_stopping(&self) -> bool {
+        self.phase != Phase::Running
+    }
+
+    pub fn committer_state(&self) -> CommitterState {
+        self.committer.state()
+    }
+
+    /// The bytes that it holds for records that have not settled.
+    pub fn memory(&self) -> usize {
+        self.path.budget.used()
+    }
+
+    /// Closes the modules, and says how the run ended.
+    pub fn finish(self, now: Now) -> Result<(), Problem> {
+        self.metrics.bytes_in_flight.dec_by(self.reported_bytes);
+        self.path.chains.close(&mut TimeSlice::new(now, SLICE));
+        match self.problem {
+            Some(problem) => Err(problem),
+            None => Ok(()),
+        }
+    }
+}

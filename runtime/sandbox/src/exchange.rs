@@ -1,0 +1,162 @@
+//! Converts records to the contract's two forms, and its verdicts back.
+
+use std::rc::Rc;
+
+use bytes::Bytes;
+use router_core::{
+    Acknowledgement, Cause, Changes, Drafts, Edit, Hook, Placement, Position, Topic, Verdict, View, put_bytes,
+};
+
+use super::bindings::{acknowledging, batching, types};
+
+pub fn hook(hook: Hook) -> batching::Hook {
+    match hook {
+        Hook::OnConsume => batching::Hook::OnConsume,
+        Hook::Route => batching::Hook::Route,
+        Hook::OnSend => batching::Hook::OnSend,
+        Hook::OnAcknowledgement => batching::Hook::OnAcknowledgement,
+        Hook::OnCommit => batching::Hook::OnCommit,
+    }
+}
+
+fn named_partition(placement: Option<&Placement>) -> Option<i32> {
+    match placement? {
+        Placement::Number(number) => Some(*number),
+        Placement::ByHashOf(_) | Placement::Any => None,
+    }
+}
+
+/// Packs the first drafts, as many as fit one call, into `data`.
+pub fn pack(drafts: Drafts<'_>, mut data: Vec<u8>) -> batching::Batch {
+    const FULL: usize = 1 << 20;
+    let mut destinations: Vec<&Topic> = drafts.default_topic.into_iter().collect();
+    let default = destinations.len() as i32 - 1;
+    let mut count = 0;
+    data.clear();
+    for draft in drafts.drafts {
+        let changes = draft.changes.as_deref();
+        let destination = draft.topic().map_or(default, |topic| {
+            let known = destinations.iter().rposition(|known| *known == topic);
+            known.unwrap_or_else(|| {
+                destinations.push(topic);
+                destinations.len() - 1
+            }) as i32
+        });
+        let timestamp = changes.and_then(|changes| changes.timestamp).or(drafts.batch.timestamp(draft.record));
+        let partition = named_partition(changes.and_then(|changes| changes.placement.as_ref()));
+        data.extend_from_slice(&drafts.batch.offset(draft.record).to_le_bytes());
+        data.extend_from_slice(&timestamp.unwrap_or(-1).to_le_bytes());
+        data.extend_from_slice(&destination.to_le_bytes());
+        data.extend_from_slice(&partition.unwrap_or(-1).to_le_bytes());
+        if drafts.batch.has_ascii_header_names() && !changes.is_some_and(Changes::touches_content) {
+            data.extend_from_slice(drafts.batch.packed(draft.record));
+        } else {
+            pack_content(&draft.view(drafts.batch), &mut data);
+        }
+        count += 1;
+        if data.len() >= FULL {
+            break;
+        }
+    }
+    let origin = drafts.batch.origin();
+    batching::Batch {
+        topic: origin.topic.to_string(),
+        partition: origin.partition.unwrap_or(0),
+        destinations: destinations.into_iter().map(Topic::to_string).collect(),
+        count,
+        data,
+    }
+}
+
+/// The first draft, in the typed form.
+pub fn message(drafts: Drafts<'_>) -> types::Message {
+    let draft = &drafts.drafts[0];
+    let view = draft.view(drafts.batch);
+    let headers = view.headers().map(|header| types::Header {
+        name: String::from_utf8_lossy(header.name).into_owned(),
+        value: header.value.map(<[u8]>::to_vec),
+    });
+    types::Message {
+        source: position(&drafts.batch.position(draft.record)),
+        destination: view.topic().or(drafts.default_topic).map(Topic::to_string),
+        partition: named_partition(view.placement()),
+        timestamp: view.timestamp(),
+        key: view.key().map(<[u8]>::to_vec),
+        value: view.value().map(<[u8]>::to_vec),
+        headers: headers.collect(),
+    }
+}
+
+fn pack_content(view: &View<'_>, data: &mut Vec<u8>) {
+    put_bytes(data, view.key());
+    put_bytes(data, view.value());
+    let start = data.len() + 4;
+    data.resize(start, 0);
+    for header in view.headers() {
+        put_bytes(data, Some(String::from_utf8_lossy(header.name).as_bytes()));
+        put_bytes(data, header.value);
+    }
+    let length = (data.len() - start) as i32;
+    data[start - 4..start].copy_from_slice(&length.to_le_bytes());
+}
+
+pub fn position(position: &Position) -> types::Position {
+    types::Position { topic: position.topic.to_string(), partition: position.partition, offset: position.offset }
+}
+
+pub fn acknowledgement(given: &Acknowledgement) -> acknowledging::Acknowledgement {
+    acknowledging::Acknowledgement {
+        source: position(&given.source),
+        topic: given.topic.to_string(),
+        partition: given.partition,
+        offset: given.offset,
+        timestamp: given.timestamp,
+        key_size: given.key_size,
+        value_size: given.value_size,
+        error: given.error.clone(),
+    }
+}
+
+pub fn verdict(outcome: Result<types::Verdict, types::Failure>) -> Verdict {
+    let copies = match outcome {
+        Ok(types::Verdict::Keep) => return Verdict::Keep,
+        Ok(types::Verdict::Discard) => return Verdict::Discard,
+        Ok(types::Verdict::DeadLetter(reason)) => return Verdict::fail(Cause::Verdict, &reason),
+        Err(failure) => return Verdict::fail(Cause::Error, &failure.message),
+        Ok(types::Verdict::Forward(topic)) => vec![vec![types::Edit::Topic(topic)]],
+        Ok(types::Verdict::Emit(copies)) => copies,
+    };
+    let changes = |edits: Vec<types::Edit>| {
+        // Folding is quadratic in the headers that are added and removed.
+        const MAX_EDITS: usize = 4096;
+        if edits.len() > MAX_EDITS {
+            return Err(format!("one copy has {} edits, and {MAX_EDITS} are allowed", edits.len()));
+        }
+        edits.into_iter().map(edit).collect::<Result<Changes, String>>().map(Rc::new)
+    };
+    match copies.into_iter().map(changes).collect() {
+        Ok(changes) => Verdict::emit(changes),
+        Err(error) => Verdict::fail(Cause::InvalidVerdict, &error),
+    }
+}
+
+fn edit(edit: types::Edit) -> Result<Edit, String> {
+    Ok(match edit {
+        types::Edit::Topic(name) => Edit::Topic(name.parse::<Topic>().map_err(|error| error.to_string())?),
+        types::Edit::Partition(number @ ..0) => return Err(format!("the partition {number} is negative")),
+        types::Edit::Partition(number) => Edit::Place(Placement::Number(number)),
+        types::Edit::PartitionBy(bytes) => Edit::Place(Placement::ByHashOf(bytes.into())),
+        types::Edit::AnyPartition => Edit::Place(Placement::Any),
+        types::Edit::Timestamp(timestamp @ ..0) => return Err(format!("the timestamp {timestamp} is negative")),
+        types::Edit::Timestamp(timestamp) => Edit::Timestamp(timestamp),
+        types::Edit::Key(bytes) => Edit::Key(Some(bytes.into())),
+        types::Edit::KeyText(text) => Edit::Key(Some(text.into())),
+        types::Edit::ClearKey => Edit::Key(None),
+        types::Edit::Value(bytes) => Edit::Value(Some(bytes.into())),
+        types::Edit::ValueText(text) => Edit::Value(Some(text.into())),
+        types::Edit::ClearValue => Edit::Value(None),
+        types::Edit::AddHeader(header) => Edit::AddHeader(header.name.into(), header.value.map(Bytes::from)),
+        types::Edit::AddHeaderText((name, text)) => Edit::AddHeader(name.into(), Some(text.into())),
+        types::Edit::RemoveHeader(name) => Edit::RemoveHeader(name.into()),
+    })
+}

@@ -1,0 +1,24 @@
+//! Runs modules, each inside its limits and with nothing that it was not given.
+
+mod bindings;
+mod cache;
+mod compiler;
+mod describe;
+mod engine;
+mod exchange;
+mod guest_log;
+mod host;
+mod instance;
+mod linker;
+mod module;
+mod schemas;
+mod store;
+mod wasi;
+mod wrap;
+
+pub use compiler::{COMPILER_THREAD, return_memory};
+pub use describe::Import;
+pub use engine::Sandbox;
+pub use host::{PartitionCount, Services};
+pub use instance::{Instance, StartError};
+pub use module::{Module, ModuleFile};

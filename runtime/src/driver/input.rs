@@ -1,0 +1,34 @@
+//! The read port of a job, whichever input it has.
+
+use std::time::Instant;
+
+use router_core::{Event, ReadRequest};
+use router_kafka::KafkaConsumer;
+use router_stdio::Stdin;
+
+pub enum Input {
+    Stdin(Stdin),
+    Kafka(Box<KafkaConsumer>),
+}
+
+impl Input {
+    pub fn request(&mut self, request: ReadRequest) {
+        match self {
+            Self::Stdin(stdin) => stdin.request(&request),
+            Self::Kafka(consumer) => consumer.request(request),
+        }
+    }
+
+    pub fn poll(&mut self, is_committing: bool, events: &mut Vec<Event>) {
+        match self {
+            Self::Stdin(stdin) => stdin.poll(events),
+            Self::Kafka(consumer) => consumer.poll(is_committing, events),
+        }
+    }
+
+    pub fn close(self, deadline: Instant) {
+        if let Self::Kafka(consumer) = self {
+            consumer.close(deadline);
+        }
+    }
+}

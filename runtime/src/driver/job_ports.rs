@@ -1,0 +1,118 @@
+//! The ports of a worker in `router run`: passes each request to the client or the stream that serves it.
+
+use std::sync::Arc;
+use std::sync::mpsc::Receiver;
+use std::time::Instant;
+
+use anyhow::Result;
+use router_core::{
+    Cluster, Destination, Event, MetadataEvent, MetadataRequest, Problem, Request, WriteEvent, WriteRequest,
+};
+use router_kafka::{ClusterMetadata, KafkaCommits, KafkaProducer};
+use router_stdio::Stdout;
+
+use super::{Input, Ports};
+
+pub enum Output {
+    Stdout(Box<Stdout>),
+    Kafka(Box<KafkaProducer>),
+}
+
+pub struct JobPorts {
+    pub input: Input,
+    pub output: Output,
+    /// `Some` if dead letters have a producer of their own.
+    pub dead_letters: Option<KafkaProducer>,
+    /// `Some` if the input is Kafka.
+    pub commits: Option<KafkaCommits>,
+    pub is_transactional: bool,
+    /// For each cluster that is written to.
+    pub metadata: Vec<(Arc<ClusterMetadata>, Receiver<MetadataEvent>)>,
+    /// Why the last requests could not be written, until the next poll reports it.
+    pub write_failure: Option<anyhow::Error>,
+}
+
+impl JobPorts {
+    fn write(&mut self, request: WriteRequest) {
+        let is_on_input = matches!(
+            request,
+            WriteRequest::Produce { destination: Destination::Partition { cluster: Cluster::Input, .. }, .. }
+        );
+        match (&mut self.dead_letters, &mut self.output) {
+            (Some(producer), _) if is_on_input => producer.request(request),
+            (_, Output::Kafka(producer)) => producer.request(request),
+            (_, Output::Stdout(stdout)) => stdout.request(request),
+        }
+    }
+
+    fn describe(&self, request: MetadataRequest) {
+        let cluster = match request {
+            MetadataRequest::Describe { cluster, .. } => cluster,
+            MetadataRequest::Retain(_) | MetadataRequest::Forget(_) => Cluster::Output,
+        };
+        if let Some((metadata, _)) = self.metadata.iter().find(|(metadata, _)| metadata.cluster == cluster) {
+            metadata.request(request);
+        }
+    }
+
+    fn producers(&mut self) -> impl Iterator<Item = &mut KafkaProducer> {
+        let output = match &mut self.output {
+            Output::Kafka(producer) => Some(&mut **producer),
+            Output::Stdout(_) => None,
+        };
+        output.into_iter().chain(&mut self.dead_letters)
+    }
+
+    fn poll_outputs(&mut self, events: &mut Vec<Event>) -> Result<()> {
+        if let Output::Stdout(stdout) = &mut self.output {
+            stdout.poll(events);
+        }
+        self.producers().try_for_each(|producer| producer.poll(events))
+    }
+}
+
+impl Ports for JobPorts {
+    fn request(&mut self, requests: impl Iterator<Item = Request>) {
+        for request in requests {
+            match (request, &mut self.input, &mut self.commits) {
+                (Request::Read(request), input, _) => input.request(request),
+                (Request::Write(request), ..) => self.write(request),
+                (Request::Metadata(request), ..) => self.describe(request),
+                (Request::Group(request), Input::Kafka(consumer), _) => consumer.request_of_group(request),
+                (Request::Commit(request), Input::Kafka(consumer), Some(commits)) => match &mut self.output {
+                    Output::Kafka(producer) if self.is_transactional => {
+                        commits.request(request, consumer, Some(producer))
+                    }
+                    _ => commits.request(request, consumer, None),
+                },
+                (Request::Group(_) | Request::Commit(_), ..) => unreachable!("stdin has no group and no offsets"),
+            }
+        }
+        let flushed = self.producers().try_for_each(KafkaProducer::flush);
+        self.write_failure = flushed.err();
+    }
+
+    fn poll(&mut self, events: &mut Vec<Event>) {
+        for (_, news) in &self.metadata {
+            events.extend(news.try_iter().map(Event::Metadata));
+        }
+        let mut is_committing = false;
+        if let Some(commits) = &mut self.commits {
+            commits.poll(events);
+            // A transaction's offsets need no such care, because Kafka holds them back until it has ended.
+            is_committing = commits.is_busy() && !self.is_transactional;
+        }
+        self.input.poll(is_committing, events);
+        let polled = self.poll_outputs(events);
+        if let Some(error) = self.write_failure.take().or(polled.err()) {
+            events.push(Event::Write(WriteEvent::Failed(Problem::from_error(&error))));
+        }
+    }
+
+    fn close(self, deadline: Instant) {
+        if let Some(commits) = self.commits {
+            commits.close(deadline);
+        }
+        self.input.close(deadline);
+    }
+}

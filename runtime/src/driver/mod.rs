@@ -1,0 +1,104 @@
+//! Drives a worker on a thread: gives it its events and the time, and carries out its requests.
+
+mod input;
+mod job_ports;
+mod watchdog;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::task::{Wake, Waker};
+use std::thread::{self, Thread};
+use std::time::Instant;
+
+use router_config::{Job, Time};
+use router_core::{Chain, Event, Flow, GRACE, Metrics, Now, Problem, Request, Rollout, Settings, Worker};
+use router_sandbox::Module;
+
+pub use self::input::Input;
+pub use self::job_ports::{JobPorts, Output};
+use self::watchdog::Watchdog;
+use crate::telemetry::Health;
+
+/// The world outside a worker. No method but `close` waits, and whatever has news wakes the worker's thread.
+pub trait Ports {
+    fn request(&mut self, requests: impl Iterator<Item = Request>);
+
+    fn poll(&mut self, events: &mut Vec<Event>);
+
+    /// Leaves in good order, if that can be done by the deadline.
+    fn close(self, deadline: Instant);
+}
+
+/// What the workers of one run have in common.
+pub struct Shared {
+    pub job: Arc<Job>,
+    pub rollout: Arc<Rollout>,
+    pub metrics: Arc<Metrics>,
+    pub health: Health,
+    pub should_stop: AtomicBool,
+}
+
+impl Shared {
+    /// `chains` has one for each worker.
+    pub fn new(job: Arc<Job>, modules: &[Arc<Module>], chains: Vec<Chain>, metrics: &Arc<Metrics>) -> Arc<Self> {
+        Arc::new(Self {
+            rollout: Arc::new(Rollout::new(Module::for_rollout(modules), chains, &job.reload, metrics)),
+            health: Health::new(job.workers),
+            should_stop: AtomicBool::new(false),
+            metrics: Arc::clone(metrics),
+            job,
+        })
+    }
+}
+
+pub fn now() -> Now {
+    Now { instant: Instant::now(), unix_ms: Time::now().0 }
+}
+
+/// Runs one worker to its end.
+pub fn drive(index: usize, shared: &Shared, settings: Settings, mut ports: impl Ports) -> Result<(), Problem> {
+    let mut worker = Worker::new(index, &Arc::new(settings), &shared.rollout, &shared.metrics, now());
+    let mut watchdog = Watchdog::new(index);
+    let (mut events, mut requests) = (Vec::new(), Vec::new());
+    loop {
+        ports.poll(&mut events);
+        if shared.should_stop.load(Ordering::Relaxed) {
+            events.push(Event::Stop);
+        }
+        let now = now();
+        for event in events.drain(..) {
+            worker.handle(event, now);
+        }
+        let flow = worker.step(now, &mut requests);
+        if worker.is_stopping() {
+            shared.should_stop.store(true, Ordering::Relaxed);
+        }
+        watchdog.observe(&worker, &shared.health, now.instant);
+
+        // A request can be answered at once, and that wakes nobody.
+        let has_asked = !requests.is_empty();
+        ports.request(requests.drain(..));
+        match flow {
+            Flow::Done => break,
+            Flow::Sleep(until) if !has_asked => thread::park_timeout(until.saturating_duration_since(Instant::now())),
+            Flow::Sleep(_) | Flow::Busy => {}
+        }
+    }
+    let result = worker.finish(now());
+    ports.close(Instant::now() + GRACE);
+    result
+}
+
+pub fn current_thread_waker() -> Waker {
+    struct Unpark(Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+
+        fn wake_by_ref(self: &Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    Arc::new(Unpark(thread::current())).into()
+}
