@@ -1,0 +1,156 @@
+//! Shows that the simulator can fail: plants one bug at a time in a copy of the core, and runs seeds until one does.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{fs, io};
+
+struct Bug {
+    what: &'static str,
+    /// In `runtime/core/src`.
+    file: &'static str,
+    right: &'static str,
+    wrong: &'static str,
+}
+
+const BUGS: &[Bug] = &[
+    Bug {
+        what: "a commit passes an unsettled record",
+        file: "ledger.rs",
+        right: "routed.min(oldest)",
+        wrong: "routed.max(oldest)",
+    },
+    Bug {
+        what: "a partition is committed after it was lost",
+        file: "worker/rebalance.rs",
+        right: "self.forget(&partitions);",
+        wrong: "for name in &partitions { self.path.assignment.named_mut(name).map(Partition::close); }",
+    },
+    Bug {
+        what: "later copies overtake a batch that is resent",
+        file: "send_queue.rs",
+        right: "for write in writes.into_iter().rev() {\n            self.push_front(write);",
+        wrong: "for write in writes { self.push(write);",
+    },
+    Bug {
+        what: "a zombie's transaction commits once it has rejoined",
+        file: "worker/rebalance.rs",
+        right: "self.committer.abort(Recovery::Resend);",
+        wrong: "",
+    },
+    Bug {
+        what: "a record is routed by two versions",
+        file: "modules/guarded_pass.rs",
+        right: "None => (&mut self.pass, &self.version),",
+        wrong: "None => { self.version = chains.versions().0; (&mut self.pass, &self.version) }",
+    },
+    Bug {
+        what: "a transaction commits before it has every copy",
+        file: "committer.rs",
+        right: "self.settings.is_transactional() && !producer.is_flushed()",
+        wrong: "producer.has_batches_in_flight() && self.settings.is_transactional()",
+    },
+    Bug {
+        what: "stored offsets are not verified",
+        file: "committer.rs",
+        right: "!unverified.is_empty()",
+        wrong: "false",
+    },
+    Bug {
+        what: "an aborted transaction's copies are not resent",
+        file: "producer.rs",
+        right: "queue.restore_aborted();",
+        wrong: "",
+    },
+    Bug {
+        what: "a revoked partition is released before its commit",
+        file: "worker/rebalance.rs",
+        right: "partition.is_idle() && self.is_committed(partition)",
+        wrong: "partition.is_idle()",
+    },
+    Bug {
+        what: "a record that was given up counts as settled",
+        file: "assignment.rs",
+        right: "partition.ledger.stop_at(write.run.batch().offset(write.first_record()));",
+        wrong: "",
+    },
+    Bug {
+        what: "a stuck partition is never paused",
+        file: "budget.rs",
+        right: "self.stuck >= self.size / 2",
+        wrong: "false",
+    },
+    Bug {
+        what: "memory has no bound",
+        file: "budget.rs",
+        right: "self.size + self.stuck / 3",
+        wrong: "self.size + self.used()",
+    },
+];
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+/// Returns whether every bug was caught within `runs` seeds.
+pub fn hunt(runs: u64) -> io::Result<bool> {
+    let copy = tempfile::tempdir()?;
+    copy_workspace(copy.path())?;
+    let mut are_all_caught = true;
+    for Bug { what, file, right, wrong } in BUGS {
+        let path = copy.path().join("runtime/core/src").join(file);
+        let source = fs::read_to_string(&path)?;
+        fs::write(&path, source.replace(right, wrong))?;
+        let output = Command::new(env!("CARGO"))
+            .args(["run", "--quiet", "--profile", "simulation", "--package", env!("CARGO_PKG_NAME"), "--target-dir"])
+            .arg(root().join("target/planted-bugs"))
+            .args(["--", &runs.to_string()])
+            .current_dir(copy.path())
+            .output()?;
+        fs::write(&path, source)?;
+        let stdout = String::from_utf8_lossy(&output.stdout);
+        let Some(verdict) = stdout.lines().last() else {
+            return Err(io::Error::other(String::from_utf8_lossy(&output.stderr)));
+        };
+        are_all_caught &= !output.status.success();
+        println!("{what}: {}", if output.status.success() { "NOT CAUGHT" } else { verdict });
+    }
+    Ok(are_all_caught)
+}
+
+/// A workspace of only the core and the simulator.
+fn copy_workspace(to: &Path) -> io::Result<()> {
+    for folder in ["runtime/core", "tests/simulator"] {
+        copy_folder(&root().join(folder), &to.join(folder))?;
+    }
+    fs::copy(root().join("Cargo.lock"), to.join("Cargo.lock"))?;
+    let manifest = fs::read_to_string(root().join("Cargo.toml"))?;
+    let (_, shared) = manifest.split_once("[workspace.package]").ok_or(io::ErrorKind::InvalidData)?;
+    let members = "[workspace]\nresolver = '3'\nmembers = ['runtime/core', 'tests/simulator']";
+    fs::write(to.join("Cargo.toml"), format!("{members}\n[workspace.package]{shared}"))
+}
+
+fn copy_folder(from: &Path, to: &Path) -> io::Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        if entry.file_type()?.is_dir() {
+            copy_folder(&entry.path(), &to.join(entry.file_name()))?;
+        } else {
+            fs::copy(entry.path(), to.join(entry.file_name()))?;
+        }
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_bug_still_has_exactly_one_place_in_the_core() {
+        for Bug { what, file, right, .. } in BUGS {
+            let source = fs::read_to_string(root().join("runtime/core/src").join(file)).unwrap();
+            assert_eq!(source.matches(right).count(), 1, "{what}");
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! One router in the model: the real core's worker, scripted modules, and the clients that serve its ports.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use router_core::{
+    CommitEvent, CommitRequest, CommitterState, Event, Flow, Generation, MetadataRequest, Metrics, OnError,
+    ProduceError, Request, Rollout, Run, Settings, Worker, WriteEvent, WriteRequest,
+};
+
+use crate::calls::{self, Call, Reply};
+use crate::chance::Fault;
+use crate::checker::Violation;
+use crate::consumer::Consumer;
+use crate::history::describe_event;
+use crate::kafka::{ProducerEpoch, Stored, TransactionId, TransactionState};
+use crate::modules::{Script, ScriptedVersion, VERSION_HEADER};
+use crate::scenario::{DEAD_LETTERS, MAIN, topic};
+use crate::world::Environment;
+
+pub struct Router {
+    pub id: usize,
+    worker: Worker,
+    settings: Arc<Settings>,
+    rollout: Arc<Rollout>,
+    script: Arc<Mutex<Script>>,
+    versions_issued: u8,
+    pub consumer: Consumer,
+    transactional_id: usize,
+    producer: Option<ProducerEpoch>,
+    /// Counts the producers that it has made. The answers to an earlier one's calls go unheard.
+    pub producers_made: u32,
+    pub transaction: Option<TransactionId>,
+    pub inbox: Vec<Event>,
+    /// It is in a module, or frozen, until then.
+    pub busy_until: Duration,
+    pub wake_at: Duration,
+    stopping_since: Option<Duration>,
+    rejections: usize,
+}
+
+impl Router {
+    pub fn start(id: usize, transactional_id: usize, env: &mut Environment, metrics: &Arc<Metrics>) -> Self {
+        let mut settings = env.scenario.settings.clone();
+        // As its operator would, once it has stopped often enough.
+        if env.chance.is_calm && settings.on_error == OnError::Stop {
+            settings.on_error = OnError::DeadLetter;
+        }
+        let (settings, script) = (Arc::new(settings), Arc::default());
+        let version = ScriptedVersion { number: 1, is_bad: false, observes: env.chance.rng.bool() };
+        let (modules, chains) = version.start(&script, settings.on_error, metrics);
+        let rollout = Arc::new(Rollout::new(modules, chains, &settings.reload, metrics));
+        Self {
+            id,
+            worker: Worker::new(0, &settings, &rollout, metrics, env.time()),
+            settings,
+            rollout,
+            script,
+            versions_issued: 1,
+            consumer: Consumer::default(),
+            transactional_id,
+            producer: None,
+            producers_made: 0,
+            transaction: None,
+            inbox: [MAIN, DEAD_LETTERS].map(|name| calls::describe(topic(name), env)).into(),
+            busy_until: env.now,
+            wake_at: env.now,
+            stopping_since: None,
+            rejections: 0,
+        }
+    }
+
+    pub fn reload(&mut self, env: &mut Environment, metrics: &Arc<Metrics>) {
+        self.versions_issued += 1;
+        let is_bad = env.chance.strikes(Fault::BadVersion);
+        let version = ScriptedVersion { number: self.versions_issued, is_bad, observes: env.chance.rng.bool() };
+        let (modules, chains) = version.start(&self.script, self.settings.on_error, metrics);
+        self.rollout.install(modules, chains, 0);
+    }
+
+    /// Returns a call that the client makes next.
+    pub fn hear(&mut self, reply: Reply) -> Option<Call> {
+        match reply {
+            Reply::Event(event) => self.inbox.push(event),
+            Reply::Initialized(producer) => {
+                self.producer = Some(producer);
+                self.inbox.push(Event::Commit(CommitEvent::Initialized));
+            }
+            Reply::Then(call) => return Some(call),
+            Reply::Never => {}
+        }
+        None
+    }
+
+    pub fn committer_state(&self) -> CommitterState {
+        self.worker.committer_state()
+    }
+
+    /// Does what the real driver does in one round. Returns true when the worker is done.
+    pub fn step(&mut self, env: &mut Environment, calls: &mut Vec<Call>) -> Result<bool, Violation> {
+        let mut events = std::mem::take(&mut self.inbox);
+        self.consumer.poll(env, &mut events);
+        for event in events {
+            env.history.note(env.now, || format!("router {} hears {}", self.id, describe_event(&event)));
+            if let Event::Write(WriteEvent::Produced {
+                error: Some(ProduceError::Rejected { too_large: false, .. }),
+                ..
+            }) = event
+            {
+                self.rejections += 1;
+            }
+            self.worker.handle(event, env.time());
+        }
+        *self.script.lock() = Script {
+            is_slow: env.chance.strikes(Fault::SlowHook),
+            has_outage: env.chance.strikes(Fault::HookOutage),
+            ..Script::default()
+        };
+        let mut requests = Vec::new();
+        let flow = self.worker.step(env.time(), &mut requests);
+
+        let script = std::mem::take(&mut *self.script.lock());
+        env.checker.observed(&env.kafka, &script.acknowledgements, &script.commits)?;
+        self.check_memory()?;
+        if self.worker.is_stopping() && env.is_drain_over(*self.stopping_since.get_or_insert(env.now)) {
+            env.checker.excuse_duplicates("a drain timed out");
+        }
+        self.busy_until = env.now + script.took + Duration::from_micros(10);
+        self.wake_at = match flow {
+            Flow::Sleep(until) if requests.is_empty() => until.saturating_duration_since(env.epoch),
+            _ => env.now,
+        };
+        for request in requests {
+            env.history.note_request(env.now, self.id, &request);
+            calls.extend(self.carry_out(request, env)?);
+        }
+        Ok(flow == Flow::Done)
+    }
+
+    fn check_memory(&self) -> Result<(), Violation> {
+        // The hooks may finish the batch in hand, and a rejected copy becomes a larger dead letter whatever the room.
+        let allowance = self.settings.memory / 2 + (4 << 10) + self.rejections * (1 << 10);
+        let (held, most) = (self.worker.memory(), self.settings.memory * 3 / 2 + allowance);
+        if held > most { Err(format!("over its memory: router {} holds {held} bytes", self.id)) } else { Ok(()) }
+    }
+
+    fn carry_out(&mut self, request: Request, env: &mut Environment) -> Result<Option<Call>, Violation> {
+        match request {
+            Request::Read(request) => self.consumer.request(&request),
+            Request::Group(request) => self.consumer.request_of_group(&request, env),
+            Request::Write(WriteRequest::Produce { destination, runs }) => {
+                if self.settings.is_transactional() && self.transaction.is_none() {
+                    return Err("a write outside a transaction".to_owned());
+                }
+                let mut records: Vec<_> = runs.iter().flat_map(|run| encode(run, self.transaction)).collect();
+                if records.len() > 1 && env.chance.strikes(Fault::PartialBatch) {
+                    records.truncate(1);
+                }
+                return Ok(Some(Call::Produce { destination, records, transaction: self.transaction }));
+            }
+            Request::Commit(request) => return self.call_coordinator(request, env),
+            Request::Metadata(MetadataRequest::Describe { topic, .. }) => return Ok(Some(Call::Describe(topic))),
+            Request::Write(WriteRequest::Forget(_)) | Request::Metadata(_) => {}
+        }
+        Ok(None)
+    }
+
+    fn call_coordinator(&mut self, request: CommitRequest, env: &mut Environment) -> Result<Option<Call>, Violation> {
+        let (member, generation) = (self.consumer.member.unwrap_or(0), self.consumer.generation);
+        Ok(Some(match request {
+            CommitRequest::Initialize { with_new_producer } => {
+                self.producers_made += u32::from(with_new_producer);
+                (self.producer, self.transaction) = (None, None);
+                Call::InitTransactions(self.transactional_id)
+            }
+            CommitRequest::Begin => {
+                let producer = self.producer.ok_or("a transaction without a producer")?;
+                self.transaction = Some(env.kafka.begin(producer, env.now));
+                return Ok(None);
+            }
+            CommitRequest::Check(_) => {
+                Call::Check(Generation { member_id: member.to_string(), generation_id: generation })
+            }
+            CommitRequest::FetchOffsets(partitions) => {
+                Call::FetchOffsets(partitions.iter().map(|it| it.partition as usize).collect())
+            }
+            CommitRequest::Commit { offsets, generation: checked } => {
+                let offsets = offsets.iter().map(|it| (it.partition as usize, it.offset)).collect();
+                // A plain commit goes out under the consumer's present generation, whatever was checked.
+                let (member, generation) = match self.transaction {
+                    Some(_) => (checked.member_id.parse().unwrap_or(0), checked.generation_id),
+                    None => (member, generation),
+                };
+                Call::CommitOffsets { offsets, member, generation, transaction: self.transaction }
+            }
+            CommitRequest::Abort => {
+                let transaction = self.transaction.take().ok_or("an abort without a transaction")?;
+                Call::EndTransaction(transaction, TransactionState::Aborted)
+            }
+        }))
+    }
+
+    /// The error that it exits with, if any.
+    pub fn finish(self, env: &Environment) -> Option<String> {
+        self.worker.finish(env.time()).err().map(|problem| problem.message)
+    }
+}
+
+fn encode(run: &Run, transaction: Option<TransactionId>) -> impl Iterator<Item = Stored> {
+    run.drafts().iter().map(move |draft| {
+        let view = draft.view(run.batch());
+        let signatures = view.headers().filter(|header| header.name == VERSION_HEADER);
+        Stored {
+            partition: run.batch().origin().partition.unwrap_or(0) as usize,
+            offset: view.record.offset,
+            key: view.key().map(Vec::from),
+            value: view.value().map(Vec::from),
+            timestamp: view.timestamp(),
+            versions: signatures.filter_map(|header| header.value?.first().copied()).collect(),
+            transaction,
+        }
+    })
+}
