@@ -7,6 +7,7 @@ mod contestants;
 mod growth;
 mod languages;
 mod latency;
+mod new_topics;
 mod outage;
 mod pipes;
 mod reloading;
@@ -50,6 +51,12 @@ enum Part {
     Pipes,
     /// How the CPU grows with the items of a list, with blank lines and with patterns
     Growth,
+    /// Records for topics that the router has not seen, and for missing ones, at a round trip of 100 ms
+    NewTopics {
+        /// Also time this other build of the router, such as the last release
+        #[arg(long, value_name = "PROGRAM")]
+        against: Option<PathBuf>,
+    },
     /// Memory while the output's cluster is down
     Outage,
     /// How long a reload takes, how long it holds records up, and what it does to memory
@@ -69,6 +76,7 @@ fn main() {
         Part::Latency,
         Part::Pipes,
         Part::Growth,
+        Part::NewTopics { against: None },
         Part::Outage,
         Part::Reload,
         Part::Languages,
@@ -81,6 +89,7 @@ fn main() {
             Part::Latency => latency::run(rounds),
             Part::Pipes => pipes::run(rounds),
             Part::Growth => growth::run(rounds),
+            Part::NewTopics { against } => new_topics::run(rounds, against.as_deref()),
             Part::Outage => outage::run(),
             Part::Reload => reloading::run(),
             Part::Languages => languages::run(),

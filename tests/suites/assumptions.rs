@@ -2,23 +2,18 @@
 
 use std::sync::{Arc, LazyLock};
 
-use wasm_router_tests::{Audit, Broker, OldBroker, Record, Relay, Router, Writer, free_ports, numbered, set, until};
+use wasm_router_tests::{Audit, Broker, OldBroker, Record, Relay, Router, Writer, numbered, set, until};
 
 /// Its offsets expire after a minute, its groups are slow to form, and its second listener is behind the relay.
-static UNUSUAL: LazyLock<(Broker, Arc<Relay>)> = LazyLock::new(|| {
+pub static UNUSUAL: LazyLock<(Broker, Arc<Relay>)> = LazyLock::new(|| {
     let relay = Relay::start();
     let broker = Broker::start_lasting(|listeners| {
-        let [port] = free_ports();
-        relay.lead_to(port);
-        let plain = listeners.split(',').next().unwrap();
-        set(&[
+        let unusual = [
             "offsets.retention.minutes=1",
             "offsets.retention.check.interval.ms=500",
             "group.initial.rebalance.delay.ms=8000",
-            &format!("listeners={listeners},RELAYED://127.0.0.1:{port}"),
-            &format!("advertised.listeners={plain},RELAYED://{}", relay.address),
-            "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,RELAYED:PLAINTEXT",
-        ])
+        ];
+        [set(&unusual), relay.listener_beside(listeners)].concat()
     });
     (broker, relay)
 });

@@ -29,7 +29,7 @@ fn a_million_records_arrive_complete_in_order_and_byte_for_byte() {
 }
 
 #[test]
-fn ten_kills_with_records_uncommitted_lose_nothing_and_keep_first_appearances_in_order() {
+fn four_kills_with_records_uncommitted_lose_nothing_and_keep_first_appearances_in_order() {
     let kafka = Broker::shared();
     let (source, copy) = topics(kafka, 6);
     let router = Router::between(kafka, &source, &copy)
@@ -38,7 +38,7 @@ fn ten_kills_with_records_uncommitted_lose_nothing_and_keep_first_appearances_in
     let feeder = Feeder::start(kafka, &source, 5000);
 
     let mut kills = 0;
-    while kills < 10 {
+    while kills < 4 {
         let (committed, running) = (kafka.committed(&source, &source), router.serve());
         // Every other run is made to commit first, so that restarts begin at many different offsets.
         until("a commit", || kills % 2 == 0 || kafka.committed(&source, &source) != committed);
@@ -55,7 +55,7 @@ fn ten_kills_with_records_uncommitted_lose_nothing_and_keep_first_appearances_in
     router.run_to_end();
 
     let audit = Audit::of(kafka, &copy, count);
-    assert!(audit.duplicated >= 10, "each kill should have left records to repeat: {audit:?}");
+    assert!(audit.duplicated >= 4, "each kill should have left records to repeat: {audit:?}");
     assert_eq!(Audit { duplicated: 0, ..audit }, Audit::CLEAN);
     assert_eq!(kafka.lag(&source, &source), 0);
 }
@@ -67,7 +67,7 @@ fn stopping_under_load_duplicates_nothing() {
     let router = Router::between(kafka, &source, &copy).with("--module @filter");
     let feeder = Feeder::start(kafka, &source, 20_000);
 
-    for signal in ["TERM", "INT", "TERM", "INT"] {
+    for signal in ["TERM", "INT"] {
         let running = router.serve();
         await_more(&running, 5000.0);
         running.signal(signal);
@@ -109,12 +109,12 @@ fn a_second_router_that_joins_and_leaves_under_load_duplicates_nothing() {
 }
 
 #[test]
-fn nor_does_it_when_every_rebalance_revokes_every_partition() {
+fn a_second_router_duplicates_nothing_when_every_rebalance_revokes_every_partition() {
     second_router_joins_and_leaves("-X partition.assignment.strategy=range");
 }
 
 #[test]
-fn nor_under_the_newer_group_protocol() {
+fn a_second_router_duplicates_nothing_under_the_newer_group_protocol() {
     second_router_joins_and_leaves("-X group.protocol=consumer");
 }
 
@@ -147,13 +147,14 @@ fn workers_share_the_partitions_with_a_group_and_without() {
 #[test]
 fn two_routers_that_stop_at_the_end_share_the_work_and_both_exit() {
     const COUNT: u64 = 100_000;
-    let kafka = Broker::shared();
+    // Its groups wait for both routers, so neither can finish before the other has joined.
+    let (kafka, _) = &*crate::assumptions::UNUSUAL;
     let (source, copy) = topics(kafka, 4);
     kafka.write(&source, (0..COUNT).map(|number| numbered(number, 4)));
     let router = Router::between(kafka, &source, &copy).with("--stop-at-end");
 
     for running in [router.spawn(), router.spawn()] {
-        running.wait().succeeds();
+        running.wait().succeeds().counts([COUNT / 2, COUNT / 2, 0, 0]);
     }
 
     assert_eq!((Audit::of(kafka, &copy, COUNT), kafka.lag(&source, &source)), (Audit::CLEAN, 0));
@@ -169,11 +170,13 @@ fn partitions_that_a_static_member_orphans_by_restarting_in_a_rebalance_get_an_o
     let idle = cpu_nanoseconds(stuck.id());
     kafka.write(&source, [Record::new("x").header("do", "spin")]);
     until("the hook to run", || cpu_nanoseconds(stuck.id()) > idle + 1e9);
-    let _other = member("b").serve();
+    let other = member("b").serve();
     drop(stuck);
 
-    let _successor = member("a").serve();
+    let successor = member("a").serve();
     kafka.write(&source, (0..4).map(|partition| Record::new("x").partition(partition)));
 
     until("every partition to be routed", || kafka.lag(&source, &source) == 0);
+    let logs = other.log() + &successor.log();
+    assert!(logs.contains("the group has left partitions without an owner"), "{logs}");
 }

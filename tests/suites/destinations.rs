@@ -32,11 +32,22 @@ fn each_partitioner_places_a_key_as_documented() {
     assert_eq!(spread("murmur2", ""), only(5));
     assert_eq!(spread("crc32", ""), only(3));
     assert_eq!(spread("round_robin", ""), [2; 25]);
-    assert!(spread("least_backup", "").iter().all(|&count| count > 0));
     assert_eq!(spread("preserve", &edit(r#"{"key":"mk-123456"}"#)), only(5));
     assert_eq!(spread("crc32", &edit(r#"{"key":"other"},{"partition_by":"mk-123456"}"#)), only(3));
     assert_eq!(spread("murmur2", &edit(r#"{"partition":24}"#)), only(24));
     assert_eq!(spread("preserve", &edit(r#""any_partition""#)), [2; 25]);
+}
+
+#[test]
+fn least_backup_passes_over_the_partition_that_a_large_copy_waits_for() {
+    let kafka = Broker::shared();
+    let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 3));
+    kafka.write(&source, [vec![Record::new("x".repeat(100_000))], vec![Record::new("small"); 50]].concat());
+
+    // The linger keeps the large copy waiting while the others are placed.
+    Router::between(kafka, &source, &copy).with("--partitioner least_backup -X linger.ms=3000").run_to_end();
+
+    assert_eq!(kafka.ends(&copy), [1, 25, 25]);
 }
 
 #[test]

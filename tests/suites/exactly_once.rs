@@ -30,9 +30,14 @@ fn copies_dead_letters_and_offsets_commit_together_and_the_hooks_hear_of_it_afte
         .counts([3, 2, 1, 1])
         .log;
 
-    assert_eq!([copy, twin, dead].map(|topic| kafka.read_texts(&topic)), [[r#"{"a":1}"#], [r#"{"a":1}"#], ["broken"]]);
+    assert_eq!(
+        [&copy, &twin, &dead].map(|topic| kafka.read_texts(topic)),
+        [[r#"{"a":1}"#], [r#"{"a":1}"#], ["broken"]]
+    );
+    assert_eq!([&copy, &twin, &dead].map(|topic| kafka.total(topic)), [2; 3], "each has a transaction's marker");
     assert_eq!(kafka.committed(&source, &source), [Some(3)]);
-    assert!(log.rfind("on-acknowledgement").unwrap() < log.rfind("on-commit").unwrap(), "{log}");
+    let (before_any_commit, _) = log.split_once("on-commit").unwrap();
+    assert_eq!(before_any_commit.matches("on-acknowledgement").count(), 2, "{log}");
 }
 
 #[test]
@@ -101,7 +106,7 @@ fn a_router_that_wakes_after_its_session_commits_nothing_stale() {
 }
 
 #[test]
-fn and_under_exactly_once_it_adds_no_duplicate() {
+fn an_exactly_once_router_that_wakes_after_its_session_adds_no_duplicate() {
     assert_eq!(freeze_and_wake(&format!("--exactly-once {IMPATIENT}")), Audit::CLEAN);
     assert_eq!(freeze_and_wake("--exactly-once -X group.protocol=consumer"), Audit::CLEAN);
 }
@@ -195,21 +200,4 @@ fn partitions_that_are_added_and_a_destination_that_is_deleted_are_followed() {
     until("the lag to reach 0", || kafka.lag(&source, &source) == 0);
     running.stop().logs("written=101 discarded=0 dead_lettered=0");
     assert_eq!(Audit::of(kafka, &copy, 100), Audit::CLEAN);
-}
-
-#[test]
-fn a_batch_limit_that_is_lowered_under_it_still_lets_transactions_through() {
-    const COUNT: u64 = 30_000;
-    let kafka = Broker::shared();
-    let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 1));
-    let running = once(kafka, &source, &copy).config("output: {kafka: {compression: none}}").serve();
-    kafka.write(&source, [numbered(0, 1)]);
-    until("the first commit", || kafka.lag(&source, &source) == 0);
-
-    kafka.reconfigure(&copy, "max.message.bytes", "30000");
-    kafka.write(&source, (1..COUNT).map(|number| numbered(number, 1)));
-
-    until("the lag to reach 0", || kafka.lag(&source, &source) == 0);
-    assert!(aborted(&running) > 0.0);
-    assert_eq!(Audit::of(kafka, &copy, COUNT), Audit::CLEAN);
 }

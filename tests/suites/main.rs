@@ -14,6 +14,7 @@ mod exactly_once;
 mod examples;
 mod hooks;
 mod input;
+mod isolation;
 mod mistakes;
 mod outages;
 mod probation;

@@ -41,8 +41,9 @@ fn a_full_router_stops_reading_keeps_its_partitions_and_then_catches_up_in_order
     input.write(&source, (0..COUNT).map(|number| numbered(number, 3)));
     // The warning comes after 5 s, which is longer than the poll interval.
     running.await_log("are waiting");
-    assert!(running.metric("router_records_read_total") < 10_000.0);
-    assert!(running.metric("router_bytes_in_flight") < f64::from(1 << 20));
+    let (read, held) = (running.metric("router_records_read_total"), running.metric("router_bytes_in_flight"));
+    assert!((100.0..10_000.0).contains(&read), "it read {read} records");
+    assert!((read * 100.0..f64::from(1 << 20)).contains(&held), "it holds {held} bytes for {read} records");
     assert!(running.metric("router_lag") > 0.0);
 
     output.thaw();

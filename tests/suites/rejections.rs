@@ -58,7 +58,7 @@ fn null_keys_for_a_compacted_topic_are_caught_before_they_are_sent() {
 }
 
 #[test]
-fn and_by_the_broker_when_the_router_cannot_know() {
+fn null_keys_for_a_compacted_topic_are_caught_by_the_broker_when_the_router_cannot_know() {
     let errors = route_with_twenty(|record| Record { key: None, ..record }, &[], Some(COMPACT));
     assert!(errors.iter().all(|error| error.contains("the broker refused it")), "{errors:?}");
 }
@@ -72,7 +72,7 @@ fn an_oversized_record_fails_alone_whether_or_not_the_limit_is_known() {
 }
 
 #[test]
-fn so_does_a_timestamp_that_is_too_far_ahead() {
+fn a_record_whose_timestamp_is_too_far_ahead_fails_alone() {
     let errors = route_with_twenty(|record| record.at(4_000_000_000_000), &[], None);
     assert!(errors.iter().all(|error| error.contains("timestamp")), "{errors:?}");
 }

@@ -137,6 +137,30 @@ fn a_signal_leaves_every_line_either_written_or_unread() {
 }
 
 #[test]
+fn a_line_that_is_taken_from_a_quiet_pipe_during_a_drain_is_written() {
+    let (unread, mut feed) = std::io::pipe().unwrap();
+    let mut child = Router::new("run").command();
+    let mut child =
+        child.stdin(unread.try_clone().unwrap()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    // Nobody reads its stdout yet, so this line keeps the drain from ending.
+    let long = "x".repeat(1 << 20) + "\n";
+    feed.write_all(long.as_bytes()).unwrap();
+    let mut stdout = BufReader::new(child.stdout.take().unwrap());
+    stdout.fill_buf().unwrap();
+    let let_it_notice = || std::thread::sleep(std::time::Duration::from_secs(1));
+
+    assert!(wasm_router_tests::signal(child.id(), "TERM"));
+    let_it_notice();
+    feed.write_all(b"late\n").unwrap();
+    drop(feed);
+    let_it_notice();
+
+    let written = std::io::read_to_string(stdout).unwrap();
+    assert!(child.wait().unwrap().success());
+    assert!(written + &std::io::read_to_string(unread).unwrap() == long + "late\n");
+}
+
+#[test]
 fn a_stdout_that_takes_nothing_commits_nothing() {
     let kafka = Broker::shared();
     let source = kafka.topic("source", 1);
