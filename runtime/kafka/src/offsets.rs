@@ -50,8 +50,8 @@ fn offsets(list: &TopicPartitionList) -> KafkaResult<Offsets> {
 /// Asks again while a coordinator or a leader is still taking up its work, as on a new cluster.
 fn once_settled(ask: impl Fn() -> KafkaResult<Offsets>) -> KafkaResult<Offsets> {
     use RDKafkaErrorCode::{
-        CoordinatorLoadInProgress, CoordinatorNotAvailable, LeaderNotAvailable, NotCoordinator, NotLeaderForPartition,
-        OffsetNotAvailable,
+        CoordinatorLoadInProgress, CoordinatorNotAvailable, FencedLeaderEpoch, LeaderNotAvailable, NotCoordinator,
+        NotLeaderForPartition, OffsetNotAvailable, UnknownLeaderEpoch,
     };
     let deadline = Instant::now() + PATIENCE;
     loop {
@@ -65,6 +65,8 @@ fn once_settled(ask: impl Fn() -> KafkaResult<Offsets>) -> KafkaResult<Offsets> 
                     | NotLeaderForPartition
                     | LeaderNotAvailable
                     | OffsetNotAvailable
+                    | FencedLeaderEpoch
+                    | UnknownLeaderEpoch
             )
         );
         if !is_unsettled || Instant::now() >= deadline {
