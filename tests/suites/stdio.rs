@@ -139,7 +139,8 @@ fn a_signal_leaves_every_line_either_written_or_unread() {
 #[test]
 fn a_line_that_is_taken_from_a_quiet_pipe_during_a_drain_is_written() {
     let (unread, mut feed) = std::io::pipe().unwrap();
-    let mut child = Router::new("run").command();
+    let router = Router::new("run");
+    let mut child = router.command();
     let mut child =
         child.stdin(unread.try_clone().unwrap()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
     // Nobody reads its stdout yet, so this line keeps the drain from ending.
