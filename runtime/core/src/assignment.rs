@@ -103,8 +103,12 @@ impl Assignment {
         }
     }
 
+    pub fn is_wanted(&self, write: &Write) -> bool {
+        self.wanted_copies(write) == write.len()
+    }
+
     /// How many of a write's first copies may still be written.
-    pub fn wanted_copies(&self, write: &Write) -> usize {
+    fn wanted_copies(&self, write: &Write) -> usize {
         match self.partitions.get(&write.partition()).map(|partition| partition.given_up_from) {
             None => 0,
             Some(None) => write.len(),

@@ -286,6 +286,9 @@ impl Committer {
 
     /// The group fences a member of an old generation, but not one that has rejoined with old work in hand.
     fn verify(&mut self, assignment: &mut Assignment, now: Instant, requests: &mut Vec<Request>) {
+        if !self.settings.is_transactional() || self.must_abort.is_some() {
+            return self.commit(assignment, now, requests);
+        }
         let mut unverified: Vec<TopicPartition> = Vec::new();
         for (id, _) in &self.offsets {
             if let Some(partition) = assignment.get_mut(*id)
@@ -294,7 +297,7 @@ impl Committer {
                 unverified.push(partition.name.clone());
             }
         }
-        if self.settings.is_transactional() && self.must_abort.is_none() && !unverified.is_empty() {
+        if !unverified.is_empty() {
             self.ask(State::Verifying, CommitRequest::FetchOffsets(unverified), now, requests);
         } else {
             self.commit(assignment, now, requests);
@@ -310,8 +313,7 @@ impl Committer {
             }
             if stored.get(&partition.name).copied() != partition.committed {
                 warn!("going back to the last commit, because something else has moved the group's offsets");
-                self.must_abort = Some(Recovery::Rewind);
-                return;
+                return self.abort(Recovery::Rewind);
             }
             partition.verified_in = Some(self.generation.clone());
         }

@@ -8,7 +8,7 @@ use crate::committer::Committer;
 use crate::dispatcher::Dispatcher;
 use crate::modules::Chains;
 use crate::partition::Turn;
-use crate::{Cluster, Metrics, Problem, Rollout, Settings, TimeSlice};
+use crate::{Cluster, Metrics, Problem, Request, Rollout, Settings, TimeSlice};
 
 pub struct DataPath {
     pub assignment: Assignment,
@@ -64,6 +64,10 @@ impl DataPath {
             }
         }
         Ok(())
+    }
+
+    pub fn pause_stuck(&mut self, may_resume: bool, requests: &mut Vec<Request>) {
+        self.assignment.pause_stuck(&self.dispatcher.producer.stalled_sources, may_resume, &mut self.budget, requests);
     }
 
     /// Forgets every partition and every copy.

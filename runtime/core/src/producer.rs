@@ -168,11 +168,11 @@ impl Producer {
 
     pub fn has_unwanted_in_flight(&self, destination: &Destination, assignment: &Assignment) -> bool {
         let mut in_flight = self.active.get(destination).into_iter().flat_map(SendQueue::in_flight);
-        in_flight.any(|write| assignment.wanted_copies(write) < write.len())
+        in_flight.any(|write| !assignment.is_wanted(write))
     }
 
     pub fn has_sent_unwanted(&self, assignment: &Assignment) -> bool {
-        self.active.values().flat_map(SendQueue::sent).any(|write| assignment.wanted_copies(write) < write.len())
+        self.active.values().flat_map(SendQueue::sent).any(|write| !assignment.is_wanted(write))
     }
 
     /// Drops every copy, because the producer that had them is gone.

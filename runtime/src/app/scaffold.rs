@@ -6,7 +6,7 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use router_config::{Limits, ModuleSpec};
-use router_core::{Problem, Text};
+use router_core::{Module as _, Problem, Text};
 use router_sandbox::{Module, ModuleFile, Sandbox};
 
 use super::Ending;
@@ -53,7 +53,7 @@ pub fn build(folder: &Path) -> Result<Ending, Problem> {
         "built {} ({}, {})\n",
         Text(&path.to_string_lossy()),
         bytesize::ByteSize(bytes.len() as u64),
-        &module.digest[.."sha256:".len() + 12]
+        module.short_digest()
     ));
     Ok(Ending::Success)
 }

@@ -13,6 +13,12 @@ pub trait Module: Any + Send + Sync {
 
     /// `sha256:` and the hash of its file.
     fn digest(&self) -> &str;
+
+    /// Enough of the digest to tell versions apart in a log.
+    fn short_digest(&self) -> &str {
+        let digest = self.digest();
+        digest.get(.."sha256:".len() + 12).unwrap_or(digest)
+    }
 }
 
 /// One worker's instance of a module. After a fault it starts afresh on its next call.

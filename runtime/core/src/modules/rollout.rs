@@ -18,8 +18,7 @@ pub struct Version {
 
 impl Version {
     pub fn describe(&self) -> String {
-        const SHOWN: usize = "sha256:".len() + 12;
-        let describe = |module: &Arc<dyn Module>| format!("`{}` {:.SHOWN$}", module.name(), module.digest());
+        let describe = |module: &Arc<dyn Module>| format!("`{}` {}", module.name(), module.short_digest());
         let modules: Vec<_> = self.modules.iter().map(describe).collect();
         format!(
             "version {} ({})",

@@ -172,12 +172,7 @@ impl Worker {
         self.finish_revocation(now, requests);
         // Between ticks, a partition that has just become stuck could take all the room that is left.
         if !self.is_fetching && self.path.budget.must_pause_stuck_partitions() {
-            self.path.assignment.pause_stuck(
-                &self.path.dispatcher.producer.stalled_sources,
-                false,
-                &mut self.path.budget,
-                requests,
-            );
+            self.path.pause_stuck(false, requests);
         }
         self.fetch(requests);
 
@@ -197,12 +192,7 @@ impl Worker {
             Ok(None) => {}
             Err(problem) => self.leave(Some(problem), now),
         }
-        self.path.assignment.pause_stuck(
-            &self.path.dispatcher.producer.stalled_sources,
-            true,
-            &mut self.path.budget,
-            requests,
-        );
+        self.path.pause_stuck(true, requests);
         let progress = self.path.assignment.take_progress();
         if !progress.is_empty() {
             requests.push(Request::Read(ReadRequest::Progress(progress)));
@@ -217,11 +207,11 @@ impl Worker {
         self.metrics.bytes_in_flight.inc_by(bytes - std::mem::replace(&mut self.reported_bytes, bytes));
     }
 
-    fn is_commit_urgent(&mut self) -> bool {
+    fn is_commit_urgent(&self) -> bool {
         if self.settings.is_transactional() {
             // At half, so that there is room to route in while it commits.
             let is_filling = self.path.dispatcher.producer.new_bytes > 0 && self.path.budget.is_half_spent();
-            return is_filling || self.phase != Phase::Running || self.revocation.is_some();
+            return is_filling || self.is_stopping() || self.revocation.is_some();
         }
         let is_last = self.has_ended() && (self.is_leaving() || self.path.assignment.iter().all(Partition::is_idle));
         is_last || (self.revocation.is_some() && self.revoked().all(Partition::is_idle))
@@ -233,9 +223,9 @@ impl Worker {
         if !self.committer.may_send() {
             return None;
         }
-        let hurry = self.phase != Phase::Running || self.revocation.is_some() || !self.path.may_route(&self.committer);
-        let (batches, next_due) =
-            self.path.dispatcher.producer.take_batches(hurry || !self.path.budget.has_room_to_fetch(), now);
+        let is_blocked = !self.path.may_route(&self.committer) || !self.path.budget.has_room_to_fetch();
+        let hurry = is_blocked || self.is_stopping() || self.revocation.is_some();
+        let (batches, next_due) = self.path.dispatcher.producer.take_batches(hurry, now);
         if !batches.is_empty() {
             self.committer.begin_transaction(now, requests);
             requests.extend(batches);
@@ -244,7 +234,7 @@ impl Worker {
     }
 
     fn fetch(&mut self, requests: &mut Vec<Request>) {
-        if self.phase != Phase::Running && !std::mem::replace(&mut self.has_stopped_input, true) {
+        if self.is_stopping() && !std::mem::replace(&mut self.has_stopped_input, true) {
             requests.push(Request::Read(ReadRequest::Stop));
         }
         let is_ready = self.path.assignment.current().is_none() && self.path.budget.has_room_to_fetch();

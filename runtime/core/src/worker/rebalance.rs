@@ -7,7 +7,7 @@ use std::time::Instant;
 
 use tracing::warn;
 
-use super::{Phase, Worker};
+use super::Worker;
 use crate::partition::Partition;
 use crate::{GroupEvent, GroupRequest, ReadRequest, Recovery, Request, TopicPartition};
 
@@ -25,8 +25,9 @@ impl Worker {
                     if assigned.start.is_some() && assigned.start != assigned.committed {
                         self.committer.hurry(now);
                     }
+                    let is_stopping = self.is_stopping();
                     let partition = self.path.assignment.assign(assigned, &self.path.budget);
-                    if self.phase != Phase::Running {
+                    if is_stopping {
                         partition.close();
                     }
                 }

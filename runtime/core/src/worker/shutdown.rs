@@ -60,7 +60,7 @@ impl Worker {
 
     /// Nothing more will be fetched.
     pub(super) fn has_ended(&self) -> bool {
-        let is_cut_short = self.phase != Phase::Running && self.settings.can_replay();
+        let is_cut_short = self.is_stopping() && self.settings.can_replay();
         self.has_input_ended || is_cut_short || self.problem.is_some() || self.is_leaving()
     }
 
