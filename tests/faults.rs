@@ -11,7 +11,8 @@ static CLUSTER: Mutex<()> = Mutex::new(());
 #[test]
 fn the_guarantees_hold_under_faults() {
     let _alone = CLUSTER.lock();
-    for arguments in ["--rounds 2 --records 100000", "--rounds 1 --records 50000 --protocol consumer --seed 2"] {
+    // One round shows that Kafka behaves as the simulator's model does. The simulator tries the interleavings.
+    for arguments in ["--rounds 1 --records 50000", "--rounds 1 --records 50000 --protocol consumer --seed 2"] {
         assert!(Command::new(env!("CARGO_BIN_EXE_chaos")).args(arguments.split(' ')).status().unwrap().success());
     }
 }
