@@ -82,13 +82,13 @@ need_maven() {
   has mvn || from_archive maven https://repo.maven.apache.org/maven2/org/apache/maven/apache-maven/3.9.9/apache-maven-3.9.9-bin.tar.gz
 }
 
-# need_jars NAME POM FOLDER: puts what the POM depends on in the folder.
+# need_jars NAME POM FOLDER [MAVEN_OPTION]...: puts what the POM depends on in the folder.
 need_jars() {
   need_java
   if [[ ! -d $3 ]]; then
     need_maven
     say "fetching $1"
-    mvn --quiet --batch-mode --file "$2" dependency:copy-dependencies -DoutputDirectory="$3.partial" >&2
+    mvn --quiet --batch-mode --file "$2" dependency:copy-dependencies -DoutputDirectory="$3.partial" "${@:4}" >&2
     mv "$3.partial" "$3"
   fi
 }
@@ -97,9 +97,26 @@ need_kafka() {
   need_jars "Apache Kafka" "$ROOT/tests/broker/pom.xml" "$KAFKA_LIBS"
 }
 
-# The last release whose groups cannot fence a transaction. It has no topic ids either.
+# The last release whose groups cannot fence a transaction, and the last of the next two major versions.
 need_old_kafka() {
-  need_jars "Apache Kafka 2.4" "$ROOT/tests/broker/old.pom.xml" "$OLD_KAFKA_LIBS"
+  local release
+  for release in 2.4.1 2.8.2 3.9.1; do
+    need_jars "Apache Kafka $release" "$ROOT/tests/broker/old.pom.xml" "$OLD_KAFKA_LIBS-$release" "-Dkafka.version=$release"
+  done
+}
+
+# Sets LAST_RELEASE to the router of release 0.1.0, which it builds once from its commit.
+need_last_release() {
+  local commit=cea1ea4 source
+  export LAST_RELEASE=$TOOLS/router-$commit
+  if [[ ! -e $LAST_RELEASE ]]; then
+    say "building the last release"
+    source=$(mktemp -d)
+    git -C "$ROOT" archive "$commit" | tar -x -C "$source"
+    (cd "$source" && cargo build --locked --release --target-dir target)
+    install -D "$source/target/release/router" "$LAST_RELEASE"
+    rm -rf "$source"
+  fi
 }
 
 need_registry() {

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::sync::Mutex;
 
-use wasm_router_tests::{Audit, Broker, Router, numbered, until};
+use wasm_router_tests::{Audit, Broker, Relay, Router, numbered, until};
 
 /// Two clusters at once would starve each other.
 static CLUSTER: Mutex<()> = Mutex::new(());
@@ -12,9 +12,35 @@ static CLUSTER: Mutex<()> = Mutex::new(());
 fn the_guarantees_hold_under_faults() {
     let _alone = CLUSTER.lock();
     // One round shows that Kafka behaves as the simulator's model does. The simulator tries the interleavings.
-    for arguments in ["--rounds 1 --records 50000", "--rounds 1 --records 50000 --protocol consumer --seed 2"] {
+    for arguments in ["--rounds 1 --records 50000", "--rounds 1 --records 50000 --protocol consumer --mixed --seed 2"] {
         assert!(Command::new(env!("CARGO_BIN_EXE_chaos")).args(arguments.split(' ')).status().unwrap().success());
     }
+}
+
+#[test]
+fn with_a_rack_the_router_reads_from_the_broker_in_it_and_from_the_leaders_while_that_is_away() {
+    let _alone = CLUSTER.lock();
+    let relays = [(); 3].map(|()| Relay::start());
+    let kafka = Broker::start_relayed_cluster(&relays);
+    let (source, copy) = (kafka.topic("source", 3), kafka.topic("copy", 3));
+    let line = format!("run --brokers {} --from {source} --to {copy} -X client.rack=1", relays[0].address);
+    let running = Router::new(&line).with("--data-path batches").serve();
+    let route = |numbers: std::ops::Range<u64>| {
+        kafka.write(&source, numbers.clone().map(|number| numbered(number, 3)));
+        until("the copies", || running.metric("router_records_written_total") == numbers.end as f64);
+    };
+    let fetches = || relays.each_ref().map(|relay| relay.fetches());
+    route(0..300);
+
+    let before = fetches();
+    route(300..600);
+    let after = fetches();
+    assert!(after[1] > before[1] && [after[0], after[2]] == [before[0], before[2]], "{before:?} {after:?}");
+
+    kafka.node(1).kill();
+    until("the cluster to drop the broker", || kafka.broker_count() == Some(2));
+    route(600..900);
+    assert_eq!(Audit::of(&kafka, &copy, 900), Audit::CLEAN);
 }
 
 /// On a quiet topic, no later change of a connection makes librdkafka look for the group's new coordinator.

@@ -1,5 +1,5 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- The Apache Kafka that the router must refuse exactly-once on. -->
+<!-- An earlier release of Apache Kafka. scripts/tools.sh names it. -->
 <project xmlns="http://maven.apache.org/POM/4.0.0">
   <modelVersion>4.0.0</modelVersion>
   <groupId>wasm-router</groupId>
@@ -10,12 +10,12 @@
     <dependency>
       <groupId>org.apache.kafka</groupId>
       <artifactId>kafka_2.12</artifactId>
-      <version>2.4.1</version>
+      <version>${kafka.version}</version>
     </dependency>
     <dependency>
       <groupId>org.slf4j</groupId>
-      <artifactId>slf4j-log4j12</artifactId>
-      <version>1.7.28</version>
+      <artifactId>slf4j-reload4j</artifactId>
+      <version>1.7.36</version>
     </dependency>
   </dependencies>
 </project>

@@ -2,11 +2,12 @@
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Stdio};
+use std::sync::Arc;
 use std::thread::{self, Scope, ScopedJoinHandle};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use wasm_router_tests::{Broker, eventually, java, root, until};
+use wasm_router_tests::{Broker, Relay, eventually, java, root, until};
 
 use crate::fleet::Fleet;
 use crate::job::Job;
@@ -19,21 +20,28 @@ pub enum Fault {
     MoveLeaders,
     ChangeMembership,
     Reload,
+    CutConnections,
+    StallConnections,
+    MoveLeadersUnderFullWindow,
 }
 
 impl Fault {
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 9] = [
         Self::KillRouter,
         Self::FreezeRouter,
         Self::KillBroker,
         Self::MoveLeaders,
         Self::ChangeMembership,
         Self::Reload,
+        Self::CutConnections,
+        Self::StallConnections,
+        Self::MoveLeadersUnderFullWindow,
     ];
 }
 
 pub struct Saboteur<'scope, 'env> {
     kafka: &'env Broker,
+    relays: &'env [Arc<Relay>],
     job: &'env Job,
     scope: &'scope Scope<'scope, 'env>,
     fleet: Fleet<'env>,
@@ -43,10 +51,15 @@ pub struct Saboteur<'scope, 'env> {
 }
 
 impl<'scope, 'env> Saboteur<'scope, 'env> {
-    pub fn new(kafka: &'env Broker, job: &'env Job, scope: &'scope Scope<'scope, 'env>) -> Self {
-        let mut leaders = java(&root().join("tests/chaos/Leaders.java").to_string_lossy());
+    pub fn new(
+        kafka: &'env Broker,
+        relays: &'env [Arc<Relay>],
+        job: &'env Job,
+        scope: &'scope Scope<'scope, 'env>,
+    ) -> Self {
+        let mut leaders = java(&root().join("tests/java/Leaders.java").to_string_lossy());
         let leaders = leaders.arg(&kafka.address).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("Java");
-        Self { kafka, job, scope, fleet: Fleet::new(job), leaders, restart: None, version: 0 }
+        Self { kafka, relays, job, scope, fleet: Fleet::new(job), leaders, restart: None, version: 0 }
     }
 
     /// Returns what it did.
@@ -80,7 +93,34 @@ impl<'scope, 'env> Saboteur<'scope, 'env> {
                 self.job.install(self.version);
                 format!("installed module {}", self.version)
             }
+            Fault::CutConnections => {
+                // What was held back then reaches the brokers beside what the routers send again.
+                self.stall_all(Duration::from_millis(random.u64(200..600)));
+                thread::sleep(Duration::from_millis(random.u64(..200)));
+                format!("cut {} connections", self.relays.iter().map(|relay| relay.cut()).sum::<usize>())
+            }
+            Fault::StallConnections => {
+                // From a hiccup to past the routers' time-outs.
+                let length = Duration::from_millis(random.u64(500..8000));
+                self.relays[draw % 3].stall(Instant::now() + length);
+                format!("stalled the connections to broker {} for {length:.1?}", draw % 3 + 1)
+            }
+            Fault::MoveLeadersUnderFullWindow => {
+                /// Long enough for five batches of each partition.
+                const FILLING: Duration = Duration::from_millis(600);
+                let moved = eventually("leaders to move", || {
+                    self.stall_all(FILLING * 5);
+                    thread::sleep(FILLING);
+                    self.move_leaders()
+                });
+                self.stall_all(Duration::ZERO);
+                format!("moved {moved} leaders while requests were held back")
+            }
         }
+    }
+
+    fn stall_all(&self, length: Duration) {
+        self.relays.iter().for_each(|relay| relay.stall(Instant::now() + length));
     }
 
     fn move_leaders(&mut self) -> Option<u32> {

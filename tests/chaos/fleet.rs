@@ -97,6 +97,16 @@ impl<'a> Fleet<'a> {
         logs.enumerate().map(|(index, lines)| format!("router {index}:\n{lines}\n")).collect()
     }
 
+    /// The batches that the routers which are running have forwarded, and those that they have built.
+    pub fn batches(&mut self) -> [f64; 2] {
+        until("every router to be awake", || {
+            self.tend();
+            self.members.iter().all(|member| member.frozen_until.is_none())
+        });
+        let sum = |metric| self.members.iter().map(|member| member.running.metric(metric)).sum();
+        ["router_batches_forwarded_total", "router_batches_encoded_total"].map(sum)
+    }
+
     /// Returns how many routers failed in the whole run.
     pub fn stop(mut self) -> u32 {
         while !self.members.is_empty() {

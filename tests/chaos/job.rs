@@ -1,13 +1,14 @@
 //! The job under test, and its checker, which knows from a record's number alone where it must end up.
 //!
-//! The job discards, fans out, asks for dead letters, and has the broker reject a few records.
+//! In half of its partitions the job rewrites, discards, fans out, asks for dead letters, and has the broker reject a
+//! few records. The other half passes unchanged, so its batches are forwarded whole.
 
 use std::fs;
 
 use serde_json::json;
 use wasm_router_tests::{Audit, Broker, Record, Router, module, numbered, until, variant};
 
-use crate::Delivery;
+use crate::{Arguments, Delivery};
 
 const PARTITIONS: i32 = 6;
 
@@ -20,22 +21,30 @@ pub struct Job {
     has_static_member: bool,
 }
 
-fn is_rejected(number: u64) -> bool {
-    number % 100_000 == 20_003
+fn is_unchanged(number: u64) -> bool {
+    number % PARTITIONS as u64 >= 3
 }
 
 fn is_dead(number: u64) -> bool {
-    number % 1000 == 7 || is_rejected(number)
+    !is_unchanged(number) && (number % 1000 == 7 || number % 30_000 == 20_005)
 }
 
 impl Job {
-    pub fn new(kafka: &Broker, delivery: Delivery, protocol: &str) -> Self {
+    /// The routers reach the cluster at `brokers`.
+    pub fn new(kafka: &Broker, brokers: &str, delivery: Delivery, arguments: &Arguments) -> Self {
+        let protocol = &arguments.protocol;
         let [source, copy, twin, dead] = ["source", "copy", "twin", "dead"].map(|stem| kafka.topic(stem, PARTITIONS));
         let cases = json!([
+            {"when": "partition >= 3"},
             {"when": "value.number % 10 == 1", "to": [copy, twin]},
             {"when": "value.number % 1000 != 7"},
         ]);
-        let mut properties = json!({"group.protocol": protocol});
+        let mut properties = json!({
+            "group.protocol": protocol,
+            // So that some stalls outlast them.
+            "request.timeout.ms": 1000,
+            "socket.timeout.ms": 5000,
+        });
         if protocol == "classic" {
             properties["session.timeout.ms"] = 4000.into();
         } else {
@@ -43,23 +52,28 @@ impl Job {
             properties["max.poll.interval.ms"] = 20_000.into();
         }
         let mut config = json!({
-            "input": {"kafka": {"brokers": kafka.address, "topics": source, "group": source, "properties": properties}},
+            "input": {"kafka": {"brokers": brokers, "topics": source, "group": source, "properties": properties}},
             "modules": [
                 {"use": "live.wasm"},
-                {"use": "builtin:switch", "config": {"cases": [{"when": "!headers.number.endsWith('0')"}], "otherwise": "discard"}},
+                {"use": "builtin:switch", "config": {"cases": [{"when": "partition >= 3 || !headers.number.endsWith('0')"}], "otherwise": "discard"}},
                 {"use": "builtin:switch", "config": {"cases": cases, "otherwise": "dead_letter"}},
                 // Brokers refuse a time that far ahead.
-                {"use": "builtin:map", "config": {"when": "value.number % 100000 == 20003", "timestamp": "timestamp * 2"}},
+                {"use": "builtin:map", "config": {"when": "partition < 3 && value.number % 30000 == 20005", "timestamp": "timestamp * 2"}},
             ],
             "output": {"kafka": {"topic": copy}},
             "dead_letter": {"topic": dead},
             "delivery": delivery.name(),
+            "data_path": "batches",
+            "admin": {"listen": "127.0.0.1:0"},
         });
         let router = Router::new("run").file("0.yaml", config.to_string());
+        let mut fixed = config.clone();
+        (fixed["instance_id"], fixed["input"]["kafka"]["properties"]["client.rack"]) = ("static".into(), "1".into());
         config["workers"] = 2.into();
-        let router = router.file("1.yaml", config.to_string());
-        (config["workers"], config["instance_id"]) = (1.into(), "static".into());
-        let router = router.file("static.yaml", config.to_string());
+        if arguments.mixed {
+            config["data_path"] = "librdkafka".into();
+        }
+        let router = router.file("1.yaml", config.to_string()).file("static.yaml", fixed.to_string());
         // Under the newer protocol, a static member that crashed cannot return until its session has ended.
         let job = Self { source, copy, twin, dead, router, has_static_member: protocol == "classic" };
         job.install(0);
@@ -68,7 +82,7 @@ impl Job {
         job
     }
 
-    /// One is a static member, and one has two workers.
+    /// One is a static member that reads from followers, and one has two workers.
     pub fn router(&self, index: usize) -> Router {
         self.router.with(if index == 0 && self.has_static_member {
             "static.yaml"
@@ -79,7 +93,7 @@ impl Job {
 
     /// The routers watch this file.
     pub fn install(&self, version: u64) {
-        let bytes = fs::read(module(["stamp_a", "stamp_b"][version as usize % 2])).expect("a module");
+        let bytes = fs::read(module("stamp_some")).expect("a module");
         fs::write(self.router.path("next.wasm"), variant(bytes, version)).expect("a file");
         fs::rename(self.router.path("next.wasm"), self.router.path("live.wasm")).expect("a rename");
     }
@@ -95,7 +109,8 @@ impl Job {
     /// As a `read_committed` reader sees the three outputs.
     pub fn audit(&self, kafka: &Broker, records: u64) -> Audit {
         let unstamped = |record: Record| {
-            if record.texts_of("version").len() == 1 { record.without_headers("version") } else { Record::default() }
+            let is_right = record.texts_of("stamp").len() == usize::from(record.partition < 3);
+            if is_right { record.without_headers("stamp") } else { Record::default() }
         };
         let as_read = |letter: Record| {
             let [partition, timestamp] = ["partition", "timestamp"]
@@ -103,8 +118,14 @@ impl Job {
             letter.without_headers("router.").partition(partition as i32).at(timestamp)
         };
         let audits = [
-            Audit::of_some(kafka, &self.copy, records, |number| number % 10 != 0 && !is_dead(number), unstamped),
-            Audit::of_some(kafka, &self.twin, records, |number| number % 10 == 1, unstamped),
+            Audit::of_some(
+                kafka,
+                &self.copy,
+                records,
+                |number| is_unchanged(number) || (number % 10 != 0 && !is_dead(number)),
+                unstamped,
+            ),
+            Audit::of_some(kafka, &self.twin, records, |number| !is_unchanged(number) && number % 10 == 1, unstamped),
             // They go by their keys, so they have no order to keep.
             Audit { reordered: 0, ..Audit::of_some(kafka, &self.dead, records, is_dead, as_read) },
         ];

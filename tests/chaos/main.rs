@@ -5,10 +5,11 @@ mod fleet;
 mod job;
 
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
-use wasm_router_tests::{Audit, Broker, Feeder, until};
+use wasm_router_tests::{Audit, Broker, Feeder, Relay, Router, last_release, rolling_upgrade, until};
 
 use self::faults::{Fault, Saboteur};
 use self::fleet::Fleet;
@@ -20,8 +21,8 @@ struct Arguments {
     /// Run one mode only
     #[arg(long, value_enum)]
     delivery: Option<Delivery>,
-    /// How many rounds; each has one fault of each of the six kinds
-    #[arg(long, default_value_t = 17)]
+    /// How many rounds; each has one fault of each of the nine kinds
+    #[arg(long, default_value_t = 12)]
     rounds: u32,
     /// The fewest records to route in each mode
     #[arg(long, default_value_t = 5_000_000)]
@@ -32,6 +33,12 @@ struct Arguments {
     /// The consumer group protocol
     #[arg(long, default_value = "classic", value_parser = ["classic", "consumer"])]
     protocol: String,
+    /// Put one of the routers on librdkafka
+    #[arg(long)]
+    mixed: bool,
+    /// In place of the faults, upgrade a group from the last release, through librdkafka, to batches
+    #[arg(long)]
+    upgrade: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -52,10 +59,14 @@ impl Delivery {
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    let kafka = Broker::start_cluster();
+    let relays = [(); 3].map(|()| Relay::start());
+    let kafka = Broker::start_relayed_cluster(&relays);
     job::prove_the_checker(&kafka);
     let modes = arguments.delivery.map_or(vec![Delivery::AtLeastOnce, Delivery::ExactlyOnce], |only| vec![only]);
-    let results: Vec<_> = modes.into_iter().map(|delivery| run(&kafka, delivery, &arguments)).collect();
+    if arguments.upgrade {
+        return if modes.into_iter().all(|it| upgrade(&kafka, it)) { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    }
+    let results: Vec<_> = modes.into_iter().map(|delivery| run(&kafka, &relays, delivery, &arguments)).collect();
 
     println!(
         "\nSeed {}, the {} protocol, {} faults of each kind\n",
@@ -69,16 +80,28 @@ fn main() -> ExitCode {
     if results.iter().all(|(_, has_passed)| *has_passed) { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }
 
+/// No router crashes, so neither mode may repeat a record.
+fn upgrade(kafka: &Broker, delivery: Delivery) -> bool {
+    let router = Router::new("run").config(&format!("delivery: {}", delivery.name()));
+    let [fall_back, batches] = ["librdkafka", "batches"].map(|path| router.with(&format!("--data-path {path}")));
+    let audit = rolling_upgrade(kafka, &[router.program(&last_release()), fall_back, batches]);
+    println!("{}: {audit:?}", delivery.name());
+    audit == Audit::CLEAN
+}
+
 /// Returns a row of the table, and whether the guarantees held.
-fn run(kafka: &Broker, delivery: Delivery, arguments: &Arguments) -> (String, bool) {
+fn run(kafka: &Broker, relays: &[Arc<Relay>], delivery: Delivery, arguments: &Arguments) -> (String, bool) {
     /// A little less than a round takes, so that the records last through all the faults.
-    const ROUND: Duration = Duration::from_secs(16);
-    let (job, started) = (Job::new(kafka, delivery, &arguments.protocol), Instant::now());
+    const ROUND: Duration = Duration::from_secs(24);
+    let brokers = relays.iter().map(|relay| relay.address.as_str()).collect::<Vec<_>>().join(",");
+    let (job, started) = (Job::new(kafka, &brokers, delivery, arguments), Instant::now());
     let per_second = arguments.records / (ROUND * arguments.rounds.max(1)).as_secs() + 1;
-    let feeder = Feeder::start(kafka, &job.source, per_second);
+    // Only batches of a few hundred records are forwarded.
+    let feeder =
+        Feeder::start_lingering(kafka, &job.source, per_second, &(1_500_000 / per_second).min(500).to_string());
     let mut random = fastrand::Rng::with_seed(arguments.seed);
     let (mut fleet, faults) = std::thread::scope(|scope| {
-        let (mut saboteur, mut faults) = (Saboteur::new(kafka, &job, scope), 0);
+        let (mut saboteur, mut faults) = (Saboteur::new(kafka, relays, &job, scope), 0);
         for round in 1..=arguments.rounds {
             let mut kinds = Fault::ALL;
             random.shuffle(&mut kinds);
@@ -94,6 +117,8 @@ fn run(kafka: &Broker, delivery: Delivery, arguments: &Arguments) -> (String, bo
     until("the last records", || kafka.total(&job.source) as u64 >= arguments.records);
     let records = feeder.finish();
     catch_up(kafka, &job, &mut fleet);
+    let [forwarded, built] = fleet.batches();
+    eprintln!("the last routers forwarded {forwarded} batches, and built {built}");
     let failures = fleet.stop();
     job.await_transactions(kafka);
     let audit = job.audit(kafka, records);

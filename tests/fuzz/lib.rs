@@ -1,5 +1,7 @@
 //! What must hold of each parser, whatever its input.
 
+mod kafka;
+
 use router_config::Limits;
 use router_config::parsing::{self, Environment, Findings, Node};
 use router_core::{Batch, Header, Origin, View};
@@ -17,7 +19,9 @@ pub struct Target {
     pub check: fn(&[u8]) -> bool,
 }
 
-pub const TARGETS: [Target; 5] = [
+pub const TARGETS: [Target; 7] = [
+    Target { name: "answers", seed: kafka::ANSWER, check: kafka::answers },
+    Target { name: "record-batch", seed: kafka::BATCH, check: kafka::record_batch },
     Target {
         name: "json",
         seed: br#"{"z":[true,null,-1.5e3],"a":{"b":"x\n\u00e9 is some long text"},"a0":0}"#,
@@ -64,8 +68,11 @@ fn ltsv(input: &[u8]) -> bool {
     true
 }
 
-/// Whatever a module unpacks from any bytes, the router packs into bytes that unpack the same.
+/// Whatever a module unpacks from any bytes, the router holds so that it unpacks the same again.
 fn batch(input: &[u8]) -> bool {
+    let sized = |bytes: Option<&[u8]>| {
+        [&bytes.map_or(-1, |bytes| bytes.len() as i32).to_le_bytes(), bytes.unwrap_or_default()].concat()
+    };
     let unpack = |data: &[u8]| {
         let mut batch = Batch::new(Origin::stdin());
         let decisions = Packed { topic: "t", partition: 0, destinations: &[], count: 0, data }.decide(|record| {
@@ -75,8 +82,10 @@ fn batch(input: &[u8]) -> bool {
         });
         assert_eq!(decisions.choices.len(), batch.len() as usize);
         let packed = (0..batch.len()).map(|index| {
-            let numbers = [batch.offset(index), batch.timestamp(index).unwrap_or(-1), -1].map(i64::to_le_bytes);
-            [numbers.as_flattened(), batch.packed(index)].concat()
+            let numbers = [batch.offset(index), batch.record(index).timestamp.unwrap_or(-1), -1].map(i64::to_le_bytes);
+            let record = batch.record(index);
+            let headers: Vec<_> = record.headers().flat_map(|it| [Some(it.name), it.value]).flat_map(sized).collect();
+            [numbers.as_flattened(), &sized(record.key()), &sized(record.value()), &sized(Some(&headers))].concat()
         });
         packed.collect::<Vec<_>>().concat()
     };

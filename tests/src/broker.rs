@@ -2,14 +2,14 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Command, Stdio};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::thread;
 
 use rdkafka::admin::AdminClient;
 use rdkafka::client::DefaultClientContext;
 use tempfile::TempDir;
 
-use crate::{client, free_ports, root, signal};
+use crate::{Relay, client, free_ports, root, signal};
 
 /// So that tests need not wait for compaction, deletion, heartbeats and time-outs.
 const SETTINGS: [&str; 8] = [
@@ -42,6 +42,7 @@ const CLUSTER_SETTINGS: [&str; 13] = [
 
 /// A test's broker lives too briefly to repay the JVM's second compiler.
 const QUICK_JVM: [&str; 2] = ["--java", "-XX:TieredStopAtLevel=1"];
+const FULL_JVM: [&str; 2] = ["--java", "-XX:TieredStopAtLevel=4"];
 
 /// Another test can take a port between its choice and the broker's start.
 const ATTEMPTS: usize = 3;
@@ -69,7 +70,7 @@ impl Broker {
 
     /// As `start_custom`, for one that is never dropped: its script deletes its data.
     pub fn start_lasting(arguments: impl Fn(&str) -> Vec<String>) -> Self {
-        Self::launch(None, 1, arguments)
+        Self::launch(None, 1, |_, listeners| arguments(listeners))
     }
 
     /// One that a test may freeze, or whose files it may read.
@@ -79,7 +80,12 @@ impl Broker {
 
     /// One that is as fast as in production, once it is warm.
     pub fn start_for_benchmark() -> Self {
-        Self::start_custom(|_| ["--java", "-XX:TieredStopAtLevel=4"].map(str::to_owned).into())
+        Self::start_custom(|_| FULL_JVM.map(str::to_owned).into())
+    }
+
+    /// The same, with one more listener behind the relay.
+    pub fn start_for_benchmark_behind(relay: &Relay) -> Self {
+        Self::start_custom(|listeners| [FULL_JVM.map(str::to_owned).into(), relay.listener_beside(listeners)].concat())
     }
 
     pub fn start_with(settings: &[&str]) -> Self {
@@ -88,19 +94,32 @@ impl Broker {
 
     /// `arguments` are for `scripts/kafka`. It is given the `listeners` that a broker has anyway.
     pub fn start_custom(arguments: impl Fn(&str) -> Vec<String>) -> Self {
-        Self::launch(Some(TempDir::new().expect("a folder for the broker")), 1, arguments)
+        Self::launch(Some(TempDir::new().expect("a folder for the broker")), 1, |_, listeners| arguments(listeners))
     }
 
     /// Its topics have three replicas.
     pub fn start_cluster() -> Self {
-        let arguments = |_: &str| {
+        Self::start_custom_cluster(|_, _| Vec::new())
+    }
+
+    /// Each broker also has a listener behind the relay of its index, is in the rack of that name, and lets clients
+    /// in the rack read from it.
+    pub fn start_relayed_cluster(relays: &[Arc<Relay>; 3]) -> Self {
+        const SELECTOR: &str = "replica.selector.class=org.apache.kafka.common.replica.RackAwareReplicaSelector";
+        Self::start_custom_cluster(|index, listeners| {
+            [relays[index].listener_beside(listeners), set(&[SELECTOR, &format!("broker.rack={index}")])].concat()
+        })
+    }
+
+    fn start_custom_cluster(more: impl Fn(usize, &str) -> Vec<String>) -> Self {
+        let arguments = |index, listeners: &str| {
             let small = ["--java", "-Xmx384m", "--cluster-id", "AAAAAAAAAAAAAAAAAAAAAw"];
-            [set(&CLUSTER_SETTINGS), small.map(str::to_owned).into()].concat()
+            [set(&CLUSTER_SETTINGS), small.map(str::to_owned).into(), more(index, listeners)].concat()
         };
         Self::launch(Some(TempDir::new().expect("a folder for the brokers")), 3, arguments)
     }
 
-    fn launch(data: Option<TempDir>, count: usize, arguments: impl Fn(&str) -> Vec<String>) -> Self {
+    fn launch(data: Option<TempDir>, count: usize, arguments: impl Fn(usize, &str) -> Vec<String>) -> Self {
         let attempt = |attempt| {
             let ports = free_ports::<6>();
             let (ports, controller_ports) = (&ports[..count], &ports[3..3 + count]);
@@ -117,9 +136,10 @@ impl Broker {
                 own.extend(folder.flat_map(|folder| ["--data".to_owned(), folder]));
                 own.extend([set(&SETTINGS), set(&[&voters, &format!("node.id={id}")])].concat());
                 own.extend(QUICK_JVM.map(str::to_owned));
-                own.extend(arguments(&format!(
-                    "PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"
-                )));
+                own.extend(arguments(
+                    id - 1,
+                    &format!("PLAINTEXT://127.0.0.1:{port},CONTROLLER://127.0.0.1:{controller_port}"),
+                ));
                 Node { arguments: own, running: Mutex::new(None) }
             });
             let nodes: Vec<_> = nodes.collect();
@@ -132,6 +152,10 @@ impl Broker {
             have_started.then(|| (nodes, addresses.join(",")))
         };
         let (nodes, address) = (0..ATTEMPTS).find_map(attempt).expect("Kafka does not start; its errors are above");
+        Self::at(address, nodes, data)
+    }
+
+    pub(crate) fn at(address: String, nodes: Vec<Node>, data: Option<TempDir>) -> Self {
         let admin = client::config(&address).create().expect("an admin client");
         Self { address, admin, nodes, data }
     }

@@ -41,7 +41,7 @@ impl Broker {
     pub fn create(&self, name: &str, partitions: i32, settings: &[(&str, &str)]) {
         let topic = NewTopic {
             config: settings.to_vec(),
-            ..NewTopic::new(name, partitions, TopicReplication::Fixed(self.nodes.len() as i32))
+            ..NewTopic::new(name, partitions, TopicReplication::Fixed(self.nodes.len().max(1) as i32))
         };
         block_on(self.admin.create_topics([&topic], &AdminOptions::new()))
             .expect("an answer")
@@ -121,9 +121,15 @@ impl Broker {
 
     /// For asking that often: each call is one request.
     pub fn watch_total(&self, topic: &str) -> impl Fn() -> i64 + use<> {
+        self.watch_sum(&[topic.to_owned()])
+    }
+
+    pub fn watch_sum(&self, topics: &[String]) -> impl Fn() -> i64 + use<> {
         let mut config = config(&self.address);
         let consumer: BaseConsumer = config.set("isolation.level", "read_uncommitted").create().expect("a consumer");
-        let partitions = list(topic, self.partition_count(topic), Offset::End);
+        let mut partitions = TopicPartitionList::new();
+        topics.iter().for_each(|topic| partitions.add_partition_range(topic, 0, self.partition_count(topic) - 1));
+        partitions.set_all_offsets(Offset::End).expect("an offset");
         move || {
             let ends = eventually("the end offsets", || consumer.offsets_for_times(partitions.clone(), TIMEOUT).ok());
             ends.elements().iter().filter_map(|element| element.offset().to_raw()).sum()
@@ -157,10 +163,14 @@ impl Broker {
     }
 
     pub fn consumer(&self, group: &str) -> BaseConsumer {
+        self.consumer_config(group).create().expect("a consumer")
+    }
+
+    fn consumer_config(&self, group: &str) -> ClientConfig {
         let mut config = config(&self.address);
         config.set("group.id", group).set("enable.auto.commit", "false").set("enable.partition.eof", "true");
         config.set("fetch.wait.max.ms", "10").set("fetch.queue.backoff.ms", "10").set("check.crcs", "true");
-        config.create().expect("a consumer")
+        config
     }
 
     /// What a group has stored for each partition.
@@ -214,8 +224,20 @@ impl Broker {
         self.read(topic)
     }
 
-    pub fn visit(&self, topic: &str, mut visit: impl FnMut(Record)) {
-        let (consumer, mut unfinished) = (self.consumer("reader"), self.partition_count(topic));
+    /// With the records of aborted transactions, in no order.
+    pub fn read_uncommitted(&self, topic: &str) -> Vec<Record> {
+        let consumer = self.consumer_config("reader").set("isolation.level", "read_uncommitted").create();
+        let mut records = Vec::new();
+        self.visit_with(&consumer.expect("a consumer"), topic, |record| records.push(record));
+        records
+    }
+
+    pub fn visit(&self, topic: &str, visit: impl FnMut(Record)) {
+        self.visit_with(&self.consumer("reader"), topic, visit);
+    }
+
+    fn visit_with(&self, consumer: &BaseConsumer, topic: &str, mut visit: impl FnMut(Record)) {
+        let mut unfinished = self.partition_count(topic);
         consumer.assign(&list(topic, unfinished, Offset::Beginning)).expect("an assignment");
         let mut finished = vec![false; unfinished as usize];
         let mut last_heard = Instant::now();

@@ -12,6 +12,7 @@ mod record;
 mod registry;
 mod relay;
 mod router;
+mod upgrade;
 mod wait;
 mod web;
 mod writer;
@@ -29,12 +30,18 @@ pub use record::Record;
 pub use registry::Registry;
 pub use relay::Relay;
 pub use router::{Finished, Router, Running};
+pub use upgrade::rolling_upgrade;
 pub use wait::{eventually, until};
 pub use web::{Request, serve_web, serve_web_with};
 pub use writer::Writer;
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are inside the workspace")
+}
+
+/// The router of the last release.
+pub fn last_release() -> PathBuf {
+    std::env::var_os("LAST_RELEASE").expect("the scripts set LAST_RELEASE").into()
 }
 
 /// The path of an example module, or of one from `tests/guests`.

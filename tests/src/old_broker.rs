@@ -1,45 +1,62 @@
-//! Apache Kafka 2.4 with its ZooKeeper, on free loopback ports. It makes a topic when one is first written to.
+//! Earlier releases of Apache Kafka, each with its ZooKeeper, on free loopback ports.
 
 use std::fs::{self, File};
+use std::ops::Deref;
 use std::process::{Child, Command};
 
 use tempfile::TempDir;
 
-use crate::{eventually, free_ports};
+use crate::{Broker, eventually, free_ports};
 
 pub struct OldBroker {
-    pub address: String,
+    broker: Broker,
     processes: Vec<Child>,
     data: TempDir,
 }
 
+impl Deref for OldBroker {
+    type Target = Broker;
+
+    fn deref(&self) -> &Broker {
+        &self.broker
+    }
+}
+
 impl OldBroker {
-    /// Another test can take a port between its choice and the start.
-    pub fn start() -> Self {
-        (0..3).find_map(|_| Self::try_start()).expect("Kafka 2.4 does not start; its log is above")
+    /// `release` is one that `scripts/tools.sh` fetches. `settings` is given the usual listener, and gives more lines
+    /// of properties.
+    pub fn start(release: &str, mut settings: impl FnMut(&str) -> String) -> Self {
+        // Another test can take a port between its choice and the start.
+        let started = (0..3).find_map(|_| Self::try_start(release, &mut settings));
+        started.unwrap_or_else(|| panic!("Kafka {release} does not start; its log is above"))
     }
 
-    fn try_start() -> Option<Self> {
+    fn try_start(release: &str, settings: impl FnOnce(&str) -> String) -> Option<Self> {
         let [port, keeper_port] = free_ports();
-        let data = TempDir::new().expect("a folder for the broker");
-        let folder = data.path().display().to_string();
-        let mut broker = Self { address: format!("127.0.0.1:{port}"), processes: Vec::new(), data };
+        let (data, address) = (TempDir::new().expect("a folder for the broker"), format!("127.0.0.1:{port}"));
+        let (folder, listener) = (data.path().display().to_string(), format!("PLAINTEXT://{address}"));
+        let mut broker = Self { broker: Broker::at(address, Vec::new(), None), processes: Vec::new(), data };
         broker.spawn(
+            release,
             "org.apache.zookeeper.server.ZooKeeperServerMain",
             &format!(
                 "dataDir={folder}/keeper\nclientPortAddress=127.0.0.1\nclientPort={keeper_port}\nadmin.enableServer=false"
             ),
         );
         broker.spawn(
+            release,
             "kafka.Kafka",
             &format!(
-                "log.dirs={folder}/logs\nlisteners=PLAINTEXT://127.0.0.1:{port}\nzookeeper.connect=127.0.0.1:{keeper_port}\n\
+                "log.dirs={folder}/logs\nlisteners={listener}\nzookeeper.connect=127.0.0.1:{keeper_port}\n\
                  zookeeper.connection.timeout.ms=100000\nzookeeper.session.timeout.ms=60000\nlog.cleaner.enable=false\n\
-                 log.retention.ms=-1\ngroup.initial.rebalance.delay.ms=0\n\
-                 offsets.topic.replication.factor=1\noffsets.topic.num.partitions=1"
+                 log.retention.ms=-1\ngroup.initial.rebalance.delay.ms=0\ngroup.min.session.timeout.ms=1000\n\
+                 auto.create.topics.enable=false\noffsets.topic.replication.factor=1\noffsets.topic.num.partitions=1\n\
+                 transaction.state.log.replication.factor=1\ntransaction.state.log.min.isr=1\n\
+                 transaction.state.log.num.partitions=1\n{}",
+                settings(&listener)
             ),
         );
-        let has_started = eventually("Kafka 2.4 to start", || {
+        let has_started = eventually("an old Kafka to start", || {
             let has_failed =
                 broker.processes.iter_mut().any(|process| process.try_wait().expect("its status").is_some());
             (has_failed || broker.log().contains("] started (kafka.server.KafkaServer)")).then_some(!has_failed)
@@ -50,7 +67,7 @@ impl OldBroker {
         has_started.then_some(broker)
     }
 
-    fn spawn(&mut self, class: &str, properties: &str) {
+    fn spawn(&mut self, release: &str, class: &str, properties: &str) {
         const LOGGING: &str = "log4j.rootLogger=INFO,out\nlog4j.appender.out=org.apache.log4j.ConsoleAppender\n\
             log4j.appender.out.layout=org.apache.log4j.PatternLayout\nlog4j.appender.out.layout.ConversionPattern=%m (%c)%n";
         let path = self.data.path();
@@ -65,7 +82,7 @@ impl OldBroker {
             "-XX:+UseSerialGC",
             "-XX:TieredStopAtLevel=1",
             "-cp",
-            &format!(".:{libraries}/*"),
+            &format!(".:{libraries}-{release}/*"),
             class,
             class,
         ]);

@@ -1,8 +1,8 @@
-//! What Kafka does not promise: that partitions stay as they were, that offsets last, that it answers, or that it is new.
+//! What Kafka does not promise: that partitions stay as they were, that offsets last, or that it answers.
 
 use std::sync::{Arc, LazyLock};
 
-use wasm_router_tests::{Audit, Broker, OldBroker, Record, Relay, Router, Writer, numbered, set, until};
+use wasm_router_tests::{Audit, Broker, Record, Relay, Router, Writer, numbered, set, until};
 
 /// Its offsets expire after a minute, its groups are slow to form, and its second listener is behind the relay.
 pub static UNUSUAL: LazyLock<(Broker, Arc<Relay>)> = LazyLock::new(|| {
@@ -120,21 +120,6 @@ fn nothing_is_committed_while_kafka_does_not_say_whether_the_topic_is_still_the_
 
     relay.drop_metadata(false);
     until("the next commit", || kafka.committed(&source, &source) == [Some(2)]);
-}
-
-#[test]
-fn kafka_2_4_is_routed_with_a_warning_and_refuses_exactly_once() {
-    let kafka = OldBroker::start();
-    let writer = Writer::new(&kafka.address, &[("allow.auto.create.topics", "true")]);
-    ["source", "copy"].iter().for_each(|topic| writer.send(topic, &Record::new(*topic)));
-    writer.flush();
-    let router = Router::new(&format!("run --brokers {} --start earliest", kafka.address));
-    let copier = router.with("--from source --to copy --group g");
-
-    copier.with("--exactly-once").run().fails(1, "needs Kafka 2.5 or later");
-    copier.run_to_end().logs("before Kafka 2.8").counts([1, 1, 0, 0]);
-
-    assert_eq!(router.with("--from copy").run_to_end().lines(), ["copy", "source"]);
 }
 
 #[test]

@@ -41,7 +41,16 @@ fn copies_dead_letters_and_offsets_commit_together_and_the_hooks_hear_of_it_afte
 }
 
 #[test]
-fn rejected_records_are_remembered_across_aborts_and_no_hook_runs_twice() {
+fn rejected_records_cost_no_abort() {
+    assert_eq!(aborted_copies_with_rejections("batches"), 0);
+}
+
+#[test]
+fn on_librdkafka_rejected_records_are_remembered_across_aborts_and_no_hook_runs_twice() {
+    assert!(aborted_copies_with_rejections("librdkafka") > 0);
+}
+
+fn aborted_copies_with_rejections(path: &str) -> usize {
     const COUNT: u64 = 20_000;
     let kafka = Broker::shared();
     let [source, copy, dead] = ["source", "copy", "dead"].map(|stem| kafka.topic(stem, 3));
@@ -49,13 +58,16 @@ fn rejected_records_are_remembered_across_aborts_and_no_hook_runs_twice() {
     let is_bad = |number| number % 5000 < 2;
     let config = "modules: [{use: 'builtin:map', config: {when: value.number % 5000 < 2, timestamp: timestamp * 2}}, {use: 'builtin:stats'}]";
 
-    let finished = once(kafka, &source, &copy).config(config).with(&format!("--dead-letter {dead}")).run_to_end();
+    let finished = once(kafka, &source, &copy)
+        .config(config)
+        .with(&format!("--dead-letter {dead} --data-path {path}"))
+        .run_to_end();
 
     finished.counts([COUNT, COUNT - 8, 0, 8]).logs(&format!("sent={COUNT} acknowledged={} failed=8", COUNT - 8));
     assert_eq!(Audit::of_some(kafka, &copy, COUNT, |number| !is_bad(number), |record| record), Audit::CLEAN);
     let letters = kafka.read(&dead);
     assert!(letters.len() == 8 && letters.iter().all(|letter| letter.text_of("router.cause") == "rejected"));
-    assert!(kafka.total(&copy) > COUNT as i64, "some transactions were aborted");
+    kafka.read_uncommitted(&copy).len() - kafka.read(&copy).len()
 }
 
 #[test]

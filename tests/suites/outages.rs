@@ -34,6 +34,8 @@ fn a_full_router_stops_reading_keeps_its_partitions_and_then_catches_up_in_order
     let (input, output) = (Broker::shared(), Broker::start());
     let (source, copy) = (input.topic("source", 3), output.topic("copy", 3));
     let router = across(input, &source, &output, &copy, "limits: {in_flight: 1MiB}");
+    // With a module, the batches are held inflated.
+    let router = router.with("--where partition>=0");
     let running =
         router.with("-X max.poll.interval.ms=4000 -X session.timeout.ms=4000 -X heartbeat.interval.ms=300").serve();
 

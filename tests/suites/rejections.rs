@@ -20,6 +20,7 @@ fn incompressible(length: usize) -> Vec<u8> {
 
 /// Routes good records and twenty spoilt ones. Returns the error of each dead letter.
 fn route_with_twenty(
+    flags: &str,
     spoil: impl Fn(Record) -> Record,
     at_start: &[(&str, &str)],
     later: Option<(&str, &str)>,
@@ -27,7 +28,7 @@ fn route_with_twenty(
     let kafka = Broker::shared();
     let source = kafka.topic_with("source", 3, &[("message.timestamp.after.max.ms", &i64::MAX.to_string())]);
     let (copy, dead) = (kafka.topic_with("copy", 3, at_start), kafka.topic("dead", 1));
-    let running = Router::between(kafka, &source, &copy).with(&format!("--dead-letter {dead}")).serve();
+    let running = Router::between(kafka, &source, &copy).with(&format!("--dead-letter {dead} {flags}")).serve();
     later.into_iter().for_each(|(name, value)| kafka.reconfigure(&copy, name, value));
 
     kafka.write(
@@ -53,28 +54,47 @@ fn route_with_twenty(
 
 #[test]
 fn null_keys_for_a_compacted_topic_are_caught_before_they_are_sent() {
-    let errors = route_with_twenty(|record| Record { key: None, ..record }, &[COMPACT], None);
+    let errors = route_with_twenty("--where partition>=0", |record| Record { key: None, ..record }, &[COMPACT], None);
     assert!(errors.iter().all(|error| error.contains("is compacted")), "{errors:?}");
 }
 
 #[test]
 fn null_keys_for_a_compacted_topic_are_caught_by_the_broker_when_the_router_cannot_know() {
-    let errors = route_with_twenty(|record| Record { key: None, ..record }, &[], Some(COMPACT));
-    assert!(errors.iter().all(|error| error.contains("the broker refused it")), "{errors:?}");
+    let errors = route_with_twenty("", |record| Record { key: None, ..record }, &[], Some(COMPACT));
+    assert!(errors.iter().all(|error| error.contains("the broker refused it: Compacted topic")), "{errors:?}");
 }
 
 #[test]
 fn an_oversized_record_fails_alone_whether_or_not_the_limit_is_known() {
     let enlarge = |record| Record { value: Some(incompressible(60_000)), ..record };
-    for errors in [route_with_twenty(enlarge, &[SMALL], None), route_with_twenty(enlarge, &[], Some(SMALL))] {
+    for errors in [route_with_twenty("", enlarge, &[SMALL], None), route_with_twenty("", enlarge, &[], Some(SMALL))] {
         assert!(errors.iter().all(|error| error.contains("too large")), "{errors:?}");
     }
 }
 
 #[test]
 fn a_record_whose_timestamp_is_too_far_ahead_fails_alone() {
-    let errors = route_with_twenty(|record| record.at(4_000_000_000_000), &[], None);
+    let errors = route_with_twenty("", |record| record.at(4_000_000_000_000), &[], None);
     assert!(errors.iter().all(|error| error.contains("timestamp")), "{errors:?}");
+}
+
+#[test]
+fn on_librdkafka_a_rejected_record_fails_alone_too() {
+    let errors = route_with_twenty("--data-path librdkafka", |record| record.at(4_000_000_000_000), &[], None);
+    assert!(errors.iter().all(|error| error.contains("timestamp")), "{errors:?}");
+}
+
+#[test]
+fn a_record_over_message_max_bytes_fails_alone() {
+    let kafka = Broker::shared();
+    let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 1));
+    let large = Record::new(incompressible(60_000));
+    kafka.write(&source, (0..5000).map(|number| if number == 3000 { large.clone() } else { numbered(number, 1) }));
+
+    let router = Router::between(kafka, &source, &copy).with("-X message.max.bytes=50000 --on-error discard");
+
+    router.run_to_end().logs("too large for `message.max.bytes` (50000)").counts([5000, 4999, 1, 0]);
+    assert_eq!(Audit::of_some(kafka, &copy, 5000, |number| number != 3000, |record| record), Audit::CLEAN);
 }
 
 #[test]

@@ -28,6 +28,8 @@ pub struct File {
     pub dead_letter: Option<DeadLetterSection>,
     /// `exactly_once` commits copies, dead letters and offsets in one transaction.
     pub delivery: Delivery,
+    /// The client that fetches and produces. `auto` is `batches`, unless a property or an old broker needs librdkafka.
+    pub data_path: DataPath,
     /// A name that stays with this router. It gives static membership, and stable transactional ids.
     pub instance_id: Option<String>,
     /// Threads, each with its own consumer, producer and instances; 1.
@@ -125,6 +127,7 @@ pub struct KafkaOutputSection {
     /// Where `keep` goes.
     pub topic: Option<Topic>,
     pub partitioner: Partitioner,
+    /// With `preserve`, each batch keeps its source's codec.
     pub compression: Compression,
     /// Which headers leave, as regular expressions that match whole names.
     pub headers: HeaderFilter,
@@ -149,6 +152,16 @@ pub enum Compression {
     #[default]
     Lz4,
     Zstd,
+    Preserve,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DataPath {
+    #[default]
+    Auto,
+    Batches,
+    Librdkafka,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use router_core::{Cluster, DeadLetter, Delivery, OnError, Problem, Reload, Routing, Selection};
 
-use super::file::{Compression, Format, OutOfRange};
+use super::file::{Compression, DataPath, Format, OutOfRange};
 use super::limits::Limits;
 use super::modules::ModuleSpec;
 use super::quantity::{Start, Time};
@@ -21,6 +21,7 @@ pub struct Job {
     pub on_error: OnError,
     pub dead_letter: Option<DeadLetter>,
     pub delivery: Delivery,
+    pub data_path: DataPath,
     pub workers: usize,
     pub drain_timeout: Duration,
     pub reload: Reload,
@@ -144,6 +145,7 @@ impl Job {
             ("on_error", self.on_error != new.on_error),
             ("dead_letter", self.dead_letter != new.dead_letter),
             ("delivery", self.delivery != new.delivery),
+            ("data_path", self.data_path != new.data_path),
             ("workers", self.workers != new.workers),
             ("drain_timeout", self.drain_timeout != new.drain_timeout),
             ("reload", self.reload != new.reload),

@@ -23,7 +23,7 @@ mod yaml;
 
 pub use case_record::{CaseRecord, Content};
 pub use cases::{Case, Expectation, read_cases};
-pub use file::{Compression, Format, OutOfRange};
+pub use file::{Compression, DataPath, Format, OutOfRange};
 pub use invocation::{Invocation, ModuleFlag};
 pub use job::{Connection, End, Input, Job, KafkaInput, Output, Property};
 pub use limits::Limits;

@@ -15,6 +15,7 @@ const MIB: usize = 1 << 20;
 #[serde(default)]
 pub struct Limits {
     pub in_flight: Size,
+    pub batch_size: Size,
     pub module_size: Size,
     pub config_size: Size,
     pub config_depth: NonZeroU8,
@@ -33,6 +34,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             in_flight: Size(64 * MIB),
+            batch_size: Size(128 * MIB),
             module_size: Size(128 * MIB),
             config_size: Size(MIB),
             config_depth: const { NonZeroU8::new(32).unwrap() },

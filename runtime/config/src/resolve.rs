@@ -55,6 +55,7 @@ impl Resolver<'_> {
         }
         let mut job = Job {
             delivery: if is_look { Delivery::AtLeastOnce } else { file.delivery },
+            data_path: file.data_path,
             modules: self.modules(file.modules),
             routing: Routing {
                 topic: section.topic,

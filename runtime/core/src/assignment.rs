@@ -30,7 +30,7 @@ impl Assignment {
         self.issued += 1;
         let id = PartitionId(self.issued);
         self.ids.insert(assigned.partition.clone(), id);
-        self.partitions.entry(id).or_insert(Partition::new(assigned, budget.open_accounts()))
+        self.partitions.entry(id).or_insert(Partition::new(id, assigned, budget.open_accounts()))
     }
 
     /// Whatever is still outstanding for it can no longer settle.
@@ -68,8 +68,9 @@ impl Assignment {
     pub fn push(&mut self, name: &TopicPartition, fetched: Fetched) {
         let Some(&id) = self.ids.get(name) else { return };
         if let Some(partition) = self.partitions.get_mut(&id) {
-            partition.push(id, fetched);
-            self.turns.push_back(id);
+            let before = partition.fetched_count();
+            partition.push(fetched);
+            self.turns.extend(std::iter::repeat_n(id, partition.fetched_count() - before));
         }
     }
 
@@ -112,6 +113,14 @@ impl Assignment {
         match self.partitions.get(&write.partition()).map(|partition| partition.given_up_from) {
             None => 0,
             Some(None) => write.len(),
+            // A record that stops the router has been inflated, so it is not among these.
+            Some(Some(first)) if write.run.is_sealed() => {
+                if write.run.source().sequence(write.first_record()) < first {
+                    write.len()
+                } else {
+                    0
+                }
+            }
             Some(Some(first)) => {
                 write.run.drafts().partition_point(|draft| write.run.source().sequence(draft.record) < first)
             }

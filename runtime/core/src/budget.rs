@@ -114,6 +114,11 @@ impl Budget {
         self.stuck >= self.size / 2
     }
 
+    /// How much of an encoded batch to inflate at once. Each partition that must wait can hold one part.
+    pub fn part_bytes(&self) -> usize {
+        self.size / if self.has_room_to_fetch() { 8 } else { 64 }
+    }
+
     /// Small enough to stay in the processor's cache, and to leave room if its partition turns out to be stuck.
     pub fn fetch_bytes(&self) -> usize {
         (self.limit().saturating_sub(self.stuck) / 8).clamp(1, 256 << 10)

@@ -18,8 +18,9 @@
 //! ```
 //!
 //! Copies are kept until their transaction commits, so after an abort they are resent from memory and no hook runs
-//! twice. A refused batch spoils its transaction, so the bad copies are first found in transactions that are thrown
-//! away, which is probing. The worker rewinds to the group's offsets only when what it holds cannot be trusted.
+//! twice. With librdkafka a refused batch spoils its transaction, so the bad copies are first found in transactions
+//! that are thrown away, which is probing. The worker rewinds to the group's offsets only when what it holds cannot
+//! be trusted.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -151,7 +152,7 @@ impl Committer {
         }
     }
 
-    /// Any failed batch spoils the transaction that it was in.
+    /// For a batch that has spoilt the transaction which it was in.
     pub fn hear_of_failed_batch(&mut self, destination: &Destination, error: &ProduceError, now: Instant) {
         let (true, Some((_, topic))) = (self.settings.is_transactional(), destination.topic()) else { return };
         let is_aborting = self.must_abort.is_some() || matches!(self.state, State::Aborting(_) | State::Aborted(_));
@@ -161,7 +162,7 @@ impl Committer {
                 self.failures += 1;
                 self.abort(Recovery::Resend);
             }
-            ProduceError::Rejected { .. } | ProduceError::Outage(_) => self.abort(Recovery::Probe),
+            ProduceError::Rejected(_) | ProduceError::Outage(_) => self.abort(Recovery::Probe),
         }
         self.note_failure(format!("`{topic}` does not take its copies"), now);
     }

@@ -52,7 +52,7 @@ impl DataPath {
         while self.may_route(committer) {
             self.follow_rollout();
             let Some(partition) = self.assignment.current() else { break };
-            let turn = partition.run_hooks(&mut self.chains, &mut self.dispatcher, time);
+            let turn = partition.run_hooks(&mut self.chains, &mut self.dispatcher, &self.budget, time)?;
             if !partition.is_dispatch_waiting() {
                 self.has_news |= partition.dispatch(&mut self.dispatcher, &mut self.chains, &self.budget, time)?;
             }

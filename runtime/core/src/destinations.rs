@@ -9,7 +9,10 @@ use std::time::{Duration, Instant};
 
 use crate::metadata::{FRESH, Metadata};
 use crate::producer::Producer;
-use crate::{Cause, Choice, Cluster, Draft, Failure, Origin, Settings, Topic, TopicMetadata, UnknownTopic, View};
+use crate::{
+    Cause, Choice, Cluster, Destination, Draft, Failure, Origin, Partitioner, Settings, Topic, TopicMetadata,
+    UnknownTopic, View,
+};
 
 /// After this long without a copy, a topic can make room under `limits.topics`. Java's producer forgets one as soon.
 const IDLE: Duration = Duration::from_secs(300);
@@ -134,6 +137,26 @@ impl Destinations {
             Some(known) if known.absence.is_none() && known.checked + FRESH >= asking.arrived => Err(failure),
             _ => Err(Unplaced::Waiting(wait_for(Cluster::Output, topic, &mut producer.metadata, asking.now))),
         }
+    }
+
+    /// Where every copy from this origin goes that stays in place, if that is one partition which is known to be
+    /// there. It comes with its topic's settings.
+    pub fn place_unchanged(
+        &mut self,
+        origin: &Origin,
+        metadata: &Metadata,
+        now: Instant,
+    ) -> Option<(Destination, TopicMetadata)> {
+        let (routing, partition) = (&self.settings.routing, origin.partition?);
+        let topic = routing.topic.as_ref()?;
+        let known = &mut self.known[*self.indexes.get(topic)?];
+        known.update(metadata);
+        let is_there = !known.is_missing && (partition as u32) < known.metadata.partitions;
+        if !is_there || routing.partitioner != Partitioner::Preserve || !routing.headers.passes_all() {
+            return None;
+        }
+        known.last_used = now;
+        Some((Destination::Partition { cluster: Cluster::Output, partition, topic: topic.clone() }, known.metadata))
     }
 
     /// Whether a question has gone out since this was last called. If so, others are likely to follow.

@@ -14,7 +14,8 @@ use crate::outcomes::acknowledgement;
 use crate::producer::Producer;
 use crate::write::{Purpose, Run, SourceBatch, Write};
 use crate::{
-    Acknowledgement, Batch, Cluster, Destination, Draft, Metrics, Now, OnError, Partitioner, Problem, Settings, Topic,
+    Acknowledgement, Batch, Cluster, Destination, Draft, Metrics, Now, OnError, Origin, Partitioner, Problem, Settings,
+    Topic, TopicMetadata,
 };
 
 /// Records that have met every hook, of which the front may have been dispatched.
@@ -117,6 +118,7 @@ impl Dispatcher {
         now: Now,
     ) -> Result<Option<Waiting>, Problem> {
         let (first, mut placed) = (records.routed.records.start, Placed::default());
+        self.queue_if_in_place(records, ledger, now.instant);
         let result = self.place_records(records, &mut placed, ledger, chains, now);
         self.queue(placed, &records.source, &records.version, ledger, now.instant);
 
@@ -133,6 +135,46 @@ impl Dispatcher {
             self.prepare(records, now.instant);
         }
         result
+    }
+
+    pub fn place_unchanged(&mut self, origin: &Origin, now: Instant) -> Option<(Destination, TopicMetadata)> {
+        self.destinations.place_unchanged(origin, &self.producer.metadata, now)
+    }
+
+    /// Queues a sealed batch.
+    pub fn forward(
+        &mut self,
+        source: &Rc<SourceBatch>,
+        version: VersionHandle,
+        destination: Destination,
+        ledger: &mut Ledger,
+        now: Instant,
+    ) {
+        let run = Run::new(source, Vec::new(), Purpose::Copy(version));
+        self.metrics.records_read.inc_by(source.batch.len().into());
+        self.metrics.bytes_read.inc_by(run.size() as u64);
+        self.producer.push(destination, Write::admit(run, ledger, now));
+        ledger.reach(source.batch.offset(source.batch.len() - 1) + 1);
+    }
+
+    /// Takes all the records at once if nothing has failed and every copy stays in place, as those of a filter do.
+    fn queue_if_in_place(&mut self, records: &mut RoutedRecords, ledger: &mut Ledger, now: Instant) {
+        let RoutedRecords { source, version, routed, drafts_done: 0, .. } = records else { return };
+        if !routed.failures.is_empty() || !routed.drafts.iter().all(Draft::stays_in_place) {
+            return;
+        }
+        let Some((destination, metadata)) = self.place_unchanged(source.batch.origin(), now) else { return };
+        if metadata.is_compacted && routed.drafts.iter().any(|draft| draft.view(&source.batch).key().is_none()) {
+            return;
+        }
+        let drafts = std::mem::take(&mut routed.drafts);
+        let kept = drafts.chunk_by(|a, b| a.record == b.record).count();
+        self.metrics.records_discarded.inc_by((routed.records.len() - kept) as u64);
+        routed.records.start = routed.records.end;
+        if !drafts.is_empty() {
+            let run = Run::new(source, drafts, Purpose::Copy(version.clone()));
+            self.producer.push(destination, Write::admit(run, ledger, now));
+        }
     }
 
     fn queue(

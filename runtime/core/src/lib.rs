@@ -8,6 +8,7 @@ mod data_path;
 mod destinations;
 mod dispatcher;
 mod error_policy;
+mod fetch_queue;
 mod ledger;
 mod metadata;
 mod modules;

@@ -17,7 +17,7 @@ impl DataPath {
                 continue;
             };
             metrics.records_written.inc_by(write.len() as u64);
-            metrics.bytes_written.inc_by(run.drafts().iter().map(|draft| draft.size(run.batch()) as u64).sum());
+            metrics.bytes_written.inc_by(run.size() as u64);
             if !self.chains.wants_acknowledgements(version) {
                 self.assignment.settle(write);
                 continue;
@@ -35,7 +35,7 @@ impl DataPath {
         }
     }
 
-    /// `write` is one copy, which has failed alone. An `Err` is the decision to stop.
+    /// `write` is one copy, which is to blame. An `Err` is the decision to stop.
     pub fn rejected(
         &mut self,
         destination: &Destination,
@@ -78,8 +78,8 @@ impl DataPath {
         Ok(())
     }
 
-    /// The rejected record will be read again, and so must all that follow it.
-    fn stop_at(&mut self, destination: &Destination, rejected: Write, problem: Problem) -> Result<(), Problem> {
+    /// The first record of `rejected` will be read again, and so must all that follow it.
+    pub fn stop_at(&mut self, destination: &Destination, rejected: Write, problem: Problem) -> Result<(), Problem> {
         if let Some(partition) = self.assignment.get_mut(rejected.partition()) {
             partition.given_up_from = Some(rejected.run.source().sequence(rejected.first_record()));
         }

@@ -5,7 +5,8 @@
 //! ```
 //!
 //! Both queues keep the order of the log. `routed` is empty unless a record waits for word of its destination, and
-//! the hooks then run ahead, so that all the unknown topics behind it are asked about at once.
+//! the hooks then run ahead, so that all the unknown topics behind it are asked about at once. A batch that no hook
+//! and no rule needs to look into goes straight to its send queue, sealed.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -16,10 +17,11 @@ use tracing::info;
 use crate::budget::{Accounts, Budget, Charge};
 use crate::destinations::Waiting;
 use crate::dispatcher::{Dispatcher, RoutedRecords};
+use crate::fetch_queue::{FetchQueue, Queued};
 use crate::ledger::{Ledger, ResumeAt};
-use crate::modules::{Chains, GuardedPass, GuardedProgress};
+use crate::modules::{Chains, GuardedPass, GuardedProgress, VersionHandle};
 use crate::write::SourceBatch;
-use crate::{AssignedPartition, Fetched, Generation, Problem, TimeSlice, TopicPartition};
+use crate::{AssignedPartition, Batch, Fetched, Generation, Inflation, Problem, TimeSlice, TopicPartition};
 
 /// How long a hook that met an outage waits before it runs again.
 const HOOK_RETRY: Duration = Duration::from_millis(500);
@@ -40,17 +42,10 @@ pub enum Reading {
     Closed,
 }
 
-/// What the queues hold: records in some form, or a mark that must keep its place among them.
-enum Queued<Records> {
-    Records(Records),
-    Reached(i64),
-    Restarted(i64),
-}
-
+/// The batch that is at the hooks.
 struct Unrouted {
     source: Rc<SourceBatch>,
-    /// `Some` once the hooks have begun on it.
-    pass: Option<GuardedPass>,
+    pass: GuardedPass,
     _mark: Charge,
 }
 
@@ -66,9 +61,11 @@ pub enum Turn {
 }
 
 pub struct Partition {
+    id: PartitionId,
     pub name: TopicPartition,
     pub reading: Reading,
-    fetched: VecDeque<Queued<Unrouted>>,
+    fetched: FetchQueue,
+    unrouted: Option<Unrouted>,
     routed: VecDeque<Queued<RoutedRecords>>,
     pub ledger: Ledger,
     pub accounts: Accounts,
@@ -94,16 +91,18 @@ pub struct Partition {
 }
 
 impl Partition {
-    pub fn new(assigned: AssignedPartition, accounts: Accounts) -> Self {
+    pub fn new(id: PartitionId, assigned: AssignedPartition, accounts: Accounts) -> Self {
         let mut ledger = Ledger::default();
         // So `latest` is committed at once, and means the same after a restart.
         if let Some(start) = assigned.start {
             ledger.reach(start);
         }
         Self {
+            id,
             name: assigned.partition,
             reading: Reading::Open,
-            fetched: VecDeque::new(),
+            fetched: FetchQueue::default(),
+            unrouted: None,
             routed: VecDeque::new(),
             ledger,
             accounts,
@@ -122,39 +121,30 @@ impl Partition {
         }
     }
 
-    pub fn push(&mut self, id: PartitionId, fetched: Fetched) {
+    pub fn push(&mut self, fetched: Fetched) {
         // Counted even if it is dropped, because the old log's offsets must never be stored for the new one.
         self.restarts_queued += usize::from(matches!(fetched, Fetched::Restarted(_)));
-        if self.reading == Reading::Closed {
-            return;
+        if self.reading != Reading::Closed {
+            self.fetched.push(fetched, &self.accounts);
         }
-        self.fetched.push_back(match fetched {
-            Fetched::Records(batch) => {
-                let _mark = self.accounts.unrouted.charge(batch.memory());
-                let source = SourceBatch::new(batch, id, self.next_sequence, &self.accounts.total);
-                self.next_sequence += u64::from(source.batch.len());
-                Queued::Records(Unrouted { source, pass: None, _mark })
-            }
-            Fetched::Reached(offset) => Queued::Reached(offset),
-            Fetched::Restarted(offset) => Queued::Restarted(offset),
-        });
     }
 
     /// Drops what is not dispatched. The next owner, or the next run, reads it again.
     pub fn close(&mut self) {
         self.reading = Reading::Closed;
         self.fetched.clear();
+        self.unrouted = None;
         self.routed.clear();
         (self.hooks_wait, self.dispatch_wait) = (None, None);
     }
 
     pub fn fetched_count(&self) -> usize {
-        self.fetched.len()
+        self.fetched.len() + usize::from(self.unrouted.is_some())
     }
 
     /// No record of it is being routed or written.
     pub fn is_idle(&self) -> bool {
-        self.fetched.is_empty() && self.routed.is_empty() && !self.ledger.has_pending()
+        self.fetched_count() == 0 && self.routed.is_empty() && !self.ledger.has_pending()
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -175,40 +165,80 @@ impl Partition {
         if is_transactional { self.ledger.resume_at_once_written() } else { self.ledger.resume_at() }
     }
 
-    /// Moves the first thing that was fetched through the hooks, as far as it can go now.
-    pub fn run_hooks(&mut self, chains: &mut Chains, dispatcher: &mut Dispatcher, time: &mut TimeSlice) -> Turn {
+    /// Moves the first thing that was fetched through the hooks, as far as it can go now. An `Err` is a batch that
+    /// cannot be read.
+    pub fn run_hooks(
+        &mut self,
+        chains: &mut Chains,
+        dispatcher: &mut Dispatcher,
+        budget: &Budget,
+        time: &mut TimeSlice,
+    ) -> Result<Turn, Problem> {
         let is_early = self.hooks_wait.as_ref().is_some_and(|(_, until)| time.instant() < *until);
         // If it holds nothing else, it is the hooks themselves that are stuck, and they must try again.
         let is_paused = self.reading == Reading::Paused && (self.ledger.has_pending() || !self.routed.is_empty());
         if is_early || is_paused {
             self.hooks_wait.take_if(|_| !is_early);
-            return Turn::Parked;
+            return Ok(Turn::Parked);
         }
         self.hooks_wait = None;
-        let unrouted = match self.fetched.front_mut() {
-            None => return Turn::Done,
-            Some(Queued::Records(unrouted)) => unrouted,
-            Some(Queued::Reached(offset)) => {
-                self.routed.push_back(Queued::Reached(*offset));
-                self.fetched.pop_front();
-                return Turn::Done;
+        if self.unrouted.is_none() && !self.forward_sealed(chains, dispatcher, time.instant()) {
+            let inflation = Inflation { limit: dispatcher.settings.batch_limit, part_bytes: budget.part_bytes() };
+            match self.fetched.take(dispatcher.settings.forwarding(), inflation)? {
+                Some(Queued::Records(batch)) if !batch.is_empty() => {
+                    let (_mark, pass) =
+                        (self.accounts.unrouted.charge(batch.memory()), GuardedPass::new(&batch, chains));
+                    self.unrouted = Some(Unrouted { source: self.admit(batch), pass, _mark });
+                }
+                Some(Queued::Reached(offset)) => self.routed.push_back(Queued::Reached(offset)),
+                Some(Queued::Restarted(offset)) => self.routed.push_back(Queued::Restarted(offset)),
+                Some(Queued::Records(_)) | None => {}
             }
-            Some(Queued::Restarted(offset)) => {
-                self.routed.push_back(Queued::Restarted(*offset));
-                self.fetched.pop_front();
-                return Turn::Done;
-            }
-        };
-        let Unrouted { source, pass, .. } = unrouted;
-        let pass = pass.get_or_insert_with(|| GuardedPass::new(&source.batch, chains));
+        }
+        Ok(match self.advance(chains, dispatcher, time) {
+            Turn::Done if self.fetched.is_amid_batch() => Turn::Partly,
+            turn => turn,
+        })
+    }
+
+    fn admit(&mut self, batch: Batch) -> Rc<SourceBatch> {
+        let source = SourceBatch::new(batch, self.id, self.next_sequence, &self.accounts.total);
+        self.next_sequence += u64::from(source.batch.len());
+        source
+    }
+
+    /// Returns false if the first batch must be inflated.
+    fn forward_sealed(&mut self, chains: &Chains, dispatcher: &mut Dispatcher, now: Instant) -> bool {
+        if self.routed.is_empty()
+            && let Some(encoded) = self.fetched.forwardable(dispatcher.settings.forwarding())
+            && let Some(version) = chains.blind_version()
+            && let Some((destination, _)) = dispatcher.place_unchanged(encoded.origin(), now)
+            && let Some(batch) = self.fetched.take_sealed()
+        {
+            let source = self.admit(batch);
+            self.note_version(&version, &source.batch, 0);
+            dispatcher.forward(&source, version, destination, &mut self.ledger, now);
+            return true;
+        }
+        false
+    }
+
+    fn note_version(&mut self, version: &VersionHandle, batch: &Batch, record: u32) {
+        if std::mem::replace(&mut self.version, version.number()) != version.number() {
+            info!("version {} takes over at {}", version.number(), batch.describe(record));
+        }
+    }
+
+    fn advance(&mut self, chains: &mut Chains, dispatcher: &mut Dispatcher, time: &mut TimeSlice) -> Turn {
+        let Some(Unrouted { source, pass, .. }) = &mut self.unrouted else { return Turn::Done };
         match pass.advance(&source.batch, chains, dispatcher, time) {
             GuardedProgress::Routed(routed) => {
-                let version = pass.version().number();
-                if !routed.records.is_empty() && std::mem::replace(&mut self.version, version) != version {
-                    info!("version {version} takes over at {}", source.batch.describe(routed.records.start));
+                let (source, version) = (Rc::clone(source), pass.version().clone());
+                if !routed.records.is_empty() {
+                    self.note_version(&version, &source.batch, routed.records.start);
                 }
                 let is_last = routed.records.end == source.batch.len();
-                let mut records = RoutedRecords::new(source, pass.version(), routed, time.instant());
+                let mut records = RoutedRecords::new(&source, &version, routed, time.instant());
                 if !self.routed.is_empty() {
                     dispatcher.prepare(&mut records, time.instant());
                 }
@@ -216,11 +246,11 @@ impl Partition {
                 if !is_last {
                     return Turn::Partly;
                 }
-                self.fetched.pop_front();
+                self.unrouted = None;
                 Turn::Done
             }
             GuardedProgress::Done => {
-                self.fetched.pop_front();
+                self.unrouted = None;
                 Turn::Done
             }
             GuardedProgress::OutOfTime => Turn::OutOfTime,

@@ -3,9 +3,10 @@
 //! There are five ports, each with its events and its requests. Whoever drives a worker must carry out every
 //! request of a step before it gathers the next events, and must never wait for the network while it does.
 
-use std::time::Instant;
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
-use crate::{Batch, Cluster, Position, Problem, Run, Topic, TopicPartition};
+use crate::{Batch, Cluster, EncodedBatch, Position, Problem, Run, Topic, TopicPartition};
 
 pub enum Event {
     Read(ReadEvent),
@@ -49,6 +50,8 @@ pub enum ReadEvent {
 
 pub enum Fetched {
     Records(Batch),
+    /// Batches as their broker stored them, without markers and aborted transactions.
+    Encoded(Vec<EncodedBatch>),
     /// The partition has no more records before this offset.
     Reached(i64),
     /// The partition's log has begun anew, and reading goes on at this lower offset.
@@ -103,14 +106,15 @@ pub enum Destination {
 }
 
 pub enum WriteRequest {
-    /// The runs must travel as one batch. It has one answer, and until then the destination is sent no other.
+    /// The runs must travel as one batch. A destination's batches are written and answered in order.
     Produce { destination: Destination, runs: Vec<Run> },
     /// Nothing is outstanding for this topic of the output, and no more is expected.
     Forget(Topic),
 }
 
 pub enum WriteEvent {
-    /// The receipts cover the first copies of the batch. The rest were not written, for `error` if there is one.
+    /// The receipts cover the first copies of the oldest batch. If some are left, for `error` if there is one, then
+    /// neither they nor any later batch for the destination will be written, and those have no answer of their own.
     Produced { destination: Destination, receipts: Vec<Receipt>, error: Option<ProduceError> },
     /// The reader has gone, as `head` does.
     Closed,
@@ -118,6 +122,10 @@ pub enum WriteEvent {
     Failed(Problem),
     /// The last error of the connection to a cluster, which may explain a batch that has no answer.
     Trouble(Cluster, Option<String>),
+    /// A quota holds writes to a cluster back until then.
+    Throttled(Cluster, Instant),
+    /// How far away a cluster is.
+    RoundTrip(Cluster, Duration),
 }
 
 /// What the output says about copies that it wrote next to each other.
@@ -136,12 +144,28 @@ pub struct Receipt {
 
 #[derive(Clone, Debug)]
 pub enum ProduceError {
-    /// The broker refuses one or more of the copies, and does not say which.
-    Rejected { why: String, too_large: bool },
+    Rejected(Rejection),
     /// No fault of the copies. A time-out gives no reason.
     Outage(Option<String>),
     /// Something else has failed the transaction that they were in.
     TransactionFailed,
+}
+
+impl ProduceError {
+    pub fn spoils_transaction(&self) -> bool {
+        !matches!(self, Self::Rejected(Rejection { spares_transaction: true, .. }))
+    }
+}
+
+/// The broker refuses a batch for one or more of its copies.
+#[derive(Clone, Debug, Default)]
+pub struct Rejection {
+    pub why: String,
+    pub too_large: bool,
+    /// The index of each bad copy with its own reason, if the broker names them.
+    pub culprits: BTreeMap<usize, String>,
+    /// Kafka lets the transaction go on, but librdkafka does not.
+    pub spares_transaction: bool,
 }
 
 /// A member of a group, in one of its generations. The coordinator takes offsets only from a current one.
@@ -179,6 +203,7 @@ pub enum CommitEvent {
     Failed(CommitError),
 }
 
+#[derive(Clone)]
 pub enum CommitError {
     /// Nothing has changed, and the commit can be tried again.
     Retry(String),

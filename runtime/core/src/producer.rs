@@ -7,16 +7,41 @@ use std::time::{Duration, Instant};
 use crate::assignment::Assignment;
 use crate::metadata::Metadata;
 use crate::partition::PartitionId;
-use crate::send_queue::{Answer, SendQueue};
+use crate::record::SMALL_BATCH;
+use crate::send_queue::{Answer, Packing, SendQueue, Urgency};
 use crate::write::Write;
 use crate::{
-    Batching, Cluster, Destination, PATIENCE, Problem, ProduceError, Receipt, Request, Settings, Topic, WriteRequest,
+    Batching, Cluster, Destination, Forwarding, Inflation, PATIENCE, Problem, ProduceError, Receipt, Request, Settings,
+    Topic, WriteRequest,
 };
 
 /// A destination that leaves a batch unanswered for this long no longer counts as healthy.
 const STALL: Duration = Duration::from_secs(1);
 const BATCH_HEADER: usize = 128;
-const STREAM: Batching = Batching { linger: Duration::ZERO, records: usize::MAX, bytes: 512 << 10 };
+const STREAM: Batching = Batching {
+    linger: Duration::ZERO,
+    records: usize::MAX,
+    bytes: 512 << 10,
+    in_flight: 1,
+    forwarding: Forwarding::Never,
+};
+
+/// What is known of the connection to a cluster.
+#[derive(Default)]
+struct Link {
+    last_error: Option<String>,
+    throttled_until: Option<Instant>,
+    round_trip: Duration,
+}
+
+impl Link {
+    /// Few batches may be in flight, so on a long link only large ones fill it, and the others are worth merging.
+    fn smallest_to_forward(&self) -> usize {
+        const NEARBY: Duration = Duration::from_millis(5);
+        const BYTES_PER_MILLISECOND: usize = 5 << 10;
+        SMALL_BATCH + self.round_trip.saturating_sub(NEARBY).as_millis() as usize * BYTES_PER_MILLISECOND
+    }
+}
 
 pub struct Producer {
     pub metadata: Metadata,
@@ -27,7 +52,9 @@ pub struct Producer {
     /// The bytes that were queued since the last commit began.
     pub new_bytes: usize,
     /// By `Cluster`.
-    last_errors: [Option<String>; 2],
+    links: [Link; 2],
+    /// Sealed writes that had to be inflated and could not be. The worker must stop at them.
+    pub unreadable: Vec<(Destination, Write, Problem)>,
     forgotten: Vec<Topic>,
     /// The source partitions that have copies for a destination which does not take them.
     pub stalled_sources: BTreeSet<PartitionId>,
@@ -50,7 +77,8 @@ impl Producer {
             active: BTreeMap::new(),
             idle: BTreeMap::new(),
             new_bytes: 0,
-            last_errors: [None, None],
+            links: Default::default(),
+            unreadable: Vec::new(),
             forgotten: Vec::new(),
             stalled_sources: BTreeSet::new(),
             missing_topics: BTreeSet::new(),
@@ -83,6 +111,21 @@ impl Producer {
 
     /// The batches that are due, or all if `hurry`, and when more will be due.
     pub fn take_batches(&mut self, hurry: bool, now: Instant) -> (Vec<Request>, Option<Instant>) {
+        // A request costs the same for one partition as for many, so those that linger leave together.
+        let takes_along = self.active.values().any(|queue| queue.has_lingered(now));
+        let urgency = if hurry {
+            Urgency::Now
+        } else if takes_along {
+            Urgency::WithOthers
+        } else {
+            Urgency::None
+        };
+        let packing = self.links.each_ref().map(|link| Packing {
+            smallest_to_forward: link.smallest_to_forward(),
+            inflation: Inflation { limit: self.settings.batch_limit, part_bytes: self.settings.memory / 32 },
+        });
+        let packing =
+            |destination: &Destination| packing[destination.topic().map_or(0, |(cluster, _)| cluster as usize)];
         let (mut due, mut next_due) = (Vec::new(), None::<Instant>);
         let (mut in_flight, mut healthy_in_flight) = (0, 0);
         for (destination, queue) in &mut self.active {
@@ -90,7 +133,7 @@ impl Producer {
             if !is_stalled(queue, now) {
                 healthy_in_flight += queue.bytes_in_flight();
             }
-            match queue.due(hurry) {
+            match queue.due(urgency, packing(destination)) {
                 Some(time) if time <= now => due.push((time, destination, queue)),
                 Some(time) => next_due = Some(next_due.map_or(time, |next| next.min(time))),
                 None => {}
@@ -100,11 +143,26 @@ impl Producer {
         let (most, mut batches) = (self.settings.max_bytes_in_flight, Vec::new());
         for (_, destination, queue) in due {
             // Stalled destinations must not take all the room.
-            if in_flight < most || healthy_in_flight <= most / 4 {
-                let runs = queue.send(now);
-                batches.push(Request::Write(WriteRequest::Produce { destination: destination.clone(), runs }));
-                in_flight += queue.bytes_in_flight();
-                healthy_in_flight += queue.bytes_in_flight();
+            while in_flight < most || healthy_in_flight <= most / 4 {
+                let before = queue.bytes_in_flight();
+                match queue.send(packing(destination), now) {
+                    Ok(runs) => {
+                        batches.push(Request::Write(WriteRequest::Produce { destination: destination.clone(), runs }));
+                    }
+                    Err(unreadable) => {
+                        let (write, problem) = *unreadable;
+                        self.unreadable.push((destination.clone(), write, problem));
+                        break;
+                    }
+                }
+                in_flight += queue.bytes_in_flight() - before;
+                healthy_in_flight += queue.bytes_in_flight() - before;
+                match queue.due(urgency, packing(destination)) {
+                    Some(time) if time <= now => continue,
+                    Some(time) => next_due = Some(next_due.map_or(time, |next| next.min(time))),
+                    None => {}
+                }
+                break;
             }
         }
         (batches, next_due)
@@ -122,14 +180,14 @@ impl Producer {
         let mut answer = queue.hear(receipts, error, now);
         if self.settings.is_transactional() {
             queue.keep_until_commit(std::mem::take(&mut answer.written));
-            if error.is_some() {
+            if error.is_some_and(ProduceError::spoils_transaction) {
                 queue.hold_size();
             }
         }
         answer
     }
 
-    /// When the oldest copy of the batch that is in flight was queued.
+    /// When the oldest copy that is in flight was queued.
     pub fn oldest_in_flight(&self, destination: &Destination) -> Option<Instant> {
         Some(self.active.get(destination)?.in_flight().next()?.queued)
     }
@@ -178,6 +236,7 @@ impl Producer {
     /// Drops every copy, because the producer that had them is gone.
     pub fn reset(&mut self) {
         self.active.clear();
+        self.unreadable.clear();
         self.new_bytes = 0;
     }
 
@@ -245,20 +304,30 @@ impl Producer {
     }
 
     pub fn note_last_error(&mut self, cluster: Cluster, error: Option<String>) {
-        self.last_errors[cluster as usize] = error;
+        self.links[cluster as usize].last_error = error;
+    }
+
+    pub fn note_throttle(&mut self, cluster: Cluster, until: Instant) {
+        self.links[cluster as usize].throttled_until = Some(until);
+    }
+
+    pub fn note_round_trip(&mut self, cluster: Cluster, time: Duration) {
+        self.links[cluster as usize].round_trip = time;
     }
 
     /// Why it cannot make progress, if it cannot.
     pub fn trouble(&self, now: Instant) -> Option<String> {
         for (destination, queue) in &self.active {
             let Some((cluster, topic)) = destination.topic() else { continue };
+            let link = &self.links[cluster as usize];
+            let is_throttled = link.throttled_until.is_some_and(|until| now < until + PATIENCE);
             let given = match queue.outage() {
                 Some(given) => given,
-                None if queue.is_unanswered_for(PATIENCE, now) => None,
+                None if queue.is_unanswered_for(PATIENCE, now) && !is_throttled => None,
                 None => continue,
             };
             let absence = self.metadata.absence(cluster, topic).map(|problem| problem.message.as_str());
-            let why = given.or(absence).or(self.last_errors[cluster as usize].as_deref());
+            let why = given.or(absence).or(link.last_error.as_deref());
             let why = why.unwrap_or("the broker does not acknowledge them");
             return Some(format!("writes to `{topic}` are waiting: {why}"));
         }

@@ -1,22 +1,27 @@
-//! Orders the copies for one destination, and finds the one that a broker refuses.
+//! Orders the copies for one destination, packs them into batches, and finds those that a broker refuses.
 //!
-//! A broker refuses a whole batch for one bad record, and an idempotent producer carries on with the next batch.
-//! Resending the innocent records would then reorder them. So a queue has one batch in flight at a time, and halves
-//! a refused batch until the bad record fails alone.
+//! A broker refuses a whole batch for one bad record. It mostly names the bad ones, and the rest are then sent
+//! again without them. Where it does not, the batch is halved until the bad record fails alone. The batches behind a
+//! refused one come back too, so for a while after a refusal only one is in flight.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use crate::write::Write;
-use crate::{Batching, ProduceError, Receipt, Run};
+use crate::{Batching, Inflation, Problem, ProduceError, Receipt, Rejection, Run};
 
 const BACKOFF: Duration = Duration::from_millis(250);
+/// A batch that is not full waits this long for the answer to the one before it, and so grows under load.
+const SPACING: Duration = Duration::from_millis(20);
+/// How many batches in a row must be taken after a refusal, before the queue trusts its copies again.
+const WARY_BATCHES: u32 = 8;
 
 pub struct SendQueue {
     waiting: VecDeque<Write>,
     waiting_copies: usize,
     waiting_bytes: usize,
-    in_flight: Option<InFlight>,
+    /// The oldest first.
+    in_flight: VecDeque<InFlight>,
     /// What the broker has taken in a transaction that has not committed, in order.
     uncommitted: Vec<(Write, Receipt)>,
     /// The reason that the last batch was put off, if one was given, and when to try again.
@@ -29,6 +34,10 @@ pub struct SendQueue {
     ceiling: usize,
     /// This many copies at the front include one that was refused.
     suspects: usize,
+    /// This many copies at the front were in a refused batch, and the broker found no fault with them.
+    cleared: usize,
+    /// What is left of `WARY_BATCHES`.
+    wariness: u32,
 }
 
 struct InFlight {
@@ -41,8 +50,25 @@ struct InFlight {
 #[derive(Default)]
 pub struct Answer {
     pub written: Vec<(Write, Receipt)>,
-    /// One copy, which has failed alone.
-    pub rejected: Option<Write>,
+    /// Single copies, each with the broker's reason.
+    pub rejected: Vec<(Write, String)>,
+}
+
+/// How source batches that could be forwarded are treated.
+#[derive(Clone, Copy)]
+pub struct Packing {
+    /// A smaller one is merged with its neighbours, if it has any.
+    pub smallest_to_forward: usize,
+    pub inflation: Inflation,
+}
+
+/// How soon a batch leaves that is not full.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Urgency {
+    None,
+    /// It lingers no longer.
+    WithOthers,
+    Now,
 }
 
 impl SendQueue {
@@ -51,7 +77,7 @@ impl SendQueue {
             waiting: VecDeque::new(),
             waiting_copies: 0,
             waiting_bytes: 0,
-            in_flight: None,
+            in_flight: VecDeque::new(),
             uncommitted: Vec::new(),
             outage: None,
             limits,
@@ -59,6 +85,8 @@ impl SendQueue {
             window_bytes: limits.bytes,
             ceiling: limits.bytes,
             suspects: 0,
+            cleared: 0,
+            wariness: 0,
         }
     }
 
@@ -77,7 +105,7 @@ impl SendQueue {
 
     /// Every copy has been taken by the broker, if perhaps only into a transaction.
     pub fn is_flushed(&self) -> bool {
-        self.waiting.is_empty() && self.in_flight.is_none()
+        self.waiting.is_empty() && self.in_flight.is_empty()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -85,7 +113,7 @@ impl SendQueue {
     }
 
     pub fn bytes_in_flight(&self) -> usize {
-        self.in_flight.as_ref().map_or(0, |batch| batch.bytes)
+        self.in_flight.iter().map(|batch| batch.bytes).sum()
     }
 
     pub fn backlog(&self) -> usize {
@@ -110,7 +138,7 @@ impl SendQueue {
     }
 
     pub fn is_unanswered_for(&self, patience: Duration, now: Instant) -> bool {
-        self.in_flight.as_ref().is_some_and(|batch| now > batch.sent + patience)
+        self.in_flight.front().is_some_and(|batch| now > batch.sent + patience)
     }
 
     /// `Some` while the destination is failing, with the reason if it gave one.
@@ -119,43 +147,108 @@ impl SendQueue {
         (!self.is_flushed()).then_some(why.as_deref())
     }
 
-    /// When the next batch should leave. A time in the past is when its oldest copy was queued.
-    pub fn due(&self, hurry: bool) -> Option<Instant> {
-        let oldest = self.waiting.front()?.queued;
-        let is_full =
-            self.suspects > 0 || self.waiting_copies >= self.window_copies || self.waiting_bytes >= self.window_bytes;
-        match self.outage {
-            _ if self.in_flight.is_some() => None,
-            Some((_, retry_at)) => Some(retry_at),
-            None if hurry || is_full => Some(oldest),
-            None => Some(oldest + self.limits.linger),
-        }
+    /// Whether a batch is due that could share its request with others.
+    pub fn has_lingered(&self, now: Instant) -> bool {
+        let has_lingered = |write: &Write| write.queued + self.limits.linger <= now;
+        self.limits.in_flight > 1 && self.in_flight.is_empty() && self.waiting.front().is_some_and(has_lingered)
     }
 
-    /// Takes the next batch from the front. One oversized copy travels alone.
-    pub fn send(&mut self, now: Instant) -> Vec<Run> {
-        let most = if self.suspects > 0 { (self.suspects / 2).max(1) } else { self.window_copies };
-        let (mut writes, mut copies, mut bytes) = (VecDeque::new(), 0, 0);
-        while let Some(front) = self.waiting.front_mut() {
-            let fitting = fitting(front, most.saturating_sub(copies), self.window_bytes.saturating_sub(bytes));
+    /// When the next batch should leave. A time in the past is when its oldest copy was queued.
+    pub fn due(&self, urgency: Urgency, packing: Packing) -> Option<Instant> {
+        let (front, is_wary) = (self.waiting.front()?, self.wariness > 0 || self.outage.is_some());
+        if self.in_flight.len() >= if is_wary { 1 } else { self.limits.in_flight } {
+            return None;
+        }
+        let is_full = self.suspects + self.cleared > 0
+            || self.waiting_copies >= self.window_copies
+            || self.waiting_bytes >= self.window_bytes
+            || self.may_forward(front, packing.smallest_to_forward);
+        let lingered = front.queued + if urgency == Urgency::None { self.limits.linger } else { Duration::ZERO };
+        Some(match (&self.outage, self.in_flight.back()) {
+            (Some((_, retry_at)), _) => *retry_at,
+            _ if is_full || urgency == Urgency::Now => front.queued,
+            (None, Some(last)) => lingered.max(last.sent + SPACING),
+            (None, None) => lingered,
+        })
+    }
+
+    fn may_forward(&self, write: &Write, smallest: usize) -> bool {
+        let fits = write.run.stored().is_some_and(|stored| (smallest..=self.window_bytes).contains(&stored.size()));
+        fits && write.len() <= self.window_copies && self.wariness == 0
+    }
+
+    /// Takes the next batch from the front. One oversized copy travels alone. An `Err` is the first write, which is
+    /// sealed and cannot be inflated.
+    pub fn send(&mut self, packing: Packing, now: Instant) -> Result<Vec<Run>, Box<(Write, Problem)>> {
+        let smallest = if self.waiting.len() == 1 { 0 } else { packing.smallest_to_forward };
+        let writes = match self.waiting.front() {
+            Some(front) if self.may_forward(front, smallest) => [self.take_waiting(usize::MAX)].into(),
+            _ => self.merge(packing)?,
+        };
+        let runs = writes.iter().map(|write| write.run.clone()).collect();
+        let bytes = writes.iter().map(|write| write.wire_bytes).sum();
+        self.in_flight.push_back(InFlight { writes, bytes, sent: now });
+        Ok(runs)
+    }
+
+    fn merge(&mut self, packing: Packing) -> Result<VecDeque<Write>, Box<(Write, Problem)>> {
+        let most = match (self.suspects, self.cleared) {
+            (0, 0) => self.window_copies,
+            (0, cleared) => cleared,
+            (suspects, _) => (suspects / 2).max(1),
+        };
+        let (mut writes, mut copies, mut bytes) = (VecDeque::<Write>::new(), 0, 0);
+        while let Some(front) = self.waiting.front() {
+            if let Some(first) = writes.front() {
+                let may_merge = self.limits.forwarding.may_merge(first.run.batch().codec(), front.run.batch().codec());
+                let is_full = copies >= most || bytes >= self.window_bytes;
+                if is_full || !may_merge || self.may_forward(front, packing.smallest_to_forward) {
+                    break;
+                }
+            }
+            if front.run.is_sealed() {
+                match self.open_front(packing.inflation) {
+                    Ok(()) => continue,
+                    Err(problem) if writes.is_empty() => {
+                        return Err(Box::new((self.take_waiting(usize::MAX), problem)));
+                    }
+                    // It fails again when it is the first.
+                    Err(_) => break,
+                }
+            }
+            let fitting = fitting(front, most - copies, self.window_bytes.saturating_sub(bytes));
             let write = match if copies == 0 { fitting.max(1) } else { fitting } {
                 0 => break,
-                count => take_front(&mut self.waiting, count),
+                count => self.take_waiting(count),
             };
             copies += write.len();
             bytes += write.wire_bytes;
             writes.push_back(write);
         }
-        self.waiting_copies -= copies;
-        self.waiting_bytes -= bytes;
-        let runs = writes.iter().map(|write| write.run.clone()).collect();
-        self.in_flight = Some(InFlight { writes, bytes, sent: now });
-        runs
+        Ok(writes)
+    }
+
+    fn take_waiting(&mut self, most: usize) -> Write {
+        let write = take_front(&mut self.waiting, most);
+        self.waiting_copies -= write.len();
+        self.waiting_bytes -= write.wire_bytes;
+        write
+    }
+
+    /// Puts the next part of the first write, which is sealed, ahead of the rest of it.
+    fn open_front(&mut self, inflation: Inflation) -> Result<(), Problem> {
+        let part = self.waiting[0].open_front(inflation)?;
+        self.waiting_copies -= part.len();
+        if self.waiting[0].len() == 0 {
+            drop(self.take_waiting(usize::MAX));
+        }
+        self.push_front(part);
+        Ok(())
     }
 
     pub fn hear(&mut self, receipts: &[Receipt], error: Option<&ProduceError>, now: Instant) -> Answer {
         let mut answer = Answer::default();
-        let Some(InFlight { mut writes, .. }) = self.in_flight.take() else { return answer };
+        let Some(InFlight { mut writes, .. }) = self.in_flight.pop_front() else { return answer };
         for mut receipt in receipts.iter().copied() {
             self.widen(receipt.count);
             while receipt.count > 0 && !writes.is_empty() {
@@ -163,14 +256,17 @@ impl SendQueue {
                 let count = write.len();
                 answer.written.push((write, Receipt { count, ..receipt }));
                 receipt.count -= count;
-                receipt.offset = receipt.offset.map(|offset| offset + count as i64);
+                receipt.offset = receipt.offset.map(|offset| offset.saturating_add(count as i64));
             }
         }
         self.outage = None;
-        match error {
-            Some(ProduceError::Rejected { too_large, .. }) => answer.rejected = self.narrow(&mut writes, *too_large),
-            Some(ProduceError::Outage(why)) => self.outage = Some((why.clone(), now + BACKOFF)),
-            Some(ProduceError::TransactionFailed) | None => {}
+        if !writes.is_empty() {
+            match error {
+                Some(ProduceError::Rejected(rejection)) => answer.rejected = self.blame(&mut writes, rejection),
+                Some(ProduceError::Outage(why)) => self.outage = Some((why.clone(), now + BACKOFF)),
+                Some(ProduceError::TransactionFailed) | None => {}
+            }
+            writes.extend(self.in_flight.drain(..).flat_map(|batch| batch.writes));
         }
         for write in writes.into_iter().rev() {
             self.push_front(write);
@@ -180,24 +276,37 @@ impl SendQueue {
 
     fn widen(&mut self, written: usize) {
         self.suspects = self.suspects.saturating_sub(written);
+        self.cleared = self.cleared.saturating_sub(written);
+        if self.suspects == 0 {
+            self.wariness = self.wariness.saturating_sub(1);
+        }
         self.window_copies = self.window_copies.saturating_mul(8).min(self.limits.records);
         self.window_bytes = grown(self.window_bytes).min(self.ceiling);
     }
 
-    /// Returns the copy to blame, once it has failed alone.
-    fn narrow(&mut self, refused: &mut VecDeque<Write>, too_large: bool) -> Option<Write> {
+    /// Takes out of a refused batch the copies that are known to be at fault.
+    fn blame(&mut self, refused: &mut VecDeque<Write>, rejection: &Rejection) -> Vec<(Write, String)> {
         let copies = refused.iter().map(Write::len).sum();
+        (self.suspects, self.cleared, self.wariness) = (0, 0, WARY_BATCHES);
+        // It is sent again inflated, a part at a time, and each part has its own answer.
+        if refused[0].run.is_sealed() {
+            return Vec::new();
+        }
+        if rejection.culprits.last_key_value().is_some_and(|(&last, _)| last < copies) {
+            self.cleared = copies - rejection.culprits.len();
+            return take_culprits(refused, &rejection.culprits);
+        }
         if copies > 1 {
             self.suspects = copies;
-            if too_large {
+            if rejection.too_large {
                 // Perhaps no copy is at fault, and the topic just takes small batches.
                 self.window_bytes = refused.iter().map(|write| write.wire_bytes).sum::<usize>() / 2;
             }
-            return None;
+            return Vec::new();
         }
         // Bad records often come together, and a small batch is cheap to refuse.
-        (self.suspects, self.window_copies) = (0, 1);
-        refused.pop_front()
+        self.window_copies = 1;
+        vec![(take_front(refused, 1), rejection.why.clone())]
     }
 
     /// Keeps batches from growing back to a size that was refused. A transaction needs all of its to pass.
@@ -216,7 +325,7 @@ impl SendQueue {
 
     /// Puts what an aborted transaction held back in its place.
     pub fn restore_aborted(&mut self) {
-        self.suspects = 0;
+        (self.suspects, self.cleared) = (0, 0);
         while let Some((write, _)) = self.uncommitted.pop() {
             self.push_front(write);
         }
@@ -231,6 +340,7 @@ impl SendQueue {
             }
         }
         self.suspects = self.suspects.min(self.waiting_copies);
+        self.cleared = self.cleared.min(self.waiting_copies);
     }
 
     /// Gives back the memory of a burst.
@@ -261,6 +371,20 @@ fn take_front(writes: &mut VecDeque<Write>, most: usize) -> Write {
     writes.pop_front().expect("it was just looked at")
 }
 
+/// Each index must be that of a copy.
+fn take_culprits(refused: &mut VecDeque<Write>, culprits: &BTreeMap<usize, String>) -> Vec<(Write, String)> {
+    let (mut rest, mut next, mut blamed) = (std::mem::take(refused), 0, Vec::new());
+    for (&index, why) in culprits {
+        while next < index {
+            next += refused.push_back_mut(take_front(&mut rest, index - next)).len();
+        }
+        blamed.push((take_front(&mut rest, 1), why.clone()));
+        next += 1;
+    }
+    refused.append(&mut rest);
+    blamed
+}
+
 fn grown(bytes: usize) -> usize {
     bytes.saturating_add(bytes / 16 + 1)
 }
@@ -275,7 +399,7 @@ mod tests {
     use crate::ledger::Ledger;
     use crate::partition::PartitionId;
     use crate::write::{Purpose, SourceBatch};
-    use crate::{Batch, Draft};
+    use crate::{Batch, Draft, Forwarding, Size};
 
     fn records(runs: &[Run]) -> Vec<u32> {
         runs.iter().flat_map(Run::drafts).map(|draft| draft.record).collect()
@@ -290,6 +414,7 @@ mod tests {
             run_length in 1..40usize,
             topic_limit in 80..2000usize,
             outages in vec(prop::bool::weighted(0.2), 0..50),
+            (in_flight, names_culprits) in (1..=5usize, any::<bool>()),
         ) {
             let (now, mut ledger, mut batch) = (crate::some_instant(), Ledger::default(), Batch::sample());
             for (offset, (_, size)) in given.iter().enumerate() {
@@ -298,25 +423,39 @@ mod tests {
             let source = SourceBatch::new(batch, PartitionId::default(), 0, &Account::default());
             let drafts: Vec<_> = (0..given.len() as u32).map(|record| Draft { record, changes: None }).collect();
             let size = |record: &u32| drafts[*record as usize].wire_size(&source.batch);
-            let mut queue = SendQueue::new(Batching { linger: Duration::ZERO, records: 64, bytes: 3000 });
+            let mut queue = SendQueue::new(Batching { linger: Duration::ZERO, records: 64, bytes: 3000, in_flight, forwarding: Forwarding::Never });
             for drafts in drafts.chunks(run_length) {
                 queue.push(Write::admit(Run::new(&source, drafts.to_vec(), Purpose::DeadLetter), &mut ledger, now));
             }
             let (mut written, mut blamed, mut outages) = (Vec::new(), Vec::new(), outages.into_iter());
 
+            let packing = Packing { smallest_to_forward: 0, inflation: Inflation { limit: Size(1), part_bytes: 1 } };
+            let mut unanswered = VecDeque::new();
             while !queue.is_empty() {
-                let sent = records(&queue.send(now));
+                while queue.due(Urgency::Now, packing).is_some() {
+                    unanswered.push_back(records(&queue.send(packing, now).ok().unwrap()));
+                }
+                prop_assert!(unanswered.len() <= in_flight);
+                let sent = unanswered.pop_front().unwrap();
                 let too_large = sent.iter().map(size).sum::<usize>() > topic_limit;
-                let answer = if outages.next() == Some(true) {
-                    queue.hear(&[], Some(&ProduceError::Outage(None)), now)
-                } else if too_large || sent.iter().any(|&record| given[record as usize].0) {
-                    queue.hear(&[], Some(&ProduceError::Rejected { why: String::new(), too_large }), now)
+                let bad: Vec<_> = (0..sent.len()).filter(|&index| given[sent[index] as usize].0).collect();
+                let error = if outages.next() == Some(true) {
+                    Some(ProduceError::Outage(None))
                 } else {
-                    queue.hear(&[Receipt { count: sent.len(), ..Receipt::default() }], None, now)
+                    let named = bad.iter().filter(|_| names_culprits && !too_large).map(|&index| (index, String::new()));
+                    let rejection = Rejection { too_large, culprits: named.collect(), ..Rejection::default() };
+                    (too_large || !bad.is_empty()).then_some(ProduceError::Rejected(rejection))
                 };
+                let count = if error.is_some() { 0 } else { sent.len() };
+                let receipts = [Receipt { count, ..Receipt::default() }];
+                let answer = queue.hear(&receipts[..count.min(1)], error.as_ref(), now);
+                if error.is_some() {
+                    unanswered.clear();
+                }
                 written.extend(answer.written.into_iter().map(|(write, _)| write.run));
-                blamed.extend(answer.rejected.map(|write| write.run));
+                blamed.extend(answer.rejected.into_iter().map(|(write, _)| write.run));
             }
+            blamed.sort_by_key(|run| run.drafts()[0].record);
 
             let (bad, good): (Vec<_>, Vec<_>) =
                 (0..given.len() as u32).partition(|record| given[*record as usize].0 || size(record) > topic_limit);

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use router_records::{Codec, RecordBatch};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -17,6 +18,8 @@ pub struct Settings {
     pub reload: Reload,
     pub drain_timeout: Duration,
     pub record_limits: RecordLimits,
+    /// `limits.batch_size`.
+    pub batch_limit: Size,
     /// `limits.topics`.
     pub topic_limit: usize,
     pub commits: Commits,
@@ -48,6 +51,10 @@ impl Settings {
         if self.dead_letter_output.is_some() { Cluster::Input } else { Cluster::Output }
     }
 
+    pub fn forwarding(&self) -> Forwarding {
+        self.output.map_or(Forwarding::Never, |output| output.forwarding)
+    }
+
     pub fn batching(&self, cluster: Cluster) -> Option<Batching> {
         match cluster {
             Cluster::Input => self.dead_letter_output,
@@ -75,6 +82,28 @@ pub struct Batching {
     pub linger: Duration,
     pub records: usize,
     pub bytes: usize,
+    /// How many batches a destination may have unanswered.
+    pub in_flight: usize,
+    pub forwarding: Forwarding,
+}
+
+/// Which source batches an output takes as they are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Forwarding {
+    Never,
+    Of(Codec),
+    /// Every copy keeps the codec of its source.
+    OfAnyCodec,
+}
+
+impl Forwarding {
+    pub fn takes(self, batch: &RecordBatch) -> bool {
+        (self == Self::OfAnyCodec || self == Self::Of(batch.codec())) && batch.is_forwardable()
+    }
+
+    pub fn may_merge(self, first: Option<Codec>, second: Option<Codec>) -> bool {
+        self != Self::OfAnyCodec || first == second
+    }
 }
 
 /// What one hook may make of one record.

@@ -6,11 +6,13 @@ use std::ops::Range;
 use std::rc::Rc;
 use std::time::Instant;
 
+use router_records::RecordBatch;
+
 use crate::budget::{Account, Charge};
 use crate::ledger::{Ledger, Pending};
 use crate::modules::VersionHandle;
 use crate::partition::PartitionId;
-use crate::{Batch, Draft};
+use crate::{Batch, Draft, EncodedBatch, Inflation, Problem};
 
 /// A batch as it was read, kept until its last copy settles.
 pub(crate) struct SourceBatch {
@@ -48,6 +50,8 @@ pub(crate) enum Purpose {
 }
 
 /// Copies from one source batch for one destination, in the order of their records. It is never empty.
+///
+/// Those of a sealed batch have no drafts. Such a run leaves the core only whole and alone, to be forwarded.
 #[derive(Clone)]
 pub struct Run {
     whole: Rc<WholeRun>,
@@ -58,6 +62,8 @@ struct WholeRun {
     source: Rc<SourceBatch>,
     drafts: Vec<Draft>,
     purpose: Purpose,
+    /// It is each record of its batch once, unchanged.
+    is_whole_batch: bool,
     _charge: Charge,
 }
 
@@ -65,8 +71,20 @@ impl Run {
     pub(crate) fn new(source: &Rc<SourceBatch>, drafts: Vec<Draft>, purpose: Purpose) -> Self {
         let own = size_of::<WholeRun>() + size_of::<Write>() + drafts.capacity() * size_of::<Draft>();
         let _charge = source.account.charge(own + Draft::changes_memory(&drafts));
-        let range = 0..drafts.len();
-        Self { whole: Rc::new(WholeRun { source: Rc::clone(source), drafts, purpose, _charge }), range }
+        let is_unchanged =
+            || drafts.iter().zip(0..).all(|(draft, index)| draft.record == index && draft.is_unchanged());
+        let range = 0..if source.batch.is_sealed() { source.batch.len() as usize } else { drafts.len() };
+        let is_whole_batch = range.len() == source.batch.len() as usize && is_unchanged();
+        Self { whole: Rc::new(WholeRun { source: Rc::clone(source), drafts, purpose, is_whole_batch, _charge }), range }
+    }
+
+    /// The compressed bytes that hold just these copies, if there are any.
+    pub fn stored(&self) -> Option<&RecordBatch> {
+        self.batch().stored().filter(|stored| self.whole.is_whole_batch && self.range.len() == stored.count() as usize)
+    }
+
+    pub fn is_sealed(&self) -> bool {
+        self.batch().is_sealed()
     }
 
     #[inline]
@@ -91,8 +109,21 @@ impl Run {
         &self.whole.purpose
     }
 
-    fn wire_bytes(&self) -> usize {
-        self.drafts().iter().map(|draft| draft.wire_size(self.batch())).sum()
+    /// The bytes of its keys, values and headers, or those that it is stored in if it was never inflated.
+    pub(crate) fn size(&self) -> usize {
+        self.sum(Draft::size)
+    }
+
+    fn sum(&self, size: impl Fn(&Draft, &Batch) -> usize) -> usize {
+        match self.batch().stored() {
+            Some(stored) if self.is_sealed() => stored.size(),
+            _ => self.drafts().iter().map(|draft| size(draft, self.batch())).sum(),
+        }
+    }
+
+    /// The index of its first record in the batch.
+    fn first_record(&self) -> u32 {
+        if self.is_sealed() { self.range.start as u32 } else { self.drafts()[0].record }
     }
 }
 
@@ -102,17 +133,19 @@ pub(crate) struct Write {
     pub pending: Pending,
     pub wire_bytes: usize,
     pub queued: Instant,
+    /// The rest of a sealed batch, once its first part has been inflated.
+    unopened: Option<Box<EncodedBatch>>,
 }
 
 impl Write {
     pub fn admit(run: Run, ledger: &mut Ledger, now: Instant) -> Self {
-        let pending = ledger.admit(run.batch().offset(run.drafts()[0].record), run.range.len());
+        let pending = ledger.admit(run.batch().offset(run.first_record()), run.range.len());
         Self::new(run, pending, now)
     }
 
     /// For a run that takes the place of another.
     pub fn new(run: Run, pending: Pending, now: Instant) -> Self {
-        Self { wire_bytes: run.wire_bytes(), run, pending, queued: now }
+        Self { wire_bytes: run.sum(Draft::wire_size), run, pending, queued: now, unopened: None }
     }
 
     pub fn len(&self) -> usize {
@@ -123,12 +156,25 @@ impl Write {
         self.run.source().partition
     }
 
-    /// The index of its first record in the batch.
     pub fn first_record(&self) -> u32 {
-        self.run.drafts()[0].record
+        self.run.first_record()
     }
 
-    /// Takes the first `count` copies, which must leave some.
+    /// Inflates the next copies of a sealed write, which leaves the rest, if any.
+    pub fn open_front(&mut self, inflation: Inflation) -> Result<Self, Problem> {
+        let source = Rc::clone(self.run.source());
+        let stored = source.batch.stored().expect("a sealed batch is stored");
+        let new = || Box::new(EncodedBatch::new(source.batch.origin().clone(), stored.clone()));
+        let part = self.unopened.get_or_insert_with(new).next_part(inflation)?;
+        let drafts: Vec<_> = (0..part.len()).map(|record| Draft { record, changes: None }).collect();
+        let (count, first_sequence) = (drafts.len(), source.sequence(self.first_record()));
+        let part = SourceBatch::new(part, source.partition, first_sequence, &source.account);
+        let run = Run::new(&part, drafts, self.run.purpose().clone());
+        self.run.range.start += count;
+        Ok(Self::new(run, self.pending.split_off(count), self.queued))
+    }
+
+    /// Takes the first `count` copies, which must leave some. It must not be sealed.
     pub fn split_front(&mut self, count: usize) -> Self {
         let boundary = self.run.range.start + count;
         let run = Run { whole: Rc::clone(&self.run.whole), range: self.run.range.start..boundary };

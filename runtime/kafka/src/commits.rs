@@ -1,5 +1,6 @@
 //! The commit port on Kafka: makes the calls that the core's committer asks for, on a thread, and decides nothing.
 //!
+//! The router's own producer runs its transactions itself, and answers for them.
 //! Offsets are committed synchronously, because librdkafka does not report the outcome of other manual commits.
 
 use std::sync::Arc;
@@ -20,6 +21,7 @@ use super::call_thread::CallThread;
 use super::client::{Consumer, Producer};
 use super::native::Membership;
 use super::offsets::{self, TopicIds};
+use super::producer::LibrdkafkaProducer;
 use super::{KafkaConsumer, KafkaProducer};
 
 /// For one try of a call that is repeated until it has an answer.
@@ -68,21 +70,22 @@ impl KafkaCommits {
                 let joins_group = consumer.joins_group();
                 self.calls.call(move || commit_offsets(&client, &offsets, joins_group));
             }
-            (CommitRequest::Commit { offsets, .. }, Some(producer)) => {
+            (request, Some(KafkaProducer::Batches(producer))) => producer.request_of_transaction(request),
+            (CommitRequest::Commit { offsets, .. }, Some(KafkaProducer::Librdkafka(producer))) => {
                 let (producer, membership) = (Arc::clone(&producer.client), self.membership.take());
                 self.calls.call(move || commit_transaction(&producer, &offsets, membership));
             }
-            (CommitRequest::Initialize { with_new_producer }, Some(producer)) => {
+            (CommitRequest::Initialize { with_new_producer }, Some(KafkaProducer::Librdkafka(producer))) => {
                 if let Err(error) = self.initialize(producer, with_new_producer) {
                     self.ready = Some(Err(CommitError::Refused(Problem::from_error(&error))));
                 }
             }
-            (CommitRequest::Begin, Some(producer)) => {
+            (CommitRequest::Begin, Some(KafkaProducer::Librdkafka(producer))) => {
                 // If it fails, so does all that follows, and the abort says why.
                 let _ = producer.client.begin_transaction();
                 self.open_transaction = Some(Arc::clone(&producer.client));
             }
-            (CommitRequest::Abort, Some(producer)) => {
+            (CommitRequest::Abort, Some(KafkaProducer::Librdkafka(producer))) => {
                 let producer = Arc::clone(&producer.client);
                 self.calls.call(move || {
                     persist(&producer, || producer.abort_transaction(ONE_TRY).map_err(TransactionError::from))?;
@@ -95,7 +98,7 @@ impl KafkaCommits {
         }
     }
 
-    fn initialize(&mut self, producer: &mut KafkaProducer, with_new_producer: bool) -> Result<()> {
+    fn initialize(&mut self, producer: &mut LibrdkafkaProducer, with_new_producer: bool) -> Result<()> {
         if with_new_producer {
             // A call that hangs cannot be cancelled, so it is left behind with its producer, which the new one fences.
             *self = Self::new(&self.waker)?;
@@ -233,7 +236,7 @@ mod tests {
     #[test]
     fn a_topic_that_is_left_out_of_the_answer_does_not_pass_for_the_same() {
         let topic: Topic = "trades".parse().unwrap();
-        let with_id = |id| TopicIds::from([(topic.clone(), (0, id))]);
+        let with_id = |id| TopicIds::from([(topic.clone(), id)]);
 
         assert_eq!(first_replaced(&with_id(1), &with_id(1)), Ok(None));
         assert_eq!(first_replaced(&with_id(1), &with_id(2)), Ok(Some(topic.clone())));

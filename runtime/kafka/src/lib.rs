@@ -1,13 +1,17 @@
-//! The core's ports on Kafka, through librdkafka, and the checks that a job makes of its clusters at start.
+//! The core's ports on Kafka, through the router's own client and through librdkafka, and
+//! the checks that a job makes of its clusters at start.
 
 mod call_thread;
 mod client;
+mod client_settings;
 mod commits;
 mod consumer;
+mod data_path;
 mod embedded;
 mod input_topics;
 mod metadata;
 mod native;
+mod network;
 mod offsets;
 mod orphans;
 mod producer;
@@ -18,9 +22,11 @@ mod wire;
 
 pub use commits::KafkaCommits;
 pub use consumer::{ConsumerSettings, KafkaConsumer};
+pub use data_path::ChosenPath;
 pub use embedded::{EmbeddedCluster, Sample};
 pub use input_topics::InputTopics;
 pub use metadata::ClusterMetadata;
+pub use network::Sockets;
 pub use producer::{KafkaProducer, ProducerSettings};
 pub use properties::{
     refused_by_consumer, refused_by_producer, refused_by_transactions, refused_properties, transaction_timeout,

@@ -10,11 +10,11 @@ use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 use router_config::KafkaInput;
 use router_core::{Problem, Selection, Topic, TopicPartition};
+use router_protocol::messages::TopicId;
 use tracing::info;
 
 use super::client::{self, Consumer, Inbox, PATIENCE};
-use super::native::{self, TopicId};
-use super::properties;
+use super::{native, properties};
 
 /// It leaves out the partitions that have no such offset.
 pub type Offsets = BTreeMap<TopicPartition, i64>;

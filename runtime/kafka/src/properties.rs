@@ -9,10 +9,11 @@ use rdkafka::ClientConfig;
 use rdkafka::config::{FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 use router_config::{Compression, Connection, KafkaInput, OutOfRange, Property};
-use router_core::{Batching, Problem, nearest};
+use router_core::{Batching, Forwarding, Problem, nearest};
 
 use super::client::{self, Consumer, Inbox, Producer};
 
+pub const CLIENT_ID: &str = "wasm-router";
 /// The least `message.max.bytes` that librdkafka takes, which a fetch must hold.
 const SMALLEST_FETCH: usize = 1000;
 
@@ -39,6 +40,7 @@ const ALIASES: &[(&str, &str)] = &[
     ("compression.codec", "compression.type"),
     ("delivery.timeout.ms", "message.timeout.ms"),
     ("fetch.message.max.bytes", "max.partition.fetch.bytes"),
+    ("max.in.flight.requests.per.connection", "max.in.flight"),
     ("message.send.max.retries", "retries"),
     ("metadata.broker.list", "bootstrap.servers"),
     ("queue.buffering.max.ms", "linger.ms"),
@@ -75,13 +77,18 @@ const FIXED: &[(&str, &[&str], &str)] = &[
     ),
 ];
 
-fn canonical(name: &str) -> &str {
+pub fn canonical(name: &str) -> &str {
     // librdkafka also takes its topic properties with this prefix.
     let name = name
         .strip_prefix("topic.")
         .filter(|rest| !rest.starts_with("metadata.") && *rest != "blacklist")
         .unwrap_or(name);
     ALIASES.iter().find(|(alias, _)| *alias == name).map_or(name, |(_, canonical)| canonical)
+}
+
+/// Whether it may only have the value that the router gives it anyway.
+pub fn is_fixed(name: &str) -> bool {
+    FIXED.iter().any(|(fixed, ..)| *fixed == name)
 }
 
 /// Needs no broker. No error shows a value that could be a secret.
@@ -154,6 +161,11 @@ fn given<'a>(connection: &'a Connection, name: &str) -> Option<&'a str> {
         .map(|property| &*property.value)
 }
 
+/// A property's value as librdkafka understands it, which takes hexadecimal numbers and any letter case.
+pub fn value(connection: &Connection, name: &str) -> Option<String> {
+    ClientConfig::new().set(name, given(connection, name)?).create_native_config().ok()?.get(name).ok()
+}
+
 fn config(connection: &Connection, defaults: &[(&str, &str)], skipped: &[&[&str]]) -> ClientConfig {
     let mut config = ClientConfig::new();
     config.set_log_level(if given(connection, "debug").is_some() {
@@ -163,7 +175,7 @@ fn config(connection: &Connection, defaults: &[(&str, &str)], skipped: &[&[&str]
     });
     let shared = [
         ("bootstrap.servers", &*connection.brokers),
-        ("client.id", "wasm-router"),
+        ("client.id", CLIENT_ID),
         ("allow.auto.create.topics", if connection.embedded { "true" } else { "false" }),
         ("topic.metadata.refresh.interval.ms", "15000"),
         ("reconnect.backoff.max.ms", "2000"),
@@ -187,8 +199,7 @@ fn secure(Connection { tls, sasl, .. }: &Connection, config: &mut ClientConfig) 
     let protocols = [None, Some("ssl"), Some("sasl_plaintext"), Some("sasl_ssl")];
     set("security.protocol", protocols[usize::from(tls.is_some()) + 2 * usize::from(sasl.is_some())]);
     if let Some(tls) = tls {
-        // The OpenSSL that is built in knows no folder of roots by itself.
-        let ca = tls.ca.clone().or_else(|| openssl_probe::probe().cert_file);
+        let ca = tls.ca.clone().or_else(router_security::system_roots);
         set("ssl.ca.location", ca.as_deref().and_then(Path::to_str).or(Some("probe")));
         set("ssl.certificate.location", tls.cert.as_deref().and_then(Path::to_str));
         set("ssl.key.location", tls.key.as_deref().and_then(Path::to_str));
@@ -263,37 +274,53 @@ pub fn instance_id(input: &KafkaInput) -> Option<&str> {
 /// The consumer of one worker.
 pub fn for_member(input: &KafkaInput, prefetch: usize, worker: usize) -> ClientConfig {
     let mut config = for_consumer(input, prefetch);
-    if let Some(id) = instance_id(input) {
-        // Two members with one static id would fence each other.
-        config.set("group.instance.id", if worker == 0 { id.to_owned() } else { format!("{id}.{worker}") });
+    if let Some(id) = member_instance_id(input, worker) {
+        config.set("group.instance.id", id);
     }
     config
 }
 
-/// The transactional producer of one worker. The form of its id is a promise to users.
-pub fn for_transactions(input: &KafkaInput, output: (&Connection, Compression), worker: usize) -> ClientConfig {
+/// Two members with one static id would fence each other.
+pub fn member_instance_id(input: &KafkaInput, worker: usize) -> Option<String> {
+    instance_id(input).map(|id| if worker == 0 { id.to_owned() } else { format!("{id}.{worker}") })
+}
+
+/// That of one worker. Its form is a promise to users.
+pub fn transactional_id(input: &KafkaInput, worker: usize) -> String {
     let instance = input.instance_id.clone().unwrap_or_else(|| format!("{:016x}", RandomState::new().hash_one(worker)));
+    format!("wasm-router.{}.{instance}.{worker}", input.group.as_deref().unwrap_or_default())
+}
+
+/// The transactional producer of one worker.
+pub fn for_transactions(input: &KafkaInput, output: (&Connection, Compression), worker: usize) -> ClientConfig {
     let (mut config, timeout) = (for_producer(output.0, output.1), transaction_timeout(output.0));
-    config.set(
-        "transactional.id",
-        format!("wasm-router.{}.{instance}.{worker}", input.group.as_deref().unwrap_or_default()),
-    );
+    config.set("transactional.id", transactional_id(input, worker));
     // A copy that times out is aborted, so it cannot be duplicated.
     config.set("transaction.timeout.ms", timeout.as_millis().to_string()).remove("message.timeout.ms");
     config
 }
 
 pub fn transaction_timeout(connection: &Connection) -> Duration {
-    Duration::from_millis(given(connection, "transaction.timeout.ms").and_then(|it| it.parse().ok()).unwrap_or(10_000))
+    Duration::from_millis(value(connection, "transaction.timeout.ms").and_then(|it| it.parse().ok()).unwrap_or(10_000))
+}
+
+/// `preserve` leaves it to each batch's source, and this is then for records that have none.
+pub fn codec_name(compression: Compression) -> &'static str {
+    match compression {
+        Compression::None => "none",
+        Compression::Gzip => "gzip",
+        Compression::Snappy => "snappy",
+        Compression::Lz4 | Compression::Preserve => "lz4",
+        Compression::Zstd => "zstd",
+    }
 }
 
 /// The router forms the batches, so librdkafka is told to send at once whatever it is given.
 pub fn for_producer(connection: &Connection, compression: Compression) -> ClientConfig {
-    let codec = format!("{compression:?}").to_lowercase();
     let defaults = [
         ("enable.idempotence", "true"),
         ("message.timeout.ms", "0"),
-        ("compression.type", &codec),
+        ("compression.type", codec_name(compression)),
         ("message.max.bytes", "1000000000"),
         ("queue.buffering.max.messages", "0"),
         ("queue.buffering.max.kbytes", "2147483647"),
@@ -306,11 +333,12 @@ pub fn for_producer(connection: &Connection, compression: Compression) -> Client
 
 /// The batching properties, which the router applies itself.
 pub fn batching(connection: &Connection) -> Batching {
-    let number = |name, default| given(connection, name).and_then(|value| value.parse::<f64>().ok()).unwrap_or(default);
+    let number = |name, default| value(connection, name).and_then(|value| value.parse::<f64>().ok()).unwrap_or(default);
     // The core's batch must stay whole, which librdkafka would split at `message.max.bytes`.
     let bytes = number("batch.size", 900_000.0).min(number("message.max.bytes", 1e9) - 512.0);
     let linger = Duration::try_from_secs_f64(number("linger.ms", 5.0) / 1000.0).unwrap_or_default();
-    Batching { linger, records: number("batch.num.messages", 10_000.0) as usize, bytes: bytes as usize }
+    let records = number("batch.num.messages", 10_000.0) as usize;
+    Batching { linger, records, bytes: bytes as usize, in_flight: 1, forwarding: Forwarding::Never }
 }
 
 #[cfg(test)]

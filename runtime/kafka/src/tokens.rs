@@ -26,20 +26,27 @@ struct Keeper {
 
 static KEEPERS: Mutex<Vec<Arc<Keeper>>> = Mutex::new(Vec::new());
 
-/// Only the first client of a source waits for a token.
-pub fn supply(sasl: &Arc<Sasl>, client: &Arc<impl HasClient + 'static>) -> Result<(), Problem> {
+/// Only the first caller for a source waits for a token.
+fn keeper(sasl: &Arc<Sasl>) -> Result<Arc<Keeper>, Problem> {
     let mut keepers = KEEPERS.lock();
-    let keeper = match keepers.iter().find(|keeper| keeper.sasl == *sasl) {
-        Some(keeper) => Arc::clone(keeper),
-        None => {
-            let token =
-                Token::fetch(sasl).map_err(|why| Problem::failed(why).help("check the settings under `sasl`"))?;
-            let keeper = Arc::new(Keeper { sasl: Arc::clone(sasl), state: Mutex::new((token, Vec::new())) });
-            let own = Arc::clone(&keeper);
-            thread::Builder::new().name("tokens".to_owned()).spawn(move || own.run()).map_err(Problem::failed)?;
-            Arc::clone(keepers.push_mut(keeper))
-        }
-    };
+    if let Some(keeper) = keepers.iter().find(|keeper| keeper.sasl == *sasl) {
+        return Ok(Arc::clone(keeper));
+    }
+    let token = Token::fetch(sasl).map_err(|why| Problem::failed(why).help("check the settings under `sasl`"))?;
+    let keeper = Arc::new(Keeper { sasl: Arc::clone(sasl), state: Mutex::new((token, Vec::new())) });
+    let own = Arc::clone(&keeper);
+    thread::Builder::new().name("tokens".to_owned()).spawn(move || own.run()).map_err(Problem::failed)?;
+    Ok(Arc::clone(keepers.push_mut(keeper)))
+}
+
+/// For a connection of the router's own client.
+pub fn current(sasl: &Arc<Sasl>) -> Result<String, Problem> {
+    Ok(keeper(sasl)?.state.lock().0.value.clone())
+}
+
+/// Gives a librdkafka client the present token, and each later one.
+pub fn supply(sasl: &Arc<Sasl>, client: &Arc<impl HasClient + 'static>) -> Result<(), Problem> {
+    let keeper = keeper(sasl)?;
     let (token, clients) = &mut *keeper.state.lock();
     clients.retain(|client| client.strong_count() > 0);
     clients.push(Arc::downgrade(client) as Weak<dyn HasClient>);

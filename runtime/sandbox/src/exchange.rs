@@ -3,9 +3,7 @@
 use std::rc::Rc;
 
 use bytes::Bytes;
-use router_core::{
-    Acknowledgement, Cause, Changes, Drafts, Edit, Hook, Placement, Position, Topic, Verdict, View, put_bytes,
-};
+use router_core::{Acknowledgement, Cause, Changes, Drafts, Edit, Header, Hook, Placement, Position, Topic, Verdict};
 
 use super::bindings::{acknowledging, batching, types};
 
@@ -34,7 +32,6 @@ pub fn pack(drafts: Drafts<'_>, mut data: Vec<u8>) -> batching::Batch {
     let mut count = 0;
     data.clear();
     for draft in drafts.drafts {
-        let changes = draft.changes.as_deref();
         let destination = draft.topic().map_or(default, |topic| {
             let known = destinations.iter().rposition(|known| *known == topic);
             known.unwrap_or_else(|| {
@@ -42,16 +39,16 @@ pub fn pack(drafts: Drafts<'_>, mut data: Vec<u8>) -> batching::Batch {
                 destinations.len() - 1
             }) as i32
         });
-        let timestamp = changes.and_then(|changes| changes.timestamp).or(drafts.batch.timestamp(draft.record));
-        let partition = named_partition(changes.and_then(|changes| changes.placement.as_ref()));
-        data.extend_from_slice(&drafts.batch.offset(draft.record).to_le_bytes());
-        data.extend_from_slice(&timestamp.unwrap_or(-1).to_le_bytes());
+        let view = draft.view(drafts.batch);
+        data.extend_from_slice(&view.record.offset.to_le_bytes());
+        data.extend_from_slice(&view.timestamp().unwrap_or(-1).to_le_bytes());
         data.extend_from_slice(&destination.to_le_bytes());
-        data.extend_from_slice(&partition.unwrap_or(-1).to_le_bytes());
-        if drafts.batch.has_ascii_header_names() && !changes.is_some_and(Changes::touches_content) {
-            data.extend_from_slice(drafts.batch.packed(draft.record));
+        data.extend_from_slice(&named_partition(view.placement()).unwrap_or(-1).to_le_bytes());
+        if view.changes.is_some_and(Changes::touches_content) {
+            pack_content(view.key(), view.value(), view.headers(), &mut data);
         } else {
-            pack_content(&draft.view(drafts.batch), &mut data);
+            let (key, value, headers) = view.record.parts();
+            pack_content(key, value, headers, &mut data);
         }
         count += 1;
         if data.len() >= FULL {
@@ -87,17 +84,34 @@ pub fn message(drafts: Drafts<'_>) -> types::Message {
     }
 }
 
-fn pack_content(view: &View<'_>, data: &mut Vec<u8>) {
-    put_bytes(data, view.key());
-    put_bytes(data, view.value());
-    let start = data.len() + 4;
-    data.resize(start, 0);
-    for header in view.headers() {
-        put_bytes(data, Some(String::from_utf8_lossy(header.name).as_bytes()));
-        put_bytes(data, header.value);
+#[inline]
+fn pack_content<'a>(
+    key: Option<&[u8]>,
+    value: Option<&[u8]>,
+    headers: impl Iterator<Item = Header<'a>>,
+    data: &mut Vec<u8>,
+) {
+    put_bytes(data, key);
+    put_bytes(data, value);
+    data.extend_from_slice(&[0; 4]);
+    let start = data.len();
+    for Header { name, value } in headers {
+        if name.is_ascii() {
+            put_bytes(data, Some(name));
+        } else {
+            put_bytes(data, Some(String::from_utf8_lossy(name).as_bytes()));
+        }
+        put_bytes(data, value);
     }
     let length = (data.len() - start) as i32;
     data[start - 4..start].copy_from_slice(&length.to_le_bytes());
+}
+
+/// Appends the contract's `bytes`: a length, -1 for none, then the content.
+#[inline]
+fn put_bytes(data: &mut Vec<u8>, bytes: Option<&[u8]>) {
+    data.extend_from_slice(&bytes.map_or(-1, |bytes| bytes.len() as i32).to_le_bytes());
+    data.extend_from_slice(bytes.unwrap_or_default());
 }
 
 pub fn position(position: &Position) -> types::Position {

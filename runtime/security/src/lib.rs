@@ -5,5 +5,5 @@ mod tls;
 mod token;
 
 pub use http::{Http, basic_credentials, escaped};
-pub use tls::Certificates;
+pub use tls::{Certificates, system_roots};
 pub use token::Token;

@@ -1,10 +1,13 @@
 //! Reads the files of a `tls` section, so that a wrong one is named before any connection is tried.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use openssl::error::ErrorStack;
 use openssl::pkey::{PKey, Private};
+use openssl::ssl::{SslConnector, SslMethod};
 use openssl::x509::X509;
+use openssl::x509::store::X509StoreBuilder;
 use router_config::Tls;
 use router_core::Problem;
 
@@ -18,6 +21,30 @@ pub struct Certificates {
 impl Certificates {
     pub fn read(tls: &Tls) -> Result<Self, Problem> {
         Self::read_unplaced(tls).map_err(|problem| problem.at(tls.place.0.clone()))
+    }
+
+    /// For connections to brokers.
+    pub fn connector(self) -> Result<SslConnector, Problem> {
+        let refused =
+            |error| Problem::invalid(format!("OpenSSL refuses the certificates: {error}")).help("check `tls`");
+        self.try_connector().map_err(refused)
+    }
+
+    fn try_connector(self) -> Result<SslConnector, ErrorStack> {
+        let mut connector = SslConnector::builder(SslMethod::tls_client())?;
+        if !self.roots.is_empty() {
+            let mut store = X509StoreBuilder::new()?;
+            self.roots.into_iter().try_for_each(|root| store.add_cert(root))?;
+            connector.set_cert_store(store.build());
+        } else if let Some(file) = system_roots() {
+            connector.set_ca_file(file)?;
+        }
+        if let Some((chain, key)) = self.identity {
+            connector.set_certificate(&chain[0])?;
+            chain.into_iter().skip(1).try_for_each(|issuer| connector.add_extra_chain_cert(issuer))?;
+            connector.set_private_key(&key)?;
+        }
+        Ok(connector.build())
     }
 
     fn read_unplaced(tls: &Tls) -> Result<Self, Problem> {
@@ -36,6 +63,11 @@ impl Certificates {
         }
         Ok(Self { roots, identity: Some((chain, private)) })
     }
+}
+
+/// The OpenSSL that is built in knows no file of roots by itself.
+pub fn system_roots() -> Option<PathBuf> {
+    openssl_probe::probe().cert_file
 }
 
 fn read(path: &Path) -> Result<Vec<u8>, Problem> {

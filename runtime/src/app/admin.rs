@@ -11,6 +11,7 @@ use axum::routing::{get, post};
 use axum::{Json, Router};
 use router_config::Time;
 use router_core::{Problem, ReloadOutcome, Text};
+use router_kafka::ChosenPath;
 use serde_json::json;
 use tokio::runtime::Handle;
 use tracing::info;
@@ -23,6 +24,7 @@ use crate::driver::Shared;
 struct Admin {
     shared: Arc<Shared>,
     reload: ReloadHandle,
+    data_path: Option<ChosenPath>,
     started: Time,
 }
 
@@ -40,6 +42,7 @@ pub fn serve(
     runtime: &Handle,
     shared: &Arc<Shared>,
     reload: &ReloadHandle,
+    data_path: Option<ChosenPath>,
 ) -> Result<(), Problem> {
     let _inside = runtime.enter();
     let adopt = || {
@@ -55,10 +58,12 @@ pub fn serve(
         .route("/readyz", get(readiness))
         .route(
             "/status",
-            get(async |State(admin): State<Admin>| Json(status::status(&admin.shared, &admin.reload, admin.started))),
+            get(async |State(admin): State<Admin>| {
+                Json(status::status(&admin.shared, &admin.reload, admin.data_path.as_ref(), admin.started))
+            }),
         )
         .route("/reload", post(reload_now))
-        .with_state(Admin { shared: Arc::clone(shared), reload: reload.clone(), started: Time::now() });
+        .with_state(Admin { shared: Arc::clone(shared), reload: reload.clone(), data_path, started: Time::now() });
     runtime.spawn(connections::serve(listener, routes));
     info!("the admin server is at http://{address}");
     Ok(())

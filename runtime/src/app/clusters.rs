@@ -11,7 +11,8 @@ use router_core::{
     UnknownTopic,
 };
 use router_kafka::{
-    ClusterMetadata, ConsumerSettings, InputTopics, KafkaCommits, KafkaConsumer, KafkaProducer, ProducerSettings,
+    ChosenPath, ClusterMetadata, ConsumerSettings, InputTopics, KafkaCommits, KafkaConsumer, KafkaProducer,
+    ProducerSettings,
 };
 use router_sandbox::{PartitionCount, Services};
 use router_security::Certificates;
@@ -19,7 +20,7 @@ use router_stdio::{Stdin, Stdout};
 use tracing::warn;
 
 use super::worker_settings::{Allowance, worker_settings};
-use crate::driver::{Input, JobPorts, Output};
+use crate::driver::{Input, JobPorts, Output, Poller};
 use crate::registry::{ReadOnly, Registry};
 
 const MISSING_DESTINATION: &str = "create it, or set `output.kafka.unknown_topic: create`";
@@ -28,6 +29,8 @@ const MISSING_DESTINATION: &str = "create it, or set `output.kafka.unknown_topic
 pub struct Clusters {
     /// `None` for stdin, and until `connect`.
     pub input_topics: Option<Arc<InputTopics>>,
+    /// Until `connect`, it may yet fall back to librdkafka.
+    pub data_path: ChosenPath,
     output: Option<Arc<ClusterMetadata>>,
     /// `Some` if dead letters need a connection other than the output's.
     dead_letters: Option<Arc<ClusterMetadata>>,
@@ -47,6 +50,7 @@ impl Clusters {
             |input: &&Connection| is_on_input && output != Some(*input) && job.delivery == Delivery::AtLeastOnce;
         Ok(Self {
             input_topics: None,
+            data_path: ChosenPath::of(job)?,
             output: output.map(|it| ClusterMetadata::open(Cluster::Output, it)).transpose()?,
             dead_letters: input.filter(is_apart).map(|it| ClusterMetadata::open(Cluster::Input, it)).transpose()?,
             registry: job.schema_registry.as_ref().map(Registry::new).transpose()?,
@@ -67,6 +71,7 @@ impl Clusters {
             let transactional = job.kafka_input().zip(output).filter(|_| job.delivery == Delivery::ExactlyOnce);
             problems
                 .extend(transactional.and_then(|(input, output)| router_kafka::refused_by_transactions(input, output)));
+            problems.extend(ChosenPath::of(job).err());
         }
         // The output may have inherited one from the input.
         let is_first = |index: &usize| !problems[..*index].contains(&problems[*index]);
@@ -85,6 +90,7 @@ impl Clusters {
         {
             job.routing.sources = job.kafka_input().map(|input| input.selection.clone());
         }
+        self.data_path = self.data_path.clone().confirm(job)?;
         match job.refused_destinations().into_iter().next() {
             Some((_, problem)) => Err(problem),
             None => Ok(()),
@@ -197,46 +203,49 @@ impl Clusters {
     }
 
     pub fn settings(&self, job: &Job) -> Settings {
+        let batching = |cluster: &ClusterMetadata| self.producer_settings(job, cluster, 0).batching();
         Settings {
-            output: self.output.as_deref().map(ClusterMetadata::batching),
-            dead_letter_output: self.dead_letters.as_deref().map(ClusterMetadata::batching),
-            ..worker_settings(job)
+            output: self.output.as_deref().map(batching),
+            dead_letter_output: self.dead_letters.as_deref().map(batching),
+            ..worker_settings(job, self.data_path.uses_batches)
         }
     }
 
-    pub fn ports(&self, job: &Job, worker: usize, metrics: &Arc<Metrics>, waker: &Waker) -> Result<JobPorts> {
-        let is_transactional = worker_settings(job).is_transactional();
-        let compression = match job.output {
-            router_config::Output::Kafka { compression, .. } => compression,
-            router_config::Output::Stdout(_) => Compression::default(),
-        };
-        let producer = |cluster, connection| {
-            let mut settings = match job.kafka_input() {
-                Some(input) if is_transactional => {
-                    ProducerSettings::transactional(input, connection, compression, worker)
-                }
-                _ => ProducerSettings::idempotent(cluster, connection, compression),
-            };
-            settings.stamps_undated = job.kafka_input().is_none();
-            KafkaProducer::new(settings, waker)
-        };
-        let output = match &job.output {
-            router_config::Output::Stdout(format) => {
+    fn producer_settings(&self, job: &Job, cluster: &ClusterMetadata, worker: usize) -> ProducerSettings {
+        let input = job.kafka_input();
+        ProducerSettings {
+            cluster: cluster.cluster,
+            connection: cluster.connection.clone(),
+            compression: match job.output {
+                router_config::Output::Kafka { compression, .. } => compression,
+                router_config::Output::Stdout(_) => Compression::default(),
+            },
+            uses_batches: self.data_path.uses_batches,
+            stamps_undated: input.is_none(),
+            transactional: input.filter(|_| job.delivery == Delivery::ExactlyOnce).map(|input| (input.clone(), worker)),
+        }
+    }
+
+    pub fn ports(&self, job: &Job, worker: usize, metrics: &Arc<Metrics>) -> Result<JobPorts> {
+        let (is_transactional, poller) = (job.delivery == Delivery::ExactlyOnce, Poller::new()?);
+        let waker = &poller.waker();
+        let producer = |cluster| KafkaProducer::new(self.producer_settings(job, cluster, worker), metrics, waker);
+        let output = match (&job.output, self.output.as_deref()) {
+            (router_config::Output::Stdout(format), _) => {
                 Output::Stdout(Box::new(Stdout::new(*format, &job.routing, waker)?))
             }
-            router_config::Output::Kafka { connection, .. } => {
-                Output::Kafka(Box::new(producer(Cluster::Output, connection)?))
-            }
+            (_, Some(cluster)) => Output::Kafka(producer(cluster)?),
+            (_, None) => anyhow::bail!("the output's cluster is not open"),
         };
         let clusters = self.output.iter().chain(&self.dead_letters);
         Ok(JobPorts {
             output,
-            dead_letters: self.dead_letters.as_ref().map(|it| producer(Cluster::Input, &it.connection)).transpose()?,
+            dead_letters: self.dead_letters.as_deref().map(producer).transpose()?,
             input: self.input(job, worker, is_transactional, metrics, waker)?,
             commits: job.kafka_input().map(|_| KafkaCommits::new(waker)).transpose()?,
             is_transactional,
             metadata: clusters.map(|metadata| (Arc::clone(metadata), metadata.listen(waker))).collect(),
-            write_failure: None,
+            poller,
         })
     }
 
@@ -251,8 +260,9 @@ impl Clusters {
         match (&job.input, &self.input_topics) {
             (router_config::Input::Stdin(format), _) => Ok(Input::Stdin(Stdin::new(*format, &job.limits, waker)?)),
             (_, Some(topics)) => {
-                let prefetch_bytes = Allowance::of(job).prefetch;
-                let settings = ConsumerSettings { worker, workers: job.workers, prefetch_bytes, is_transactional };
+                let (workers, uses_batches) = (job.workers, self.data_path.uses_batches);
+                let prefetch_bytes = Allowance::of(job, uses_batches).prefetch;
+                let settings = ConsumerSettings { worker, workers, prefetch_bytes, is_transactional, uses_batches };
                 Ok(Input::Kafka(Box::new(KafkaConsumer::new(topics, settings, metrics, waker)?)))
             }
             (_, None) => anyhow::bail!("the input's cluster is not connected"),

@@ -1,14 +1,14 @@
 //! `router diff`: gives two modules, or two configs, the same records, and compares what each would write.
 
 use std::sync::Arc;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use router_config::{Invocation, Job, Start};
 use router_core::{
-    Batch, Chain, Event, Fetched, GroupEvent, Metrics, Pass, Problem, Progress, ReadEvent, ReadRequest, Routed, Text,
-    Throttle, TimeSlice,
+    Batch, Chain, Event, Fetched, GroupEvent, Inflation, Metrics, Pass, Problem, Progress, ReadEvent, ReadRequest,
+    Routed, Text, Throttle, TimeSlice,
 };
+use router_kafka::Sockets;
 use tracing::warn;
 
 use super::Ending;
@@ -16,7 +16,7 @@ use super::clusters::Clusters;
 use super::disagreement::{Disagreements, Fate};
 use super::loader::{Loader, warn_of_config};
 use super::worker_settings::record_limits;
-use crate::driver::{Input, current_thread_waker, now};
+use crate::driver::{Input, Poller, now};
 use crate::telemetry::{ProgressBar, print};
 
 /// A job with its modules, started.
@@ -52,9 +52,11 @@ pub fn diff([old, new]: &[Invocation; 2], samples: usize) -> Result<Ending, Prob
     let mut found = Disagreements::new(samples);
     let deepest = if old.job.limits.stack.0 > new.job.limits.stack.0 { &old.loader } else { &new.loader };
     deepest.on_guest_stack(|| {
-        let input = new.clusters.input(&new.job, 0, false, &metrics, &current_thread_waker());
+        let poller = Poller::new().map_err(Problem::failed)?;
+        let input = new.clusters.input(&new.job, 0, false, &metrics, &poller.waker());
+        let inflation = Inflation { limit: new.job.limits.batch_size, part_bytes: 512 << 10 };
         let bar = new.clusters.input_topics.as_ref().map(|topics| (topics, ProgressBar::show()));
-        let result = read_all(input.map_err(|error| Problem::from_error(&error))?, |batch| {
+        let result = read_all(input.map_err(|error| Problem::from_error(&error))?, &poller, inflation, |batch| {
             if let Some((topics, bar)) = &bar {
                 bar.set(topics.progress());
             }
@@ -81,7 +83,12 @@ pub fn diff([old, new]: &[Invocation; 2], samples: usize) -> Result<Ending, Prob
     Ok(if found.is_empty() { Ending::Success } else { Ending::Failure })
 }
 
-fn read_all(mut input: Input, mut take: impl FnMut(&Batch) -> Result<(), Problem>) -> Result<(), Problem> {
+fn read_all(
+    mut input: Input,
+    poller: &Poller,
+    inflation: Inflation,
+    mut take: impl FnMut(&Batch) -> Result<(), Problem>,
+) -> Result<(), Problem> {
     const FETCH: ReadRequest = ReadRequest::Fetch { max_bytes: 256 << 10 };
     let (mut warnings, mut trouble) = (Throttle::new(1, Duration::from_secs(30)), None::<String>);
     input.request(FETCH);
@@ -92,7 +99,9 @@ fn read_all(mut input: Input, mut take: impl FnMut(&Batch) -> Result<(), Problem
             if let Some(trouble) = trouble.as_ref().filter(|_| warnings.admit(Instant::now()).is_some()) {
                 warn!("{}", Text(trouble));
             }
-            thread::park_timeout(Duration::from_millis(100));
+            let mut sockets = Sockets { waiting: Vec::new(), until: Instant::now() + Duration::from_millis(100) };
+            input.watch(&mut sockets);
+            poller.wait(sockets);
         }
         for event in events {
             match event {
@@ -103,6 +112,15 @@ fn read_all(mut input: Input, mut take: impl FnMut(&Batch) -> Result<(), Problem
                             Fetched::Records(batch) => {
                                 take(&batch)?;
                                 batch.offset(batch.len() - 1).saturating_add(1)
+                            }
+                            Fetched::Encoded(batches) => {
+                                let next = batches.last().map_or(0, |last| last.stored().next_offset());
+                                for mut batch in batches {
+                                    while !batch.is_finished() {
+                                        take(&batch.next_part(inflation)?)?;
+                                    }
+                                }
+                                next
                             }
                         };
                         input.request(ReadRequest::Progress(vec![partition.at(next)]));

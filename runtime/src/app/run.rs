@@ -17,7 +17,7 @@ use super::control::Control;
 use super::loader::{Loader, warn_of_config};
 use super::reload::Reloader;
 use super::{Ending, admin};
-use crate::driver::{Shared, current_thread_waker, drive};
+use crate::driver::{Shared, drive};
 use crate::telemetry;
 use crate::telemetry::ProgressBar;
 
@@ -62,10 +62,14 @@ impl Running {
 
         let shared = Shared::new(Arc::new(job), &modules, chains, &metrics);
         announce(&shared);
+        let data_path = Some(clusters.data_path.clone()).filter(|_| shared.job.connections() != [None, None]);
+        if let Some(path) = &data_path {
+            info!("the data path is `{}`, because {}", path.name(), Text(&path.cause));
+        }
         let reload =
             Reloader::spawn(as_written, invocation.cloned(), &shared, &loader, &clusters).map_err(no_thread)?;
         control.attach(&shared, &reload);
-        listener.map(|listener| admin::serve(listener, &control.runtime, &shared, &reload)).transpose()?;
+        listener.map(|listener| admin::serve(listener, &control.runtime, &shared, &reload, data_path)).transpose()?;
 
         let (finished, results) = mpsc::channel();
         for index in 0..shared.job.workers {
@@ -120,7 +124,7 @@ fn no_thread(error: io::Error) -> Problem {
 }
 
 fn work(index: usize, shared: &Arc<Shared>, clusters: &Clusters) -> Result<(), Problem> {
-    let ports = clusters.ports(&shared.job, index, &shared.metrics, &current_thread_waker());
+    let ports = clusters.ports(&shared.job, index, &shared.metrics);
     drive(index, shared, clusters.settings(&shared.job), ports.map_err(|error| Problem::from_error(&error))?)
 }
 

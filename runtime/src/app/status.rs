@@ -2,13 +2,19 @@
 
 use router_config::{Output, Time};
 use router_core::{Delivery, Version};
+use router_kafka::ChosenPath;
 use router_sandbox::Module;
 use serde_json::{Value, json};
 
 use super::reload::{ReloadHandle, masked};
 use crate::driver::Shared;
 
-pub fn status(Shared { job, rollout, metrics, health, .. }: &Shared, reload: &ReloadHandle, started: Time) -> Value {
+pub fn status(
+    Shared { job, rollout, metrics, health, .. }: &Shared,
+    reload: &ReloadHandle,
+    data_path: Option<&ChosenPath>,
+    started: Time,
+) -> Value {
     let (status, troubles) = (rollout.status(), health.troubles());
     let rolled_back: Vec<_> = status
         .rolled_back
@@ -22,6 +28,7 @@ pub fn status(Shared { job, rollout, metrics, health, .. }: &Shared, reload: &Re
         "ready": troubles.is_empty(),
         "waiting_for": troubles,
         "delivery": if job.delivery == Delivery::ExactlyOnce { "exactly_once" } else { "at_least_once" },
+        "data_path": data_path.map(|path| json!({"name": path.name(), "cause": path.cause})),
         "workers": job.workers,
         "input": job.kafka_input().map_or(json!("stdin"), |input| json!({"topics": input.selection.names(), "group": input.group})),
         "output": match job.output {

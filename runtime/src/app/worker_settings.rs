@@ -3,8 +3,8 @@
 use router_config::{Job, Output};
 use router_core::{Commits, Delivery, RecordLimits, Settings};
 
-/// One worker's part of `limits.in_flight`, in bytes. The rest is for what these do not count: a fetch
-/// as it is decompressed, librdkafka's own structures and buffers, and what the allocator keeps.
+/// One worker's part of `limits.in_flight`, in bytes. They are seldom all full at once. Twice the limit
+/// also covers what they do not count: the clients' own buffers, and what the allocator keeps.
 pub struct Allowance {
     pub prefetch: usize,
     unsettled: usize,
@@ -12,11 +12,16 @@ pub struct Allowance {
 }
 
 impl Allowance {
-    pub fn of(job: &Job) -> Self {
+    pub fn of(job: &Job, uses_batches: bool) -> Self {
         let sixteenth = (job.limits.in_flight.0 / job.workers / 16).max(1);
-        // One transaction is filled while the last commits.
-        let transactions = if job.delivery == Delivery::ExactlyOnce { 2 } else { 1 };
-        Self { prefetch: sixteenth, unsettled: transactions * 4 * sixteenth, producing: 2 * sixteenth }
+        // One transaction is filled while the last commits. librdkafka holds far more than it counts.
+        let [prefetch, unsettled, producing] = match (uses_batches, job.delivery) {
+            (true, Delivery::AtLeastOnce) => [3, 8, 6],
+            (true, Delivery::ExactlyOnce) => [3, 10, 6],
+            (false, Delivery::AtLeastOnce) => [1, 4, 2],
+            (false, Delivery::ExactlyOnce) => [1, 8, 2],
+        };
+        Self { prefetch: prefetch * sixteenth, unsettled: unsettled * sixteenth, producing: producing * sixteenth }
     }
 }
 
@@ -25,8 +30,8 @@ pub fn record_limits(job: &Job) -> RecordLimits {
 }
 
 /// With a stream as the output. Whoever has a cluster to write to fills in its batching.
-pub fn worker_settings(job: &Job) -> Settings {
-    let (allowance, input) = (Allowance::of(job), job.kafka_input());
+pub fn worker_settings(job: &Job, uses_batches: bool) -> Settings {
+    let (allowance, input) = (Allowance::of(job, uses_batches), job.kafka_input());
     let commits = match (input, job.delivery, &job.output) {
         (None, ..) => Commits::Never,
         (Some(_), Delivery::ExactlyOnce, Output::Kafka { connection, .. }) => {
@@ -42,6 +47,7 @@ pub fn worker_settings(job: &Job) -> Settings {
         reload: job.reload.clone(),
         drain_timeout: job.drain_timeout,
         record_limits: record_limits(job),
+        batch_limit: job.limits.batch_size,
         topic_limit: job.limits.topics.get() as usize,
         commits,
         commit_interval: input.map(|input| input.commit_interval).unwrap_or_default(),

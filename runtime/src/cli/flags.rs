@@ -130,6 +130,9 @@ pub struct RunFlags {
     /// Commit copies, dead letters and offsets in one transaction
     #[arg(long, help_heading = "Running")]
     exactly_once: bool,
+    /// The client that fetches and produces: auto, batches or librdkafka [default: auto]
+    #[arg(long, value_name = "NAME", help_heading = "Running")]
+    data_path: Option<String>,
     /// Threads, each with its own consumer, producer and module instances [default: 1]
     #[arg(long, value_name = "N", help_heading = "Running")]
     workers: Option<String>,
@@ -158,6 +161,7 @@ impl RunFlags {
             ("--dead-letter", "dead_letter.topic", self.dead_letter.as_deref()),
             ("--on-error", "on_error", self.on_error.as_deref()),
             ("--exactly-once", "delivery", self.exactly_once.then_some("exactly_once")),
+            ("--data-path", "data_path", self.data_path.as_deref()),
             ("--workers", "workers", self.workers.as_deref()),
             ("--admin", "admin.listen", self.admin.as_deref()),
             ("--no-watch", "reload.watch", self.no_watch.then_some("false")),

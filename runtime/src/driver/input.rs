@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use router_core::{Event, ReadRequest};
-use router_kafka::KafkaConsumer;
+use router_kafka::{KafkaConsumer, Sockets};
 use router_stdio::Stdin;
 
 pub enum Input {
@@ -23,6 +23,12 @@ impl Input {
         match self {
             Self::Stdin(stdin) => stdin.poll(events),
             Self::Kafka(consumer) => consumer.poll(is_committing, events),
+        }
+    }
+
+    pub fn watch<'a>(&'a self, sockets: &mut Sockets<'a>) {
+        if let Self::Kafka(consumer) = self {
+            consumer.watch(sockets);
         }
     }
 

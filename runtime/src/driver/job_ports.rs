@@ -8,14 +8,14 @@ use anyhow::Result;
 use router_core::{
     Cluster, Destination, Event, MetadataEvent, MetadataRequest, Problem, Request, WriteEvent, WriteRequest,
 };
-use router_kafka::{ClusterMetadata, KafkaCommits, KafkaProducer};
+use router_kafka::{ClusterMetadata, KafkaCommits, KafkaProducer, Sockets};
 use router_stdio::Stdout;
 
-use super::{Input, Ports};
+use super::{Input, Poller, Ports};
 
 pub enum Output {
     Stdout(Box<Stdout>),
-    Kafka(Box<KafkaProducer>),
+    Kafka(KafkaProducer),
 }
 
 pub struct JobPorts {
@@ -28,8 +28,7 @@ pub struct JobPorts {
     pub is_transactional: bool,
     /// For each cluster that is written to.
     pub metadata: Vec<(Arc<ClusterMetadata>, Receiver<MetadataEvent>)>,
-    /// Why the last requests could not be written, until the next poll reports it.
-    pub write_failure: Option<anyhow::Error>,
+    pub poller: Poller,
 }
 
 impl JobPorts {
@@ -57,7 +56,7 @@ impl JobPorts {
 
     fn producers(&mut self) -> impl Iterator<Item = &mut KafkaProducer> {
         let output = match &mut self.output {
-            Output::Kafka(producer) => Some(&mut **producer),
+            Output::Kafka(producer) => Some(producer),
             Output::Stdout(_) => None,
         };
         output.into_iter().chain(&mut self.dead_letters)
@@ -88,8 +87,6 @@ impl Ports for JobPorts {
                 (Request::Group(_) | Request::Commit(_), ..) => unreachable!("stdin has no group and no offsets"),
             }
         }
-        let flushed = self.producers().try_for_each(KafkaProducer::flush);
-        self.write_failure = flushed.err();
     }
 
     fn poll(&mut self, events: &mut Vec<Event>) {
@@ -103,13 +100,32 @@ impl Ports for JobPorts {
             is_committing = commits.is_busy() && !self.is_transactional;
         }
         self.input.poll(is_committing, events);
-        let polled = self.poll_outputs(events);
-        if let Some(error) = self.write_failure.take().or(polled.err()) {
+        if let Err(error) = self.poll_outputs(events) {
             events.push(Event::Write(WriteEvent::Failed(Problem::from_error(&error))));
         }
     }
 
-    fn close(self, deadline: Instant) {
+    fn wait(&self, until: Instant) {
+        let mut sockets = Sockets { waiting: Vec::new(), until };
+        self.input.watch(&mut sockets);
+        if let Output::Kafka(producer) = &self.output {
+            producer.watch(&mut sockets);
+        }
+        if let Some(producer) = &self.dead_letters {
+            producer.watch(&mut sockets);
+        }
+        self.poller.wait(sockets);
+    }
+
+    fn close(mut self, deadline: Instant) {
+        while let Output::Kafka(producer) = &mut self.output
+            && !producer.wind_up()
+            && Instant::now() < deadline
+        {
+            let mut sockets = Sockets { waiting: Vec::new(), until: deadline };
+            producer.watch(&mut sockets);
+            self.poller.wait(sockets);
+        }
         if let Some(commits) = self.commits {
             commits.close(deadline);
         }

@@ -2,12 +2,11 @@
 
 mod input;
 mod job_ports;
+mod poller;
 mod watchdog;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Wake, Waker};
-use std::thread::{self, Thread};
 use std::time::Instant;
 
 use router_config::{Job, Time};
@@ -16,14 +15,18 @@ use router_sandbox::Module;
 
 pub use self::input::Input;
 pub use self::job_ports::{JobPorts, Output};
+pub use self::poller::Poller;
 use self::watchdog::Watchdog;
 use crate::telemetry::Health;
 
-/// The world outside a worker. No method but `close` waits, and whatever has news wakes the worker's thread.
+/// The world outside a worker. No method but `wait` and `close` waits.
 pub trait Ports {
     fn request(&mut self, requests: impl Iterator<Item = Request>);
 
     fn poll(&mut self, events: &mut Vec<Event>);
+
+    /// Sleeps until there may be news, or at most until then.
+    fn wait(&self, until: Instant);
 
     /// Leaves in good order, if that can be done by the deadline.
     fn close(self, deadline: Instant);
@@ -75,30 +78,16 @@ pub fn drive(index: usize, shared: &Shared, settings: Settings, mut ports: impl 
         }
         watchdog.observe(&worker, &shared.health, now.instant);
 
-        // A request can be answered at once, and that wakes nobody.
+        // A request may leave only at the next poll, or be answered at once, which wakes nobody.
         let has_asked = !requests.is_empty();
         ports.request(requests.drain(..));
         match flow {
             Flow::Done => break,
-            Flow::Sleep(until) if !has_asked => thread::park_timeout(until.saturating_duration_since(Instant::now())),
+            Flow::Sleep(until) if !has_asked => ports.wait(until),
             Flow::Sleep(_) | Flow::Busy => {}
         }
     }
     let result = worker.finish(now());
     ports.close(Instant::now() + GRACE);
     result
-}
-
-pub fn current_thread_waker() -> Waker {
-    struct Unpark(Thread);
-    impl Wake for Unpark {
-        fn wake(self: Arc<Self>) {
-            self.0.unpark();
-        }
-
-        fn wake_by_ref(self: &Arc<Self>) {
-            self.0.unpark();
-        }
-    }
-    Arc::new(Unpark(thread::current())).into()
 }

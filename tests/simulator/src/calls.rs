@@ -1,8 +1,8 @@
-//! The calls that a router makes to a broker: what each does when it arrives, and how it is answered.
+//! The calls that a router makes through librdkafka: what each does when it arrives, and how it is answered.
 
 use router_core::{
     Cluster, CommitError, CommitEvent, Description, Destination, Event, Generation, MetadataEvent, Problem,
-    ProduceError, Receipt, Topic, TopicMetadata, WriteEvent,
+    ProduceError, Receipt, Rejection, Topic, TopicMetadata, WriteEvent,
 };
 
 use crate::chance::Fault;
@@ -123,7 +123,9 @@ fn produce(
     let Some(topic) = DESTINATIONS.into_iter().find(|name| *name == topic.as_str()) else {
         return Err(format!("a write to `{topic}`, which does not exist"));
     };
-    let rejected = |too_large| Some(ProduceError::Rejected { why: "refused".to_owned(), too_large });
+    let rejected = |too_large| {
+        Some(ProduceError::Rejected(Rejection { why: "refused".to_owned(), too_large, ..Rejection::default() }))
+    };
     let values = || records.iter().map(|record| record.value.as_deref().unwrap_or_default());
     let mut error = if transaction.is_some_and(|transaction| !env.kafka.is_open(transaction)) {
         Some(ProduceError::TransactionFailed)
@@ -138,7 +140,7 @@ fn produce(
     } else if values().map(<[u8]>::len).sum::<usize>() > env.scenario.max_batch_bytes {
         env.chance.count(Fault::OversizedBatch);
         rejected(true)
-    } else if topic == MAIN && values().any(|value| Kind::of(value) == Kind::Poison) {
+    } else if topic == MAIN && values().any(|value| Kind::of(value).is_refused()) {
         env.chance.count(Fault::RejectedRecord);
         if env.scenario.settings.on_error == router_core::OnError::Stop {
             env.checker.excuse_duplicates("a rejection stopped a router");

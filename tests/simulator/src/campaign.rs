@@ -42,6 +42,8 @@ pub struct Report {
     pub runs: [u64; 2],
     /// At-least-once runs in which nothing excused a duplicate.
     pub strict_runs: u64,
+    /// Batches that the router's own client sent as they were stored, and that it built.
+    pub batches: [u64; 2],
     /// In how many runs each was reached.
     faults: BTreeMap<Fault, u64>,
     states: BTreeMap<CommitterState, u64>,
@@ -78,7 +80,12 @@ impl fmt::Display for Report {
         }
         let [at_least_once, exactly_once] = self.runs;
         writeln!(f, "{at_least_once:>9} runs at least once, of which {} allowed no duplicate", self.strict_runs)?;
-        writeln!(f, "{exactly_once:>9} runs exactly once")
+        writeln!(f, "{exactly_once:>9} runs exactly once")?;
+        writeln!(
+            f,
+            "{:>9} batches forwarded by the router's own client, and {} built",
+            self.batches[0], self.batches[1]
+        )
     }
 }
 
@@ -96,6 +103,8 @@ pub fn run(seeds: Range<u64>) -> Report {
         loop {
             let seed = next.fetch_add(1, Ordering::Relaxed);
             if seed >= end.load(Ordering::Relaxed) {
+                let batches = &mut report.lock().batches;
+                *batches = [batches[0] + metrics.batches_forwarded.get(), batches[1] + metrics.batches_encoded.get()];
                 return;
             }
             let (world, result) = run_one(seed, false, &metrics);
@@ -141,7 +150,7 @@ mod tests {
         }
         println!("{report}");
         assert_eq!(report.runs, [5000, 5000]);
-        assert!(report.strict_runs > 500, "{report}");
+        assert!(report.strict_runs > 500 && report.batches.iter().all(|&count| count > 1000), "{report}");
         assert!(report.coverage().all(|(_, runs)| runs > 0), "{report}");
     }
 

@@ -50,6 +50,16 @@ faults! {
     BadVersion: 2,
     SlowHook: 2,
     HookOutage: 12,
+    /// These six meet only the router's own client.
+    CutConnection: 25,
+    /// The client gives a connection up, and its requests arrive later all the same.
+    StalledConnection: 25,
+    /// That of a partition, or of the transactions.
+    LeaderMoves: 5,
+    StaleMetadata: 3,
+    ConcurrentTransactions: 2,
+    /// A broker refuses a batch, and does not say for which records.
+    CulpritsUnnamed: 1,
     /// These two come with the records, and not by chance.
     RejectedRecord: 0,
     OversizedBatch: 0,

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use router_core::{Acknowledgement, OnError, Position};
 
 use crate::kafka::{Kafka, Log, MemberId, Stored};
-use crate::scenario::{DEAD_LETTERS, DESTINATIONS, Kind, Scenario};
+use crate::scenario::{DEAD_LETTERS, DESTINATIONS, Hooks, Kind, Scenario};
 
 /// The promise that was broken, and how.
 pub type Violation = String;
@@ -54,7 +54,11 @@ impl Checker {
         } else {
             require!(stored.timestamp == Some(source.timestamp), "altered: the timestamp of {}", name());
             require!(kind.copies().contains(&topic) && number as usize == partition, "misrouted: {}", name());
-            let is_of_one_version = matches!(stored.versions[..], [first, second] if first == second);
+            let is_of_one_version = match stored.versions[..] {
+                [first, second] => first == second,
+                [] => scenario.hooks != Hooks::Rewriting,
+                _ => false,
+            };
             require!(is_of_one_version, "two versions: {} is signed by {:?}", name(), stored.versions);
         }
         self.copies.entry((partition, offset, topic)).or_default().push((number, index));

@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use router_core::{
-    AssignedPartition, Batch, Event, Fetched, GroupEvent, GroupRequest, Origin, ReadEvent, ReadRequest, TopicPartition,
+    AssignedPartition, Batch, EncodedBatch, Event, Fetched, GroupEvent, GroupRequest, Origin, Problem, ReadEvent,
+    ReadRequest, TopicPartition,
 };
+use router_protocol::{FetchSettings, Fetcher, News};
 
 use crate::chance::Fault;
+use crate::connections;
 use crate::kafka::MemberId;
 use crate::scenario::{SOURCE, topic};
 use crate::world::Environment;
@@ -31,10 +34,39 @@ pub struct Consumer {
     paused: BTreeSet<usize>,
     wanted_bytes: Option<usize>,
     is_stopped: bool,
+    /// The router's own, if it has one. `positions` then only says which partitions it has.
+    pub fetcher: Option<Fetcher>,
 }
 
 impl Consumer {
+    pub fn new(env: &Environment) -> Self {
+        let settings = FetchSettings {
+            rack: String::new(),
+            min_bytes: 1,
+            max_wait: Duration::from_millis(100),
+            max_bytes: Some(4 << 10),
+            partition_max_bytes: None,
+            allowance: 1 << 20,
+            replica_lease: Duration::ZERO,
+            skips: false,
+        };
+        let fetcher =
+            env.scenario.uses_own_client.then(|| Fetcher::new(connections::cluster(), settings, env.instant()));
+        Self { fetcher, ..Self::default() }
+    }
+
+    fn stop_fetching(&mut self, partitions: &[usize]) {
+        if let Some(fetcher) = &mut self.fetcher {
+            partitions.iter().for_each(|&partition| fetcher.stop(&source(partition)));
+        }
+    }
+
     pub fn request(&mut self, request: &ReadRequest) {
+        match (request, &mut self.fetcher) {
+            (ReadRequest::Pause(partition), Some(fetcher)) => fetcher.pause(partition),
+            (ReadRequest::Resume(partition), Some(fetcher)) => fetcher.resume(partition),
+            _ => {}
+        }
         match request {
             ReadRequest::Fetch { max_bytes } => self.wanted_bytes = Some(*max_bytes),
             ReadRequest::Pause(it) => _ = self.paused.insert(it.partition as usize),
@@ -55,7 +87,9 @@ impl Consumer {
             }
         }
         if let GroupRequest::Rewind = request {
-            self.locating.extend(std::mem::take(&mut self.positions).into_keys());
+            let rewound: Vec<_> = std::mem::take(&mut self.positions).into_keys().collect();
+            self.stop_fetching(&rewound);
+            self.locating.extend(rewound);
         }
     }
 
@@ -65,7 +99,15 @@ impl Consumer {
             self.locate(env, events);
             self.heartbeat(env, events);
         }
-        self.fetch(env, events);
+        let Some(wanted_bytes) = self.wanted_bytes.filter(|_| !self.is_stopped) else { return };
+        let fetched = match &mut self.fetcher {
+            Some(fetcher) => take_news(fetcher, wanted_bytes, env),
+            None => self.fetch(wanted_bytes, env),
+        };
+        if let Some(fetched) = fetched {
+            self.wanted_bytes = None;
+            events.push(Event::Read(fetched));
+        }
     }
 
     fn heartbeat(&mut self, env: &mut Environment, events: &mut Vec<Event>) {
@@ -74,8 +116,9 @@ impl Consumer {
             Some(member) if group.members.contains(&member) => member,
             expelled => {
                 if expelled.is_some() {
-                    let lost = std::mem::take(&mut self.positions).into_keys();
-                    events.push(Event::Group(GroupEvent::Lost(lost.map(source).collect())));
+                    let lost: Vec<_> = std::mem::take(&mut self.positions).into_keys().collect();
+                    self.stop_fetching(&lost);
+                    events.push(Event::Group(GroupEvent::Lost(lost.into_iter().map(source).collect())));
                     (self.revoking, self.locating) = (None, BTreeSet::new());
                 }
                 *self.member.insert(group.join(&mut env.chance))
@@ -93,6 +136,7 @@ impl Consumer {
         let revoked: Vec<_> = self.positions.keys().copied().filter(|&it| group.targets[it] != Some(member)).collect();
         if self.revoking.is_none() && !revoked.is_empty() {
             events.push(Event::Group(GroupEvent::Revoked(revoked.iter().copied().map(source).collect())));
+            self.stop_fetching(&revoked);
             self.revoking = Some((revoked, env.now));
         }
     }
@@ -100,10 +144,14 @@ impl Consumer {
     fn locate(&mut self, env: &mut Environment, events: &mut Vec<Event>) {
         let mut assigned = Vec::new();
         let is_known = |partition: &usize| env.kafka.is_stable(*partition) || env.chance.strikes(Fault::StaleOffsets);
-        for partition in self.locating.extract_if(.., is_known) {
+        let known: Vec<_> = self.locating.extract_if(.., is_known).collect();
+        for partition in known {
             let committed = env.kafka.group.offsets.get(&partition).copied();
             self.positions.insert(partition, committed.unwrap_or(0));
             self.paused.remove(&partition);
+            if let Some(fetcher) = &mut self.fetcher {
+                fetcher.start(&source(partition), committed, None, env.instant());
+            }
             assigned.push(AssignedPartition { partition: source(partition), start: committed, committed });
         }
         if !assigned.is_empty() {
@@ -111,8 +159,8 @@ impl Consumer {
         }
     }
 
-    fn fetch(&mut self, env: &mut Environment, events: &mut Vec<Event>) {
-        let Some(wanted_bytes) = self.wanted_bytes.filter(|_| !self.is_stopped) else { return };
+    /// As librdkafka would.
+    fn fetch(&mut self, wanted_bytes: usize, env: &mut Environment) -> Option<ReadEvent> {
         let unread = |partition: usize, next: i64| {
             let records = &env.scenario.source[partition];
             let records = &records[records.partition_point(|record| record.offset < next)..];
@@ -123,18 +171,42 @@ impl Consumer {
         let ready: Vec<_> =
             readable.map(|(&it, &next)| (it, unread(it, next))).filter(|(_, new)| !new.is_empty()).collect();
         if ready.is_empty() {
-            return;
+            return None;
         }
         let (partition, records) = env.chance.pick(&ready);
-        let partition_count = Some(env.scenario.source.len() as u32);
-        let mut batch = Batch::new(Origin { topic: topic(SOURCE), partition: Some(partition as i32), partition_count });
+        let mut batch = Batch::new(origin(partition as i32, env));
         // A copy takes far more memory than these small records do.
         let most = (wanted_bytes / 512).clamp(1, 12);
         for record in records.iter().take(env.chance.rng.usize(1..=most)) {
             batch.push(record.offset, Some(record.timestamp), record.key.as_deref(), Some(&record.value), []);
             self.positions.insert(partition, record.offset + 1);
         }
-        self.wanted_bytes = None;
-        events.push(Event::Read(ReadEvent::Fetched(vec![(source(partition), Fetched::Records(batch))])));
+        Some(ReadEvent::Fetched(vec![(source(partition), Fetched::Records(batch))]))
     }
+}
+
+fn origin(partition: i32, env: &Environment) -> Origin {
+    Origin { topic: topic(SOURCE), partition: Some(partition), partition_count: Some(env.scenario.source.len() as u32) }
+}
+
+fn take_news(fetcher: &mut Fetcher, wanted_bytes: usize, env: &Environment) -> Option<ReadEvent> {
+    // A copy takes far more memory than these small records do.
+    let (partition, all) = fetcher.take(wanted_bytes / 8)?;
+    let mut fetched = Vec::new();
+    for news in all {
+        fetched.push((
+            partition.clone(),
+            match news {
+                News::Batch(batch) => {
+                    Fetched::Encoded(vec![EncodedBatch::new(origin(partition.partition, env), batch)])
+                }
+                News::Reached(offset) => Fetched::Reached(offset),
+                News::Restarted(_) | News::OutOfRange(_) => {
+                    return Some(ReadEvent::Failed(Problem::failed("it lost its place")));
+                }
+                News::Failed(problem) => return Some(ReadEvent::Failed(problem)),
+            },
+        ));
+    }
+    Some(ReadEvent::Fetched(fetched))
 }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use router_core::{
     CommitError, CommitEvent, CommitRequest, Destination, Event, Fetched, GroupEvent, GroupRequest, MetadataEvent,
-    MetadataRequest, Position, ReadEvent, ReadRequest, Request, TopicPartition, WriteEvent, WriteRequest,
+    MetadataRequest, Position, ReadEvent, ReadRequest, Request, Run, TopicPartition, WriteEvent, WriteRequest,
 };
 
 pub struct History(pub Option<Vec<String>>);
@@ -46,9 +46,11 @@ fn describe_request(request: &Request) -> String {
         Request::Group(GroupRequest::Release) => "Release".to_owned(),
         Request::Group(GroupRequest::Rewind) => "Rewind".to_owned(),
         Request::Write(WriteRequest::Produce { destination, runs }) => {
-            let sources =
-                runs.iter().flat_map(|run| run.drafts().iter().map(|draft| run.batch().position(draft.record)));
-            format!("Produce to {}: {}", name(destination), offsets(&sources.collect::<Vec<_>>()))
+            let describe = |run: &Run| match run.stored() {
+                Some(stored) => format!("{} from {} as stored", stored.count(), offsets(&[run.batch().position(0)])),
+                None => offsets(&run.drafts().iter().map(|it| run.batch().position(it.record)).collect::<Vec<_>>()),
+            };
+            format!("Produce to {}: {}", name(destination), runs.iter().map(describe).collect::<Vec<_>>().join(" "))
         }
         Request::Commit(CommitRequest::Initialize { .. }) => "Initialize".to_owned(),
         Request::Commit(CommitRequest::Begin) => "Begin".to_owned(),
@@ -68,9 +70,15 @@ pub fn describe_event(event: &Event) -> String {
     match event {
         Event::Read(ReadEvent::Fetched(fetched)) => {
             let mut positions = Vec::new();
-            for (_, fetched) in fetched {
-                if let Fetched::Records(batch) = fetched {
-                    positions.extend((0..batch.len()).map(|record| batch.position(record)));
+            for (partition, fetched) in fetched {
+                match fetched {
+                    Fetched::Records(batch) => positions.extend((0..batch.len()).map(|record| batch.position(record))),
+                    Fetched::Encoded(batches) => {
+                        let offsets =
+                            batches.iter().flat_map(|it| it.stored().base_offset()..it.stored().next_offset());
+                        positions.extend(offsets.map(|offset| partition.at(offset)));
+                    }
+                    Fetched::Reached(_) | Fetched::Restarted(_) => {}
                 }
             }
             format!("Fetched {}", offsets(&positions))
@@ -104,6 +112,7 @@ pub fn describe_event(event: &Event) -> String {
         Event::Metadata(MetadataEvent::Described { topic, description, .. }) => {
             format!("Described {topic}{}", if description.absence.is_some() { " as missing" } else { "" })
         }
+        Event::Write(WriteEvent::Trouble(_, why)) => format!("Trouble {why:?}"),
         Event::Stop => "Stop".to_owned(),
         Event::Read(_) | Event::Group(_) | Event::Write(_) | Event::Metadata(_) => "a failure".to_owned(),
     }

@@ -73,6 +73,10 @@ impl Kafka {
         ProducerEpoch { id, epoch: *epoch }
     }
 
+    pub fn epoch(&self, id: usize) -> u32 {
+        self.epochs.get(&id).copied().unwrap_or(0)
+    }
+
     pub fn is_fenced(&self, transaction: TransactionId) -> bool {
         let producer = self.transactions[transaction].producer;
         self.epochs[&producer.id] != producer.epoch

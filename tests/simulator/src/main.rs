@@ -1,9 +1,11 @@
-//! Runs the real core against a model of Kafka, with a clock of its own and faults that a seed chooses.
+//! Runs the real core and the real Kafka client against a model of Kafka, with a clock of its own and faults that a seed chooses.
 
+mod brokers;
 mod calls;
 mod campaign;
 mod chance;
 mod checker;
+mod connections;
 mod consumer;
 mod history;
 mod kafka;
@@ -11,13 +13,14 @@ mod modules;
 mod planted_bugs;
 mod router;
 mod scenario;
+mod source_log;
 mod world;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Runs the router's core against a model of Kafka. Even seeds are at least once, and odd ones exactly once.
+/// Runs the router's core against a model of Kafka. Of each four seeds, the odd ones are exactly once, and the last two use the router's own client.
 #[derive(Parser)]
 struct Arguments {
     /// How many seeds to run

@@ -9,7 +9,7 @@ use router_core::{
     Position, Profile, Verdict,
 };
 
-use crate::scenario::{Kind, MAIN, SIDE, UNSEEN, topic};
+use crate::scenario::{Hooks, Kind, MAIN, SIDE, UNSEEN, topic};
 
 pub const VERSION_HEADER: &[u8] = b"version";
 
@@ -41,6 +41,7 @@ pub struct ScriptedVersion {
     pub number: u8,
     pub is_bad: bool,
     pub observes: bool,
+    pub hooks: Hooks,
 }
 
 impl ScriptedVersion {
@@ -50,8 +51,12 @@ impl ScriptedVersion {
         on_error: OnError,
         metrics: &Arc<Metrics>,
     ) -> (Vec<Arc<dyn Module>>, Vec<Chain>) {
-        let mut hooks = vec![Hook::Route, Hook::OnSend, Hook::OnCommit];
-        hooks.extend(self.observes.then_some(Hook::OnAcknowledgement));
+        let mut hooks = match self.hooks {
+            Hooks::Rewriting => vec![Hook::Route, Hook::OnSend, Hook::OnCommit],
+            Hooks::Filtering => vec![Hook::Route, Hook::OnCommit],
+            Hooks::Blind => vec![Hook::OnCommit],
+        };
+        hooks.extend((self.observes && self.hooks != Hooks::Blind).then_some(Hook::OnAcknowledgement));
         let profile = Profile {
             name: "scripted".into(),
             hooks,
@@ -85,6 +90,8 @@ impl Scripted {
         for draft in drafts {
             let record = batch.record(draft.record);
             verdicts.push(match (hook, Kind::of(record.value().unwrap_or_default())) {
+                (_, Kind::Keep) if self.version.hooks == Hooks::Filtering => Verdict::Keep,
+                (_, Kind::Refused) => Verdict::Keep,
                 (Hook::OnSend, Kind::Fragile) if self.version.is_bad => return Err(trap()),
                 (Hook::OnSend, _) | (_, Kind::Keep | Kind::Fragile) => Verdict::emit(vec![self.signed(None)]),
                 (_, Kind::Discard) => Verdict::Discard,

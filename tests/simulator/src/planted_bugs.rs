@@ -1,4 +1,4 @@
-//! Shows that the simulator can fail: plants one bug at a time in a copy of the core, and runs seeds until one does.
+//! Shows that the simulator can fail: plants one bug at a time in a copy of the code, and runs seeds until one does.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -6,7 +6,7 @@ use std::{fs, io};
 
 struct Bug {
     what: &'static str,
-    /// In `runtime/core/src`.
+    /// In `runtime`.
     file: &'static str,
     right: &'static str,
     wrong: &'static str,
@@ -15,75 +15,117 @@ struct Bug {
 const BUGS: &[Bug] = &[
     Bug {
         what: "a commit passes an unsettled record",
-        file: "ledger.rs",
+        file: "core/src/ledger.rs",
         right: "routed.min(oldest)",
         wrong: "routed.max(oldest)",
     },
     Bug {
         what: "a partition is committed after it was lost",
-        file: "worker/rebalance.rs",
+        file: "core/src/worker/rebalance.rs",
         right: "self.forget(&partitions);",
         wrong: "for name in &partitions { self.path.assignment.named_mut(name).map(Partition::close); }",
     },
     Bug {
         what: "later copies overtake a batch that is resent",
-        file: "send_queue.rs",
+        file: "core/src/send_queue.rs",
         right: "for write in writes.into_iter().rev() {\n            self.push_front(write);",
         wrong: "for write in writes { self.push(write);",
     },
     Bug {
         what: "a zombie's transaction commits once it has rejoined",
-        file: "worker/rebalance.rs",
+        file: "core/src/worker/rebalance.rs",
         right: "self.committer.abort(Recovery::Resend);",
         wrong: "",
     },
     Bug {
         what: "a record is routed by two versions",
-        file: "modules/guarded_pass.rs",
+        file: "core/src/modules/guarded_pass.rs",
         right: "None => (&mut self.pass, &self.version),",
         wrong: "None => { self.version = chains.versions().0; (&mut self.pass, &self.version) }",
     },
     Bug {
         what: "a transaction commits before it has every copy",
-        file: "committer.rs",
+        file: "core/src/committer.rs",
         right: "self.settings.is_transactional() && !producer.is_flushed()",
         wrong: "producer.has_batches_in_flight() && self.settings.is_transactional()",
     },
     Bug {
         what: "stored offsets are not verified",
-        file: "committer.rs",
+        file: "core/src/committer.rs",
         right: "!unverified.is_empty()",
         wrong: "false",
     },
     Bug {
         what: "an aborted transaction's copies are not resent",
-        file: "producer.rs",
+        file: "core/src/producer.rs",
         right: "queue.restore_aborted();",
         wrong: "",
     },
     Bug {
         what: "a revoked partition is released before its commit",
-        file: "worker/rebalance.rs",
+        file: "core/src/worker/rebalance.rs",
         right: "partition.is_idle() && self.is_committed(partition)",
         wrong: "partition.is_idle()",
     },
     Bug {
         what: "a record that was given up counts as settled",
-        file: "assignment.rs",
+        file: "core/src/assignment.rs",
         right: "partition.ledger.stop_at(write.run.batch().offset(write.first_record()));",
         wrong: "",
     },
     Bug {
         what: "a stuck partition is never paused",
-        file: "budget.rs",
+        file: "core/src/budget.rs",
         right: "self.stuck >= self.size / 2",
         wrong: "false",
     },
     Bug {
         what: "memory has no bound",
-        file: "budget.rs",
+        file: "core/src/budget.rs",
         right: "self.size + self.stuck / 3",
         wrong: "self.size + self.used()",
+    },
+    Bug {
+        what: "a transaction commits records that follow the one which stopped the router",
+        file: "core/src/worker/mod.rs",
+        right: "self.abort_if_unwanted_was_sent();",
+        wrong: "",
+    },
+    Bug {
+        what: "five batches are in flight before the broker knows the producer",
+        file: "protocol/src/producer/sequencer.rs",
+        right: "now < at + MEMORY)",
+        wrong: "now < at + MEMORY) || true",
+    },
+    Bug {
+        what: "a sequence is used again for other records, though its batch may yet land",
+        file: "protocol/src/producer/mod.rs",
+        right: "if sequencer.clear() {",
+        wrong: "if sequencer.clear() && false {",
+    },
+    Bug {
+        what: "a late request can reach the next transaction",
+        file: "protocol/src/producer/transactions.rs",
+        right: "self.is_in_doubt && !current.is_open",
+        wrong: "false",
+    },
+    Bug {
+        what: "an aborted batch is routed",
+        file: "protocol/src/fetcher/partition.rs",
+        right: "in_aborted.is_none() && ",
+        wrong: "",
+    },
+    Bug {
+        what: "the records before the fetch offset are routed",
+        file: "protocol/src/fetcher/partition.rs",
+        right: "batch.clip(offset..i64::MAX);",
+        wrong: "",
+    },
+    Bug {
+        what: "a pause drops what was fetched, and does not go back for it",
+        file: "protocol/src/fetcher/partition.rs",
+        right: "(VecDeque::new(), 0, self.taken)",
+        wrong: "(VecDeque::new(), 0, self.position)",
     },
 ];
 
@@ -97,7 +139,7 @@ pub fn hunt(runs: u64) -> io::Result<bool> {
     copy_workspace(copy.path())?;
     let mut are_all_caught = true;
     for Bug { what, file, right, wrong } in BUGS {
-        let path = copy.path().join("runtime/core/src").join(file);
+        let path = copy.path().join("runtime").join(file);
         let source = fs::read_to_string(&path)?;
         fs::write(&path, source.replace(right, wrong))?;
         let output = Command::new(env!("CARGO"))
@@ -117,15 +159,16 @@ pub fn hunt(runs: u64) -> io::Result<bool> {
     Ok(are_all_caught)
 }
 
-/// A workspace of only the core and the simulator.
+/// A workspace of only the simulator and what it runs.
 fn copy_workspace(to: &Path) -> io::Result<()> {
-    for folder in ["runtime/core", "tests/simulator"] {
+    const FOLDERS: [&str; 4] = ["runtime/core", "runtime/protocol", "runtime/records", "tests/simulator"];
+    for folder in FOLDERS {
         copy_folder(&root().join(folder), &to.join(folder))?;
     }
     fs::copy(root().join("Cargo.lock"), to.join("Cargo.lock"))?;
     let manifest = fs::read_to_string(root().join("Cargo.toml"))?;
     let (_, shared) = manifest.split_once("[workspace.package]").ok_or(io::ErrorKind::InvalidData)?;
-    let members = "[workspace]\nresolver = '3'\nmembers = ['runtime/core', 'tests/simulator']";
+    let members = format!("[workspace]\nresolver = '3'\nmembers = {FOLDERS:?}");
     fs::write(to.join("Cargo.toml"), format!("{members}\n[workspace.package]{shared}"))
 }
 
@@ -147,9 +190,9 @@ mod tests {
     use super::*;
 
     #[test]
-    fn every_bug_still_has_exactly_one_place_in_the_core() {
+    fn every_bug_still_has_exactly_one_place_in_the_code() {
         for Bug { what, file, right, .. } in BUGS {
-            let source = fs::read_to_string(root().join("runtime/core/src").join(file)).unwrap();
+            let source = fs::read_to_string(root().join("runtime").join(file)).unwrap();
             assert_eq!(source.matches(right).count(), 1, "{what}");
         }
     }

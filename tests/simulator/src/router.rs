@@ -5,18 +5,22 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use router_core::{
-    CommitEvent, CommitRequest, CommitterState, Event, Flow, Generation, MetadataRequest, Metrics, OnError,
-    ProduceError, Request, Rollout, Run, Settings, Worker, WriteEvent, WriteRequest,
+    Cluster, CommitEvent, CommitRequest, CommitterState, Event, Flow, Generation, MetadataRequest, Metrics, OnError,
+    ProduceError, Rejection, Request, Rollout, Run, Settings, Worker, WriteEvent, WriteRequest,
 };
+use router_protocol::{ProduceSettings, Producer, TransactionSettings};
+use router_records::Codec;
 
 use crate::calls::{self, Call, Reply};
 use crate::chance::Fault;
 use crate::checker::Violation;
+use crate::connections::{self, Connections, Packet, Side};
 use crate::consumer::Consumer;
 use crate::history::describe_event;
 use crate::kafka::{ProducerEpoch, Stored, TransactionId, TransactionState};
 use crate::modules::{Script, ScriptedVersion, VERSION_HEADER};
-use crate::scenario::{DEAD_LETTERS, MAIN, topic};
+use crate::scenario::{DEAD_LETTERS, MAIN, TRANSACTION_TIMEOUT, topic};
+use crate::source_log::MOST_RECORDS;
 use crate::world::Environment;
 
 pub struct Router {
@@ -28,6 +32,10 @@ pub struct Router {
     versions_issued: u8,
     pub consumer: Consumer,
     transactional_id: usize,
+    /// `None` if a model of librdkafka produces, which has the next three.
+    own_producer: Option<Producer>,
+    /// By `Side`.
+    pub connections: [Connections; 2],
     producer: Option<ProducerEpoch>,
     /// Counts the producers that it has made. The answers to an earlier one's calls go unheard.
     pub producers_made: u32,
@@ -48,17 +56,21 @@ impl Router {
             settings.on_error = OnError::DeadLetter;
         }
         let (settings, script) = (Arc::new(settings), Arc::default());
-        let version = ScriptedVersion { number: 1, is_bad: false, observes: env.chance.rng.bool() };
+        let version =
+            ScriptedVersion { number: 1, is_bad: false, observes: env.chance.rng.bool(), hooks: env.scenario.hooks };
         let (modules, chains) = version.start(&script, settings.on_error, metrics);
         let rollout = Arc::new(Rollout::new(modules, chains, &settings.reload, metrics));
+        let own_producer = env.scenario.uses_own_client.then(|| own_producer(transactional_id, env, metrics));
         Self {
             id,
+            own_producer,
+            connections: Default::default(),
             worker: Worker::new(0, &settings, &rollout, metrics, env.time()),
             settings,
             rollout,
             script,
             versions_issued: 1,
-            consumer: Consumer::default(),
+            consumer: Consumer::new(env),
             transactional_id,
             producer: None,
             producers_made: 0,
@@ -74,7 +86,12 @@ impl Router {
     pub fn reload(&mut self, env: &mut Environment, metrics: &Arc<Metrics>) {
         self.versions_issued += 1;
         let is_bad = env.chance.strikes(Fault::BadVersion);
-        let version = ScriptedVersion { number: self.versions_issued, is_bad, observes: env.chance.rng.bool() };
+        let version = ScriptedVersion {
+            number: self.versions_issued,
+            is_bad,
+            observes: env.chance.rng.bool(),
+            hooks: env.scenario.hooks,
+        };
         let (modules, chains) = version.start(&self.script, self.settings.on_error, metrics);
         self.rollout.install(modules, chains, 0);
     }
@@ -98,17 +115,27 @@ impl Router {
     }
 
     /// Does what the real driver does in one round. Returns true when the worker is done.
-    pub fn step(&mut self, env: &mut Environment, calls: &mut Vec<Call>) -> Result<bool, Violation> {
+    pub fn step(
+        &mut self,
+        env: &mut Environment,
+        calls: &mut Vec<Call>,
+        packets: &mut Vec<(Duration, Side, Packet)>,
+    ) -> Result<bool, Violation> {
         let mut events = std::mem::take(&mut self.inbox);
+        if let (Some(fetcher), Some(producer)) = (&mut self.consumer.fetcher, &mut self.own_producer) {
+            self.connections[Side::Fetcher as usize].receive(fetcher, env);
+            self.connections[Side::Producer as usize].receive(producer, env);
+            producer.take_events(&mut events);
+        }
         self.consumer.poll(env, &mut events);
         for event in events {
             env.history.note(env.now, || format!("router {} hears {}", self.id, describe_event(&event)));
             if let Event::Write(WriteEvent::Produced {
-                error: Some(ProduceError::Rejected { too_large: false, .. }),
+                error: Some(ProduceError::Rejected(Rejection { too_large: false, culprits, .. })),
                 ..
-            }) = event
+            }) = &event
             {
-                self.rejections += 1;
+                self.rejections += culprits.len().max(1);
             }
             self.worker.handle(event, env.time());
         }
@@ -122,7 +149,7 @@ impl Router {
 
         let script = std::mem::take(&mut *self.script.lock());
         env.checker.observed(&env.kafka, &script.acknowledgements, &script.commits)?;
-        self.check_memory()?;
+        self.check_memory(env)?;
         if self.worker.is_stopping() && env.is_drain_over(*self.stopping_since.get_or_insert(env.now)) {
             env.checker.excuse_duplicates("a drain timed out");
         }
@@ -135,18 +162,43 @@ impl Router {
             env.history.note_request(env.now, self.id, &request);
             calls.extend(self.carry_out(request, env)?);
         }
+        if let (Some(fetcher), Some(producer)) = (&mut self.consumer.fetcher, &mut self.own_producer) {
+            let [fetching, producing] = &mut self.connections;
+            let wakes = [
+                fetching.send(fetcher, env, |at, packet| packets.push((at, Side::Fetcher, packet))),
+                producing.send(producer, env, |at, packet| packets.push((at, Side::Producer, packet))),
+            ];
+            producer.take_events(&mut self.inbox);
+            let at_once = (!self.inbox.is_empty()).then_some(env.now);
+            self.wake_at = wakes.into_iter().flatten().chain(at_once).fold(self.wake_at, Duration::min);
+        }
         Ok(flow == Flow::Done)
     }
 
-    fn check_memory(&self) -> Result<(), Violation> {
+    fn check_memory(&self, env: &Environment) -> Result<(), Violation> {
         // The hooks may finish the batch in hand, and a rejected copy becomes a larger dead letter whatever the room.
+        let longest = env.scenario.longest_value;
         let allowance = self.settings.memory / 2 + (4 << 10) + self.rejections * (1 << 10);
+        // Each partition can hold a batch twice: as it was stored, and inflated.
+        let batches = if self.own_producer.is_some() { 2 * env.scenario.source.len() } else { 0 };
+        let allowance = allowance + batches * MOST_RECORDS * (longest + 200);
         let (held, most) = (self.worker.memory(), self.settings.memory * 3 / 2 + allowance);
         if held > most { Err(format!("over its memory: router {} holds {held} bytes", self.id)) } else { Ok(()) }
     }
 
     fn carry_out(&mut self, request: Request, env: &mut Environment) -> Result<Option<Call>, Violation> {
         match request {
+            Request::Write(request) if let Some(producer) = &mut self.own_producer => {
+                producer.request(request, env.time())
+            }
+            Request::Commit(
+                request @ (CommitRequest::Initialize { .. }
+                | CommitRequest::Begin
+                | CommitRequest::Commit { .. }
+                | CommitRequest::Abort),
+            ) if let Some(producer) = self.own_producer.as_mut().filter(|_| self.settings.is_transactional()) => {
+                producer.request_of_transaction(request, env.instant());
+            }
             Request::Read(request) => self.consumer.request(&request),
             Request::Group(request) => self.consumer.request_of_group(&request, env),
             Request::Write(WriteRequest::Produce { destination, runs }) => {
@@ -205,6 +257,27 @@ impl Router {
     pub fn finish(self, env: &Environment) -> Option<String> {
         self.worker.finish(env.time()).err().map(|problem| problem.message)
     }
+}
+
+fn own_producer(transactional_id: usize, env: &mut Environment, metrics: &Arc<Metrics>) -> Producer {
+    let transactions = env.scenario.settings.is_transactional().then(|| TransactionSettings {
+        id: transactional_id.to_string(),
+        timeout: TRANSACTION_TIMEOUT,
+        group: "group".to_owned(),
+        instance_id: None,
+    });
+    let settings = ProduceSettings {
+        cluster: Cluster::Output,
+        codec: Codec::None,
+        preserves_codec: true,
+        compression_level: None,
+        stamps_undated: false,
+        timeout: Duration::from_secs(1),
+        request_bytes: env.chance.pick(&[100, 1 << 20]),
+        largest_record: None,
+        transactions,
+    };
+    Producer::new(connections::cluster(), settings, metrics, env.instant())
 }
 
 fn encode(run: &Run, transaction: Option<TransactionId>) -> impl Iterator<Item = Stored> {

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use router_core::{
-    Batching, Cluster, Commits, DeadLetter, OmitValue, OnError, RecordLimits, Reload, Routing, Settings, Size, Topic,
+    Batching, Cluster, Commits, DeadLetter, Forwarding, OmitValue, OnError, RecordLimits, Reload, Routing, Settings,
+    Size, Topic,
 };
+use router_records::Codec;
 
 use crate::chance::{Chance, Fault};
 
@@ -40,12 +42,30 @@ pub enum Kind {
     Poison,
     /// It is kept, but a bad version traps on it.
     Fragile,
+    /// It is kept, and the main topic's broker refuses it.
+    Refused,
+}
+
+/// What the modules of a run do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Hooks {
+    /// They route each record by its kind, and sign its copies.
+    Rewriting,
+    /// They keep or discard, so a batch can be forwarded after it was inflated.
+    Filtering,
+    /// None sees a record, so a batch can stay sealed.
+    Blind,
+}
+
+/// The partition and the offset of a source record, which follow its kind in its value.
+pub fn origin_of(value: &[u8]) -> (usize, i64) {
+    (value[1].into(), u16::from_be_bytes([value[2], value[3]]).into())
 }
 
 impl Kind {
-    const ALL: [Self; 10] = {
+    const ALL: [Self; 11] = {
         use Kind::*;
-        [Keep, Discard, ToSide, ToBoth, ToUnseen, ToMissing, Error, Trap, Poison, Fragile]
+        [Keep, Discard, ToSide, ToBoth, ToUnseen, ToMissing, Error, Trap, Poison, Fragile, Refused]
     };
 
     pub fn of(value: &[u8]) -> Self {
@@ -56,7 +76,7 @@ impl Kind {
     pub fn copies(self) -> &'static [&'static str] {
         match self {
             Self::Keep | Self::Fragile | Self::ToMissing => &[MAIN],
-            Self::Discard | Self::Error | Self::Trap => &[],
+            Self::Discard | Self::Error | Self::Trap | Self::Refused => &[],
             Self::ToSide => &[SIDE],
             Self::ToBoth => &[MAIN, SIDE],
             Self::ToUnseen | Self::Poison => &[UNSEEN],
@@ -64,7 +84,11 @@ impl Kind {
     }
 
     pub fn fails(self) -> bool {
-        matches!(self, Self::ToMissing | Self::Error | Self::Trap | Self::Poison)
+        matches!(self, Self::ToMissing | Self::Error | Self::Trap) || self.is_refused()
+    }
+
+    pub fn is_refused(self) -> bool {
+        matches!(self, Self::Poison | Self::Refused)
     }
 }
 
@@ -79,6 +103,11 @@ pub struct SourceRecord {
 pub struct Scenario {
     pub settings: Settings,
     pub routers: usize,
+    /// If not, a model of librdkafka serves the ports.
+    pub uses_own_client: bool,
+    pub hooks: Hooks,
+    /// The most bytes that a value has.
+    pub longest_value: usize,
     /// By partition.
     pub source: Vec<Vec<SourceRecord>>,
     /// A broker refuses a larger batch, which it does not say beforehand.
@@ -92,24 +121,36 @@ pub struct Scenario {
 }
 
 impl Scenario {
-    /// Even seeds are at least once, and odd ones exactly once.
+    /// Each four seeds in a row have both delivery modes on both data paths.
     pub fn new(seed: u64, chance: &mut Chance) -> Self {
         let calm = chance.millis(1000, 5000);
+        let uses_own_client = seed % 4 >= 2;
+        let choices = [Hooks::Rewriting, Hooks::Rewriting, Hooks::Filtering, Hooks::Blind];
+        let hooks = if uses_own_client { chance.pick(&choices) } else { Hooks::Rewriting };
+        // Only a large batch is forwarded.
+        let longest_value = if hooks == Hooks::Rewriting { 60 } else { 2000 };
         let tests_isolation = chance.has(Fault::DestinationMissing) && chance.rng.bool();
         let mut kinds = vec![Kind::Keep; 8];
-        kinds.extend(Kind::ALL.into_iter().filter(|&kind| kind != Kind::Poison && chance.rng.bool()));
-        kinds.extend(chance.has(Fault::RejectedRecord).then_some(Kind::Poison));
+        kinds.extend(Kind::ALL.into_iter().filter(|&kind| !kind.is_refused() && chance.rng.bool()));
+        kinds.retain(|&kind| {
+            hooks == Hooks::Rewriting || kind == Kind::Keep || (hooks, kind) == (Hooks::Filtering, Kind::Discard)
+        });
+        let refused = if hooks == Hooks::Rewriting { Kind::Poison } else { Kind::Refused };
+        kinds.extend(chance.has(Fault::RejectedRecord).then_some(refused));
         let mut source = Vec::new();
         for partition in 0..chance.rng.usize(1..=4) {
             let mut kinds = kinds.clone();
             kinds.retain(|kind| !(tests_isolation && partition == 0 && kind.copies().contains(&SIDE)));
-            source.push(records(chance, &kinds, calm));
+            source.push(records(partition, &kinds, longest_value, calm, chance));
         }
         Self {
-            settings: settings(seed % 2 == 1, chance),
+            settings: settings(seed % 2 == 1, uses_own_client, chance),
+            uses_own_client,
+            hooks,
+            longest_value,
             routers: chance.rng.usize(1..=3),
             source,
-            max_batch_bytes: if chance.has(Fault::OversizedBatch) { 200 } else { usize::MAX },
+            max_batch_bytes: if chance.has(Fault::OversizedBatch) { longest_value * 10 / 3 } else { usize::MAX },
             calm,
             tests_isolation,
             has_instance_ids: chance.rng.bool(),
@@ -126,7 +167,13 @@ impl Scenario {
     }
 }
 
-fn records(chance: &mut Chance, kinds: &[Kind], calm: Duration) -> Vec<SourceRecord> {
+fn records(
+    partition: usize,
+    kinds: &[Kind],
+    longest_value: usize,
+    calm: Duration,
+    chance: &mut Chance,
+) -> Vec<SourceRecord> {
     let most = chance.pick(&[10, 40, 40, 150]);
     let count = chance.rng.u32(1..=most);
     let (mut offset, mut appears, mut records) = (0, Duration::ZERO, Vec::new());
@@ -136,8 +183,9 @@ fn records(chance: &mut Chance, kinds: &[Kind], calm: Duration) -> Vec<SourceRec
             appears = (calm + Duration::from_millis(500)) * index / count;
             offset += chance.rng.i64(0..3);
         }
-        let mut value = vec![chance.pick(kinds) as u8];
-        value.extend((0..chance.rng.usize(..60)).map(|_| chance.rng.u8(..)));
+        let mut value = [[chance.pick(kinds) as u8, partition as u8], (offset as u16).to_be_bytes()].concat();
+        value.resize(chance.rng.usize(value.len()..=longest_value), 0);
+        chance.rng.fill(&mut value[4..]);
         let key = chance.rng.bool().then(|| vec![chance.rng.u8(..)]);
         records.push(SourceRecord { offset, appears, key, value, timestamp: chance.rng.i64(1..1 << 40) });
         offset += 1;
@@ -145,10 +193,15 @@ fn records(chance: &mut Chance, kinds: &[Kind], calm: Duration) -> Vec<SourceRec
     records
 }
 
-fn settings(is_exactly_once: bool, chance: &mut Chance) -> Settings {
+fn settings(is_exactly_once: bool, uses_own_client: bool, chance: &mut Chance) -> Settings {
     // A bad version that outlived its probation would fail records, as configured.
     let probation = if chance.has(Fault::BadVersion) { u64::MAX / 2 } else { chance.pick(&[0, 5, 50]) };
-    let batching = Batching { linger: chance.millis(0, 10), records: chance.pick(&[1, 3, 10, 1000]), bytes: 900_000 };
+    let (in_flight, forwarding) = match uses_own_client {
+        true => (chance.pick(&[2, 5, 5]), chance.pick(&[Forwarding::Of(Codec::None), Forwarding::OfAnyCodec])),
+        false => (1, Forwarding::Never),
+    };
+    let (linger, records) = (chance.millis(0, 10), chance.pick(&[1, 3, 10, 1000]));
+    let batching = Batching { linger, records, bytes: 900_000, in_flight, forwarding };
     Settings {
         routing: Routing { topic: Some(topic(MAIN)), needs_topic: true, ..Routing::default() },
         on_error: chance.pick(&[OnError::DeadLetter, OnError::DeadLetter, OnError::Discard, OnError::Stop]),
@@ -160,6 +213,7 @@ fn settings(is_exactly_once: bool, chance: &mut Chance) -> Settings {
         reload: Reload { probation, ..Reload::default() },
         drain_timeout: chance.millis(500, 3000),
         record_limits: RecordLimits { copies: 10, record_size: Size(1 << 20) },
+        batch_limit: Size(1 << 20),
         topic_limit: 1000,
         commits: if is_exactly_once {
             Commits::Transactions { timeout: TRANSACTION_TIMEOUT }

@@ -5,14 +5,19 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use router_core::{CommitterState, Event, Metrics, Now};
+use router_protocol::messages::Response;
+use router_records::Codec;
 
+use crate::brokers::{self, Brokers};
 use crate::calls::{Call, Reply};
 use crate::chance::{Chance, Fault};
 use crate::checker::{Checker, Violation};
+use crate::connections::{Packet, Side};
 use crate::history::History;
 use crate::kafka::{Kafka, MemberId, TransactionState};
 use crate::router::Router;
 use crate::scenario::Scenario;
+use crate::source_log::SourceLog;
 
 /// How often the world has an occasion for a fault, and looks whether the job is finished.
 const TICK: Duration = Duration::from_millis(100);
@@ -26,6 +31,9 @@ pub struct Environment {
     pub scenario: Scenario,
     pub chance: Chance,
     pub kafka: Kafka,
+    /// These two are for the router's own client.
+    pub brokers: Brokers,
+    pub source_logs: Vec<SourceLog>,
     pub checker: Checker,
     pub history: History,
     /// Only differences from it are ever used, so runs repeat exactly.
@@ -57,9 +65,13 @@ struct Caller {
 
 enum Happening {
     Tick,
-    Start { place: usize },
+    Start {
+        place: usize,
+    },
     Call(Caller, Call),
     Reply(Caller, bool, Reply),
+    /// To or from this router.
+    Packet(usize, Side, Packet),
     SessionEnds(MemberId),
 }
 
@@ -84,8 +96,21 @@ impl World {
         kafka.group.targets = vec![None; scenario.source.len()];
         let (history, routers) = (History(keeps_history.then(Vec::new)), (0..scenario.routers).map(|_| None).collect());
         let (epoch, now) = (Instant::now(), Duration::ZERO);
+        let sources = scenario.source.iter().filter(|_| scenario.uses_own_client);
+        let source_logs =
+            sources.map(|it| SourceLog::new(it, &[Codec::None, Codec::None, Codec::Snappy], &mut chance)).collect();
         Self {
-            env: Environment { scenario, chance, kafka, checker: Checker::default(), history, epoch, now },
+            env: Environment {
+                scenario,
+                chance,
+                kafka,
+                brokers: Brokers::default(),
+                source_logs,
+                checker: Checker::default(),
+                history,
+                epoch,
+                now,
+            },
             states_reached: BTreeSet::new(),
             routers,
             routers_started: 0,
@@ -166,6 +191,29 @@ impl World {
                     None => router.wake_at = self.env.now,
                 }
             }
+            Happening::Packet(router, side, Packet::Request(link, ticket, request, answered)) => {
+                let api = request.api();
+                let response = brokers::serve(*request, &link.address, &mut self.env)?;
+                let mut delay = answered.saturating_sub(self.env.now);
+                match &response {
+                    Response::Fetch(Ok(logs))
+                        if logs.iter().all(|(.., log)| log.as_ref().is_ok_and(|it| it.records.is_empty())) =>
+                    {
+                        delay += TICK;
+                    }
+                    Response::Fetch(_) => {}
+                    _ => self.env.history.note(self.env.now, || {
+                        format!("broker {} answers router {router}'s {api:?} {ticket:?}: {response:?}", link.address)
+                    }),
+                }
+                self.schedule(delay, Happening::Packet(router, side, Packet::Answer(link, ticket, response)));
+            }
+            Happening::Packet(id, side, packet) => {
+                if let Some(router) = self.routers.iter_mut().flatten().find(|router| router.id == id) {
+                    router.connections[side as usize].inbox.push(packet);
+                    router.wake_at = self.env.now;
+                }
+            }
             Happening::SessionEnds(member) => self.env.kafka.group.remove(member, &mut self.env.chance),
         }
         Ok(())
@@ -173,12 +221,15 @@ impl World {
 
     fn step(&mut self, place: usize) -> Result<(), Violation> {
         let Some(router) = &mut self.routers[place] else { return Ok(()) };
-        let mut calls = Vec::new();
-        let is_done = router.step(&mut self.env, &mut calls)?;
+        let (mut calls, mut packets) = (Vec::new(), Vec::new());
+        let is_done = router.step(&mut self.env, &mut calls, &mut packets)?;
         self.states_reached.insert(router.committer_state());
         let caller = Caller { router: router.id, producers_made: router.producers_made };
         for call in calls {
             self.send(Happening::Call(caller, call));
+        }
+        for (arrival, side, packet) in packets {
+            self.schedule(arrival - self.env.now, Happening::Packet(caller.router, side, packet));
         }
         if is_done { self.exit(place) } else { Ok(()) }
     }
@@ -250,6 +301,12 @@ impl World {
     fn disturb_cluster(&mut self) {
         if self.strikes(Fault::Rebalance, None) {
             self.env.kafka.group.rebalance(&mut self.env.chance);
+        }
+        if self.env.scenario.uses_own_client && self.strikes(Fault::LeaderMoves, None) {
+            match self.env.chance.rng.i32(-1..self.env.scenario.source.len() as i32) {
+                -1 => self.env.brokers.move_coordinator(),
+                partition => self.env.brokers.move_leader(partition),
+            }
         }
         if !self.env.kafka.is_side_missing {
             self.env.kafka.is_side_missing = self.strikes(Fault::DestinationMissing, None);

@@ -97,6 +97,13 @@ impl Chains {
         (handle(&self.current), self.fallbacks.iter().map(handle).collect())
     }
 
+    /// The current version, if none of its hooks sees records or copies, and it is not on probation.
+    pub fn blind_version(&self) -> Option<VersionHandle> {
+        let OpenChain { chain, handle, .. } = &self.open[&self.current];
+        let is_blind = chain.deciding.is_empty() && !chain.wants_acknowledgements();
+        (is_blind && self.fallbacks.is_empty()).then(|| handle.clone())
+    }
+
     pub(super) fn chain(&mut self, version: &VersionHandle) -> &mut Chain {
         &mut self.open_chain(version.number()).chain
     }

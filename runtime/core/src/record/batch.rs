@@ -1,10 +1,9 @@
-//! Source records, held by the batch in one buffer.
-//!
-//! Keys, values and headers lie in the layout of the contract's `batch`, so
-//! handing an unchanged record to a module is a single copy.
+//! Source records, held by the batch, and where they were read.
 
 use std::fmt;
 use std::ops::Range;
+
+use router_records::{Codec, Header, Record, RecordBatch, Records};
 
 use super::Topic;
 
@@ -57,79 +56,44 @@ impl Origin {
     }
 }
 
-/// Names are bytes, because Kafka does not check that they are UTF-8.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Header<'a> {
-    pub name: &'a [u8],
-    pub value: Option<&'a [u8]>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Record<'a> {
-    pub offset: i64,
-    pub timestamp: Option<i64>,
-    /// Read only on demand, because placing a copy seldom needs any of it.
-    packed: &'a [u8],
-}
-
-impl<'a> Record<'a> {
-    #[inline]
-    fn part(&self, index: usize) -> Option<&'a [u8]> {
-        let mut rest = self.packed;
-        for _ in 0..index {
-            take_bytes(&mut rest);
-        }
-        take_bytes(&mut rest)
-    }
-
-    #[inline]
-    pub fn key(&self) -> Option<&'a [u8]> {
-        self.part(0)
-    }
-
-    #[inline]
-    pub fn value(&self) -> Option<&'a [u8]> {
-        self.part(1)
-    }
-
-    #[inline]
-    pub fn headers(&self) -> impl Iterator<Item = Header<'a>> + use<'a> {
-        let mut rest = self.part(2).unwrap_or_default();
-        std::iter::from_fn(move || {
-            let name = take_bytes(&mut rest)?;
-            Some(Header { name, value: take_bytes(&mut rest) })
-        })
-    }
-}
-
-struct Entry {
-    offset: i64,
-    timestamp: i64,
-    start: usize,
-    size: usize,
-}
-
 /// Records from one source partition, in order.
 pub struct Batch {
     origin: Origin,
-    entries: Vec<Entry>,
-    data: Vec<u8>,
-    ascii_header_names: bool,
+    /// Empty if it is sealed.
+    pub(crate) records: Records,
+    /// The codec that it was read in, where that is known.
+    codec: Option<Codec>,
+    /// Just these records as their broker stored them, if the output could take that.
+    stored: Option<RecordBatch>,
 }
 
 impl Batch {
-    const FULL_RECORDS: usize = 1024;
+    const FULL_RECORDS: u32 = 1024;
     const FULL_BYTES: usize = 512 * 1024;
 
     pub fn new(origin: Origin) -> Self {
-        Self { origin, entries: Vec::new(), data: Vec::new(), ascii_header_names: true }
+        Self { origin, records: Records::default(), codec: None, stored: None }
     }
 
-    /// Makes room for more records, up to what a full batch holds.
-    pub fn reserve(&mut self, records: usize, bytes_each: usize) {
-        let records = records.min(Self::FULL_RECORDS);
-        self.entries.reserve(records);
-        self.data.reserve((records * bytes_each).min(Self::FULL_BYTES + bytes_each));
+    pub(crate) fn inflated_from(origin: Origin, codec: Codec) -> Self {
+        Self { codec: Some(codec), ..Self::new(origin) }
+    }
+
+    /// It is not inflated, so it has offsets but no records to look at.
+    pub(crate) fn sealed(origin: Origin, stored: RecordBatch) -> Self {
+        Self { codec: Some(stored.codec()), stored: Some(stored), ..Self::new(origin) }
+    }
+
+    pub(crate) fn keep_stored(&mut self, stored: RecordBatch) {
+        self.stored = Some(stored);
+    }
+
+    pub(crate) fn stored(&self) -> Option<&RecordBatch> {
+        self.stored.as_ref()
+    }
+
+    pub(crate) fn is_sealed(&self) -> bool {
+        self.records.is_empty() && self.stored.is_some()
     }
 
     #[inline]
@@ -141,54 +105,40 @@ impl Batch {
         value: Option<&[u8]>,
         headers: impl IntoIterator<Item = Header<'a>>,
     ) {
-        let data = &mut self.data;
-        let start = data.len();
-        let mut lengths = 3;
-        put_bytes(data, key);
-        put_bytes(data, value);
-        let length_at = data.len();
-        data.extend_from_slice(&[0; 4]);
-        for header in headers {
-            self.ascii_header_names &= header.name.is_ascii();
-            put_bytes(data, Some(header.name));
-            put_bytes(data, header.value);
-            lengths += 2;
-        }
-        let length = (data.len() - length_at - 4) as i32;
-        data[length_at..length_at + 4].copy_from_slice(&length.to_le_bytes());
-        let size = data.len() - start - lengths * size_of::<i32>();
-        self.entries.push(Entry { offset, timestamp: timestamp.unwrap_or(-1), start, size });
+        self.records.push(offset, timestamp, key, value, headers);
     }
 
     pub fn origin(&self) -> &Origin {
         &self.origin
     }
 
+    pub fn codec(&self) -> Option<Codec> {
+        self.codec
+    }
+
     pub fn len(&self) -> u32 {
-        self.entries.len() as u32
+        self.stored.as_ref().map_or(self.records.len(), RecordBatch::count)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
+        self.len() == 0
     }
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.entries.len() >= Self::FULL_RECORDS || self.data.len() >= Self::FULL_BYTES
+        self.records.len() >= Self::FULL_RECORDS || self.records.bytes() >= Self::FULL_BYTES
     }
 
     pub fn memory(&self) -> usize {
-        size_of::<Self>() + self.data.capacity() + self.entries.capacity() * size_of::<Entry>()
+        size_of::<Self>() + self.records.memory() + self.stored.as_ref().map_or(0, RecordBatch::size)
     }
 
     #[inline]
     pub fn offset(&self, index: u32) -> i64 {
-        self.entries[index as usize].offset
-    }
-
-    #[inline]
-    pub fn timestamp(&self, index: u32) -> Option<i64> {
-        Some(self.entries[index as usize].timestamp).filter(|&timestamp| timestamp != -1)
+        match &self.stored {
+            Some(stored) => stored.base_offset() + i64::from(index),
+            None => self.record(index).offset,
+        }
     }
 
     pub fn position(&self, index: u32) -> Position {
@@ -209,42 +159,15 @@ impl Batch {
     }
 
     /// The bytes of these records' keys, values and headers.
+    #[inline]
     pub fn size(&self, records: Range<u32>) -> usize {
-        self.entries[records.start as usize..records.end as usize].iter().map(|entry| entry.size).sum()
+        self.records.size(records)
     }
 
     #[inline]
     pub fn record(&self, index: u32) -> Record<'_> {
-        Record { offset: self.offset(index), timestamp: self.timestamp(index), packed: self.packed(index) }
+        self.records.get(index)
     }
-
-    /// A record's key, value and headers in the contract's layout, but with header names as read.
-    #[inline]
-    pub fn packed(&self, index: u32) -> &[u8] {
-        let index = index as usize;
-        let end = self.entries.get(index + 1).map_or(self.data.len(), |next| next.start);
-        &self.data[self.entries[index].start..end]
-    }
-
-    /// If so, `packed` can go to a module as it is.
-    pub fn has_ascii_header_names(&self) -> bool {
-        self.ascii_header_names
-    }
-}
-
-/// Appends the contract's `bytes`: a length, -1 for none, then the content.
-#[inline]
-pub fn put_bytes(out: &mut Vec<u8>, bytes: Option<&[u8]>) {
-    let length = bytes.map_or(-1, |bytes| bytes.len() as i32);
-    out.extend_from_slice(&length.to_le_bytes());
-    out.extend_from_slice(bytes.unwrap_or_default());
-}
-
-#[inline]
-fn take_bytes<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let (length, tail) = rest.split_first_chunk()?;
-    *rest = tail;
-    rest.split_off(..usize::try_from(i32::from_le_bytes(*length)).ok()?)
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 mod batch;
 mod changes;
 mod dead_letter;
+mod encoded;
 mod failure;
 mod partitioner;
 mod pattern;
@@ -10,12 +11,15 @@ mod schema;
 mod topic;
 mod verdict;
 
-pub use batch::{Batch, Header, Origin, Position, Record, TopicPartition, put_bytes};
+pub use batch::{Batch, Origin, Position, TopicPartition};
 pub use changes::{Changes, Edit, Placement, View};
 pub use dead_letter::{OmitValue, dead_letter, is_omitted};
+pub(crate) use encoded::SMALL_BATCH;
+pub use encoded::{DAMAGE_HELP, EncodedBatch, Inflation};
 pub use failure::{Cause, Failure, OnError};
 pub use partitioner::{Choice, Partitioner};
 pub use pattern::{HeaderFilter, Patterns};
+pub use router_records::{Header, Record};
 pub use schema::{Answer, Question, Reference, Registration, Schema, Schemas, Unanswered};
 pub use topic::{InvalidTopic, Topic};
 pub use verdict::{Acknowledgement, Draft, Hook, Verdict};

@@ -75,10 +75,13 @@ impl HeaderFilter {
         changes.touches_content().then_some(changes)
     }
 
+    pub fn passes_all(&self) -> bool {
+        self.include.is_none() && self.exclude.is_none()
+    }
+
     #[inline]
     pub fn applied_to(&self, draft: &Draft, batch: &Batch) -> Draft {
-        let is_filtering = self.include.is_some() || self.exclude.is_some();
-        match is_filtering.then(|| self.removals(&draft.view(batch))) {
+        match (!self.passes_all()).then(|| self.removals(&draft.view(batch))) {
             Some(Some(removals)) => draft.changed_by(&Rc::new(removals)),
             _ => draft.clone(),
         }

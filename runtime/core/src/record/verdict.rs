@@ -54,6 +54,16 @@ impl Draft {
         self.changes.as_ref()?.topic.as_ref()
     }
 
+    /// Whether it would be written just as it was read, wherever it goes.
+    pub fn is_unchanged(&self) -> bool {
+        self.changes.as_ref().is_none_or(|changes| !changes.touches_content() && changes.timestamp.is_none())
+    }
+
+    /// Whether nothing that a module did bears on its topic or its partition.
+    pub fn stays_in_place(&self) -> bool {
+        self.changes.as_ref().is_none_or(|it| it.topic.is_none() && it.placement.is_none() && it.key.is_none())
+    }
+
     /// The bytes of its key, value and headers.
     pub fn size(&self, batch: &Batch) -> usize {
         match &self.changes {
@@ -70,7 +80,7 @@ impl Draft {
                 let view = self.view(batch);
                 FRAMING + view.size() + 8 * view.headers().count()
             }
-            _ => FRAMING + batch.packed(self.record).len(),
+            _ => FRAMING + batch.record(self.record).encoded_size(),
         }
     }
 

@@ -32,6 +32,9 @@ pub struct Metrics {
     pub bytes_in_flight: Gauge,
     pub rebalances: Counter,
     pub guests: GuestCounters,
+    pub batches_forwarded: Counter,
+    pub batches_encoded: Counter,
+    throttled_seconds: Family<Labels<1>, Counter<f64, AtomicU64>>,
     failures: Family<Labels<2>, Counter>,
     hook_seconds: Family<Labels<2>, Counter<f64, AtomicU64>>,
     delivery_seconds: Histogram,
@@ -69,6 +72,9 @@ impl Metrics {
             dead_letters: register(r, "dead_letters", "Dead letters that were acknowledged"),
             bytes_in_flight: register(r, "bytes_in_flight", "Memory held for records that have not settled"),
             rebalances: register(r, "rebalances", "Times that a worker gained or gave up partitions"),
+            batches_forwarded: register(r, "batches_forwarded", "Batches that were sent in their source's own bytes"),
+            batches_encoded: register(r, "batches_encoded", "Batches that were built from records and sent"),
+            throttled_seconds: register(r, "throttled_seconds", "Time for which a broker's quota held requests back"),
             failures: register(r, "failures", "Copies that failed"),
             hook_seconds: register(r, "hook_seconds", "Time spent in hooks"),
             restarts: register(r, "instance_restarts", "Times that a module lost its memory to a fault"),
@@ -98,6 +104,11 @@ impl Metrics {
 
     pub fn count_restart(&self, module: &str) {
         self.restarts.get_or_create(&[("module", label(module))]).inc();
+    }
+
+    /// `side` is `input` or `output`.
+    pub fn count_throttle(&self, side: &str, time: Duration) {
+        self.throttled_seconds.get_or_create(&[("side", label(side))]).inc_by(time.as_secs_f64());
     }
 
     pub fn observe_delivery(&self, latency: Duration) {

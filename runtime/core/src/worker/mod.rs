@@ -14,7 +14,7 @@ use crate::data_path::DataPath;
 use crate::partition::Partition;
 use crate::{
     Commits, Destination, Event, InputStatus, Metrics, Now, Problem, ProduceError, ReadEvent, ReadRequest, Receipt,
-    Request, Rollout, Settings, TimeSlice, WriteEvent,
+    Rejection, Request, Rollout, Settings, TimeSlice, WriteEvent,
 };
 
 /// How long modules may run before the worker hears its events again.
@@ -115,6 +115,8 @@ impl Worker {
             WriteEvent::Closed => self.leave(None, now.instant),
             WriteEvent::Failed(problem) => self.leave(Some(problem), now.instant),
             WriteEvent::Trouble(cluster, error) => self.path.dispatcher.producer.note_last_error(cluster, error),
+            WriteEvent::Throttled(cluster, until) => self.path.dispatcher.producer.note_throttle(cluster, until),
+            WriteEvent::RoundTrip(cluster, time) => self.path.dispatcher.producer.note_round_trip(cluster, time),
         }
     }
 
@@ -132,17 +134,24 @@ impl Worker {
         let has_unwanted = producer.has_unwanted_in_flight(destination, &self.path.assignment);
         let answer = producer.hear(destination, receipts, error.as_ref(), now.instant);
         self.path.written(destination, answer.written);
-        if let (Some(write), Some(ProduceError::Rejected { why, too_large })) = (answer.rejected, &error)
-            && let Err(problem) = self.path.rejected(destination, write, why, *too_large, now)
-        {
-            self.halt(problem, now.instant);
+        let too_large = matches!(error, Some(ProduceError::Rejected(Rejection { too_large: true, .. })));
+        for (write, why) in answer.rejected {
+            if let Err(problem) = self.path.rejected(destination, write, &why, too_large, now) {
+                self.halt_amid_writes(problem, now.instant);
+            }
         }
         if has_unwanted {
             self.path.dispatcher.producer.drop_unwanted(&mut self.path.assignment);
         }
-        if let Some(error) = error {
+        if let Some(error) = error.filter(ProduceError::spoils_transaction) {
             self.committer.hear_of_failed_batch(destination, &error, now.instant);
         }
+    }
+
+    /// Later records may have left for other destinations, and a transaction must not commit those.
+    fn halt_amid_writes(&mut self, problem: Problem, now: Instant) {
+        self.halt(problem, now);
+        self.abort_if_unwanted_was_sent();
     }
 
     /// Does what can be done now, which takes one slice of the modules' time at most.
@@ -229,6 +238,11 @@ impl Worker {
         if !batches.is_empty() {
             self.committer.begin_transaction(now, requests);
             requests.extend(batches);
+        }
+        while let Some((destination, write, problem)) = self.path.dispatcher.producer.unreadable.pop() {
+            if let Err(problem) = self.path.stop_at(&destination, write, problem) {
+                self.halt_amid_writes(problem, now);
+            }
         }
         next_due
     }

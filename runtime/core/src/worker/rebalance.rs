@@ -54,6 +54,10 @@ impl Worker {
             self.path.assignment.remove(name);
         }
         self.path.dispatcher.producer.drop_unwanted(&mut self.path.assignment);
+        self.abort_if_unwanted_was_sent();
+    }
+
+    pub(super) fn abort_if_unwanted_was_sent(&mut self) {
         if self.path.dispatcher.producer.has_sent_unwanted(&self.path.assignment) {
             self.committer.abort(Recovery::Resend);
         }

@@ -10,7 +10,7 @@ use router_core::{AssignedPartition, Event, GroupEvent, GroupRequest, Problem, T
 use tracing::{info, warn};
 
 use super::KafkaConsumer;
-use super::fetch::FetchState;
+use super::fetch_state::FetchState;
 use crate::client::Rebalance;
 use crate::offsets::{self, Offsets, TopicIds};
 
@@ -30,8 +30,11 @@ impl KafkaConsumer {
         let released = self.release();
         self.note(released);
         if let GroupRequest::Rewind = request {
-            for state in self.assigned.values_mut() {
+            for (partition, state) in &mut self.assigned {
                 (state.is_reading, state.is_rewinding, state.next) = (false, true, None);
+                if let Some(batches) = &mut self.batches {
+                    batches.fetcher.pause(partition);
+                }
             }
         }
     }
@@ -84,7 +87,7 @@ impl KafkaConsumer {
             let is_same_topic = known_ids.get(topic).is_none_or(|&known| Some(known) == topic_id);
             let first = self.topics.partition(partition).filter(|_| is_same_topic).and_then(|known| known.start);
             let start = committed.or(first);
-            let queue = self.records.gather(&self.client, topic, partition.partition);
+            let queue = self.messages.queue.gather(&self.client, topic, partition.partition);
             let state = FetchState {
                 topic_id,
                 partition_count: counts.get(topic).copied(),
@@ -98,10 +101,19 @@ impl KafkaConsumer {
             };
             self.assigned.insert(partition.clone(), state);
             starts.push((partition, start.map_or(Offset::Beginning, Offset::Offset)));
+            if let Some(batches) = &mut self.batches {
+                batches.fetcher.start(partition, start, topic_id, Instant::now());
+            }
             assigned.push(AssignedPartition { partition: partition.clone(), start, committed });
         }
         events.push(Event::Group(GroupEvent::Assigned(assigned)));
-        Ok(offsets::list(starts)?)
+        let starts = offsets::list(starts)?;
+        if self.batches.is_some() && starts.count() > 0 {
+            // It pauses only a partition that it knows, which each has been since it was given its queue.
+            self.client.pause(&starts)?;
+            starts.elements().iter().try_for_each(|paused| paused.error())?;
+        }
+        Ok(starts)
     }
 
     pub(super) fn follow_rebalances(&mut self, events: &mut Vec<Event>) -> Result<()> {
@@ -130,6 +142,9 @@ impl KafkaConsumer {
         for partition in &partitions {
             if let Some(state) = self.assigned.get_mut(partition) {
                 (state.is_reading, state.is_rewinding) = (false, false);
+            }
+            if let Some(batches) = &mut self.batches {
+                batches.fetcher.stop(partition);
             }
         }
         events.push(Event::Group(GroupEvent::Revoked(partitions.clone())));

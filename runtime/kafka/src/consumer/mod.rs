@@ -1,10 +1,13 @@
 //! The read port and the group port on Kafka: one worker's consumer.
 //!
-//! Records arrive on a queue of their own. The worker can then stop reading under back-pressure, which stops the
-//! fetching too, and still serve the group's queue, so it keeps its partitions.
+//! librdkafka is the member of the group, and the records come from the router's own fetcher or on a queue of their
+//! own. Either way the worker can stop reading under back-pressure, which stops the fetching too, and still serve the
+//! group's queue, so it keeps its partitions.
 
-mod fetch;
+mod batches;
+mod fetch_state;
 mod group;
+mod librdkafka;
 mod positions;
 
 use std::collections::BTreeMap;
@@ -22,14 +25,16 @@ use router_core::{
     Event, Fetched, GroupEvent, InputStatus, Metrics, PATIENCE, Problem, ReadEvent, ReadRequest, Topic, TopicPartition,
 };
 
-use self::fetch::{FetchState, Interruption};
+use self::batches::BatchFetcher;
+use self::fetch_state::{FetchState, Interruption};
 use self::group::PendingRebalance;
+use self::librdkafka::Messages;
 use self::positions::Located;
 use super::call_thread::CallThread;
 use super::client::{self, Consumer, Inbox, Rebalance};
-use super::native::{Membership, Message, Queue};
+use super::native::{Membership, Queue};
 use super::offsets::{self, TopicIds};
-use super::{InputTopics, properties};
+use super::{InputTopics, Sockets, properties};
 
 const LAG_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -39,6 +44,7 @@ pub struct ConsumerSettings {
     pub workers: usize,
     pub prefetch_bytes: usize,
     pub is_transactional: bool,
+    pub uses_batches: bool,
 }
 
 pub struct KafkaConsumer {
@@ -55,8 +61,6 @@ pub struct KafkaConsumer {
     has_ended: bool,
     /// The size of the `Fetch` that has no answer yet.
     wanted_bytes: Option<usize>,
-    /// The mean of the last that were read.
-    record_bytes: usize,
     /// A partition that cannot be read on, and the offset that it does not hold.
     out_of_range: Option<(TopicPartition, i64)>,
     next_lag: Instant,
@@ -66,7 +70,9 @@ pub struct KafkaConsumer {
     /// The first error of a request, which the next poll reports.
     failure: Option<anyhow::Error>,
     metrics: Arc<Metrics>,
-    records: Queue,
+    /// `None` if librdkafka fetches.
+    batches: Option<BatchFetcher>,
+    messages: Messages,
     group_events: Queue,
     pub(super) client: Arc<Consumer>,
     calls: CallThread<Located>,
@@ -82,6 +88,7 @@ impl KafkaConsumer {
     ) -> Result<Self> {
         let config = properties::for_member(&topics.input, settings.prefetch_bytes, settings.worker);
         let client = client::create(&topics.input.connection, &config, Inbox::warning())?;
+        let own_fetcher = || BatchFetcher::new(&topics.input, settings.prefetch_bytes, metrics, waker);
         topics.report_skips();
         Ok(Self {
             settings,
@@ -95,7 +102,6 @@ impl KafkaConsumer {
             is_stopped: false,
             has_ended: false,
             wanted_bytes: None,
-            record_bytes: usize::MAX,
             out_of_range: None,
             next_lag: Instant::now(),
             group_trouble: None,
@@ -103,7 +109,8 @@ impl KafkaConsumer {
             status: InputStatus::default(),
             failure: None,
             metrics: Arc::clone(metrics),
-            records: Queue::new(&client).context("the consumer has no queue")?.waking(waker),
+            batches: settings.uses_batches.then(own_fetcher).transpose()?,
+            messages: Messages::new(Queue::new(&client).context("the consumer has no queue")?.waking(waker)),
             group_events: Queue::consumer_events(&client).context("the consumer has no queue")?.waking(waker),
             calls: CallThread::start("offsets", waker)?,
             client,
@@ -140,7 +147,9 @@ impl KafkaConsumer {
     }
 
     fn pause(&mut self, partition: &TopicPartition) -> Result<()> {
-        if let Some(state) = self.assigned.get_mut(partition) {
+        if let Some(batches) = &mut self.batches {
+            batches.fetcher.pause(partition);
+        } else if let Some(state) = self.assigned.get_mut(partition) {
             state.is_paused = true;
             self.client.pause(&offsets::list([(partition, Offset::Invalid)])?)?;
         }
@@ -149,6 +158,10 @@ impl KafkaConsumer {
 
     fn resume(&mut self, partition: &TopicPartition) -> Result<()> {
         let Some(state) = self.assigned.get_mut(partition).filter(|state| state.is_reading) else { return Ok(()) };
+        if let Some(batches) = &mut self.batches {
+            batches.fetcher.resume(partition);
+            return Ok(());
+        }
         state.is_paused = false;
         let position = offsets::list([(partition, state.next.map_or(Offset::Beginning, Offset::Offset))])?;
         self.client.resume(&position)?;
@@ -165,7 +178,13 @@ impl KafkaConsumer {
             events.push(Event::Group(GroupEvent::Failed(Problem::from_error(&error))));
         }
         let mut fetched = Vec::new();
+        if let Some(batches) = &mut self.batches {
+            batches.receive();
+        }
         let result = self.read(&mut fetched);
+        if let Some(batches) = self.batches.as_mut().filter(|_| !self.is_stopped) {
+            batches.send();
+        }
         if !fetched.is_empty() {
             self.wanted_bytes = None;
             events.push(Event::Read(ReadEvent::Fetched(fetched)));
@@ -184,6 +203,12 @@ impl KafkaConsumer {
         if !self.has_ended && self.topics.input.end.is_some() && has_joined && self.topics.is_done() {
             self.has_ended = true;
             events.push(Event::Read(ReadEvent::Ended));
+        }
+    }
+
+    pub fn watch<'a>(&'a self, sockets: &mut Sockets<'a>) {
+        if let Some(batches) = self.batches.as_ref().filter(|_| !self.is_stopped) {
+            batches.watch(sockets);
         }
     }
 
@@ -209,29 +234,22 @@ impl KafkaConsumer {
             self.next_lag = Instant::now() + LAG_INTERVAL;
             self.publish_lag();
             self.adopt_orphans();
+            if let Some(batches) = &self.batches {
+                self.read_trouble = batches.fetcher.trouble(Instant::now()).map(|why| (Instant::now(), why));
+                // librdkafka reports a partition's errors there, also while it is paused.
+                drop(self.messages.queue.take(self.messages.queue.len()));
+            }
         }
         Ok(())
     }
 
     /// What is in `fetched` when this fails was read before the error, and is good.
     fn read(&mut self, fetched: &mut Vec<(TopicPartition, Fetched)>) -> Result<()> {
-        const MOST_RECORDS: usize = 512;
-        let Some(wanted_bytes) = self.wanted_bytes.filter(|_| self.records.len() > 0 && self.may_read()) else {
-            return Ok(());
-        };
+        let Some(wanted_bytes) = self.wanted_bytes.filter(|_| self.may_read()) else { return Ok(()) };
         let mut interruptions = Vec::new();
-        // Until something is read or nothing is left, because only an empty queue wakes the worker when it fills.
-        while fetched.is_empty() && self.records.len() > 0 {
-            // What is read is copied before it counts against the budget, so large records come a few at a time.
-            let count = (wanted_bytes / self.record_bytes).clamp(1, MOST_RECORDS);
-            let messages = self.records.take(count.min(self.records.len()));
-            self.record_bytes = (messages.iter().map(Message::size).sum::<usize>() / messages.len().max(1)).max(1);
-            for run in messages.chunk_by(Message::is_in_partition_of) {
-                let Some(partition) = run[0].topic_partition() else { continue };
-                if let Some(state) = self.assigned.get_mut(&partition) {
-                    state.read(&partition, run, fetched, &mut interruptions)?;
-                }
-            }
+        match &mut self.batches {
+            Some(batches) => batches.read(wanted_bytes, &mut self.assigned, fetched, &mut interruptions)?,
+            None => self.messages.read(wanted_bytes, &mut self.assigned, fetched, &mut interruptions)?,
         }
         for interruption in interruptions {
             match interruption {
@@ -305,7 +323,7 @@ impl KafkaConsumer {
 
     /// Leaves the group in good order, if that can be done by the deadline.
     pub fn close(self, deadline: Instant) {
-        let Self { rebalance, assigned, records, group_events, client, calls, .. } = self;
+        let Self { rebalance, assigned, messages, group_events, client, calls, .. } = self;
         client.context().is_closing.store(true, Ordering::Relaxed);
         let pending = rebalance.map(|pending| match pending {
             PendingRebalance::Revoke(rebalance, _) => rebalance,
@@ -316,7 +334,7 @@ impl KafkaConsumer {
             // Closing waits for these answers, whatever comes of them.
             let _ = rebalance.answer(&client);
         }
-        drop((assigned, records, group_events));
+        drop((assigned, messages, group_events));
         calls.close(deadline, move || {
             // The last owner leaves the group, which has no deadline of its own. A commit may still hold it.
             while Arc::strong_count(&client) > 1 && Instant::now() < deadline {

@@ -45,7 +45,8 @@ impl KafkaConsumer {
             let rewinding = self.assigned.iter().filter(|(_, state)| state.is_rewinding);
             let rewinding: Vec<_> = rewinding.map(|(partition, state)| (partition.clone(), state.done)).collect();
             if !rewinding.is_empty() {
-                self.calls.call(move || rewind(&client, rewinding).unwrap_or_else(unanswered));
+                let seeks = self.batches.is_none();
+                self.calls.call(move || rewind(&client, rewinding, seeks).unwrap_or_else(unanswered));
             }
         }
     }
@@ -78,6 +79,9 @@ impl KafkaConsumer {
         let Some(state) = self.assigned.get_mut(partition).filter(|state| state.is_rewinding) else { return false };
         (state.next, state.done) = (*start, *start);
         (state.is_rewinding, state.is_paused, state.is_reading) = (false, false, true);
+        if let Some(batches) = &mut self.batches {
+            batches.fetcher.start(partition, *start, state.topic_id, Instant::now());
+        }
         if let Some(offset) = committed {
             self.topics.settle(partition, *offset);
         }
@@ -98,12 +102,17 @@ fn fetch_stored(consumer: &Consumer, partitions: Vec<TopicPartition>) -> KafkaRe
 }
 
 /// Each partition comes with where to go if the group has no offset for it, since a stored one can expire.
-fn rewind(consumer: &Consumer, partitions: Vec<(TopicPartition, Option<i64>)>) -> KafkaResult<Located> {
+/// It `seeks` if librdkafka is the one that fetches.
+fn rewind(consumer: &Consumer, partitions: Vec<(TopicPartition, Option<i64>)>, seeks: bool) -> KafkaResult<Located> {
     let stored = offsets::stored(consumer, &partitions.iter().map(|(it, _)| it.clone()).collect::<Vec<_>>())?;
     let mut rewound = Vec::new();
     for (partition, fallback) in partitions {
         let committed = stored.get(&partition).copied();
         let start = committed.or(fallback);
+        if !seeks {
+            rewound.push(AssignedPartition { partition, start, committed });
+            continue;
+        }
         let position = offsets::list([(&partition, start.map_or(Offset::Beginning, Offset::Offset))])?;
         consumer.resume(&position)?;
         match consumer.seek_partitions(position, PATIENCE) {

@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use rdkafka::producer::Producer as _;
 use router_config::Connection;
-use router_core::{Batching, Cluster, Description, MetadataEvent, MetadataRequest, Problem, Topic, TopicMetadata};
+use router_core::{Cluster, Description, MetadataEvent, MetadataRequest, Problem, Topic, TopicMetadata};
 
 use self::describer::Describer;
 use super::client::{self, Inbox, PATIENCE, Producer};
@@ -69,10 +69,6 @@ impl ClusterMetadata {
         for _ in 0..64 {
             self.client.poll(Duration::ZERO);
         }
-    }
-
-    pub fn batching(&self) -> Batching {
-        properties::batching(&self.connection)
     }
 
     /// Gives all that is known, and then every new answer, each of which wakes `waker`.

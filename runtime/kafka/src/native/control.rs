@@ -12,6 +12,7 @@ use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::producer::Producer as _;
 use rdkafka_sys as sys;
 use router_core::{Generation, Topic};
+use router_protocol::messages::TopicId;
 use router_security::Token;
 use sys::rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
 use sys::rd_kafka_resp_err_t::{RD_KAFKA_RESP_ERR__TIMED_OUT, RD_KAFKA_RESP_ERR_NO_ERROR};
@@ -19,9 +20,6 @@ use sys::rd_kafka_resp_err_t::{RD_KAFKA_RESP_ERR__TIMED_OUT, RD_KAFKA_RESP_ERR_N
 use super::{c_name, string};
 use crate::client::{Consumer, Inbox, Producer, has_admin_api};
 use crate::commits::TransactionError;
-
-/// It tells a topic from an earlier one of the same name.
-pub type TopicId = (i64, i64);
 
 /// A part is `None` where the cluster does not say.
 pub struct TopicDescription {
@@ -84,17 +82,15 @@ unsafe fn read_description(
         let mut partitions = 0;
         sys::rd_kafka_TopicDescription_partitions(one, &raw mut partitions);
         let id = sys::rd_kafka_TopicDescription_topic_id(one);
-        let id = (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
+        let (high, low) = (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
+        let id = u128::from(high as u64) << 64 | u128::from(low as u64);
         let mut allowed = 0;
         let operations = sys::rd_kafka_TopicDescription_authorized_operations(one, &raw mut allowed);
         // As integers, because a newer broker may name an operation that the enum lacks.
         let may_write =
             (0..allowed).any(|index| [WRITE as u32, ALL as u32].contains(&*operations.cast::<u32>().add(index)));
-        let description = TopicDescription {
-            partitions,
-            id: (id != (0, 0)).then_some(id),
-            may_write: (allowed > 0).then_some(may_write),
-        };
+        let description =
+            TopicDescription { partitions, id: (id != 0).then_some(id), may_write: (allowed > 0).then_some(may_write) };
         Some((topic, Ok(description)))
     }
 }

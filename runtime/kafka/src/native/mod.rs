@@ -1,18 +1,16 @@
-//! The librdkafka calls that the rdkafka crate lacks, or makes at a cost for each record, and a processor hint.
+//! The librdkafka calls that the rdkafka crate lacks, or makes at a cost for each record.
 //!
 //! All of the router's unsafe code is here. Every handle keeps its client alive, because librdkafka
 //! must be destroyed last.
 #![allow(unsafe_code)]
 
-mod cache_hint;
 mod control;
 mod producing;
 mod queue;
 
 use std::ffi::{CStr, CString, c_char};
 
-pub use cache_hint::{LOOKAHEAD, warm};
-pub use control::{Membership, TopicDescription, TopicId, describe, member_assignments, set_token};
+pub use control::{Membership, TopicDescription, describe, member_assignments, set_token};
 pub use producing::{Report, TopicHandle, pause, resume};
 pub use queue::{Message, Queue};
 use router_core::Topic;

@@ -6,8 +6,8 @@ use std::time::Instant;
 use router_config::{Case, Content};
 use router_core::{
     AssignedPartition, Batch, Choice, CommitEvent, CommitRequest, Destination, Draft, Event, Fetched, Generation,
-    GroupEvent, Header, Origin, Partitioner, ProduceError, ReadEvent, Receipt, Request, Run, Topic, TopicPartition,
-    WriteEvent, WriteRequest,
+    GroupEvent, Header, Origin, Partitioner, ProduceError, ReadEvent, Receipt, Rejection, Request, Run, Topic,
+    TopicPartition, WriteEvent, WriteRequest,
 };
 
 use crate::driver::Ports;
@@ -53,7 +53,7 @@ impl<'a> CasePorts<'a> {
             match self.write(run, draft) {
                 Ok(receipt) => receipts.push(receipt),
                 Err(why) => {
-                    error = Some(ProduceError::Rejected { why, too_large: false });
+                    error = Some(ProduceError::Rejected(Rejection { why, ..Rejection::default() }));
                     break;
                 }
             }
@@ -110,6 +110,10 @@ impl Ports for CasePorts<'_> {
 
     fn poll(&mut self, events: &mut Vec<Event>) {
         events.append(&mut self.events);
+    }
+
+    fn wait(&self, until: Instant) {
+        std::thread::sleep(until.saturating_duration_since(Instant::now()));
     }
 
     fn close(self, _: Instant) {}

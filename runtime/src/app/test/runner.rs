@@ -76,7 +76,7 @@ impl Runner {
             commits: Commits::Offsets,
             commit_interval: Duration::from_secs(u32::MAX.into()),
             renews_offsets: false,
-            ..worker_settings(&job)
+            ..worker_settings(&job, false)
         };
         let shared = Shared::new(job, &modules, chains, metrics);
         loader.on_guest_stack(|| {

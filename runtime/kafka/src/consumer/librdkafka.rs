@@ -1,37 +1,55 @@
-//! Turns the messages that librdkafka has fetched for one partition into batches.
+//! Turns the messages that librdkafka has fetched into batches.
+
+use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 use rdkafka::error::RDKafkaErrorCode as Code;
-use router_core::{Batch, Fetched, Origin, Problem, TopicPartition};
+use router_core::{Batch, DAMAGE_HELP, Fetched, Problem, TopicPartition};
 
-use crate::native::{LOOKAHEAD, Message, Queue, TopicId, warm};
+use super::fetch_state::{FetchState, Interruption};
+use crate::native::{Message, Queue};
 use crate::wire;
 
-/// How far an assigned partition is read.
-pub struct FetchState {
-    pub topic_id: Option<TopicId>,
-    pub partition_count: Option<u32>,
-    pub end: Option<i64>,
-    /// False once it is revoked or has reached its end, and while it rewinds.
-    pub is_reading: bool,
-    pub is_rewinding: bool,
-    pub is_paused: bool,
-    /// The offset after the last record that was read.
-    pub next: Option<i64>,
-    /// No record before this offset will be needed again.
-    pub done: Option<i64>,
-    pub _queue: Queue,
+const MOST_RECORDS: usize = 512;
+
+pub struct Messages {
+    pub queue: Queue,
+    /// The mean of the last that were read.
+    record_bytes: usize,
 }
 
-/// What came in place of a record.
-pub enum Interruption {
-    AtEnd(TopicPartition),
-    OutOfRange(TopicPartition, i64),
-    Outage(String),
+impl Messages {
+    pub fn new(queue: Queue) -> Self {
+        Self { queue, record_bytes: usize::MAX }
+    }
+
+    /// What is in `fetched` when this fails was read before the error, and is good.
+    pub fn read(
+        &mut self,
+        wanted_bytes: usize,
+        assigned: &mut BTreeMap<TopicPartition, FetchState>,
+        fetched: &mut Vec<(TopicPartition, Fetched)>,
+        interruptions: &mut Vec<Interruption>,
+    ) -> Result<()> {
+        // Until something is read or nothing is left, because only an empty queue wakes the worker when it fills.
+        while fetched.is_empty() && self.queue.len() > 0 {
+            // What is read is copied before it counts against the budget, so large records come a few at a time.
+            let count = (wanted_bytes / self.record_bytes).clamp(1, MOST_RECORDS);
+            let messages = self.queue.take(count.min(self.queue.len()));
+            self.record_bytes = (messages.iter().map(Message::size).sum::<usize>() / messages.len().max(1)).max(1);
+            for run in messages.chunk_by(Message::is_in_partition_of) {
+                let Some(partition) = run[0].topic_partition() else { continue };
+                if let Some(state) = assigned.get_mut(&partition) {
+                    state.read(&partition, run, fetched, interruptions)?;
+                }
+            }
+        }
+        Ok(())
+    }
 }
 
 impl FetchState {
-    pub fn read(
+    fn read(
         &mut self,
         partition: &TopicPartition,
         mut messages: &[Message<'_>],
@@ -42,9 +60,7 @@ impl FetchState {
         while let Some(first) = messages.first().filter(|_| self.is_reading) {
             let (offset, is_record_or_end) = (first.offset(), matches!(first.error(), None | Some(Code::PartitionEOF)));
             if is_record_or_end && self.next.is_some_and(|next| offset < next) {
-                // `out_of_range: skip` went back.
-                (self.topic_id, self.next, self.done) = (None, Some(offset), None);
-                give(Fetched::Restarted(offset));
+                give(self.restart(offset));
             }
             let mut taken = 1;
             match (first.error(), self.end) {
@@ -65,7 +81,7 @@ impl FetchState {
                 (Some(code), _) => interruptions.push(self.explain(partition, code, first)?),
             }
             messages = &messages[taken..];
-            if self.end.is_some() && self.next >= self.end {
+            if self.is_at_end() {
                 self.is_reading = false;
                 interruptions.push(Interruption::AtEnd(partition.clone()));
             }
@@ -76,22 +92,9 @@ impl FetchState {
     /// Takes records from the front until a batch is full or something else comes, such as a damaged record, whose
     /// offset it then returns.
     fn take_batch(&mut self, partition: &TopicPartition, messages: &[Message<'_>]) -> (Batch, Option<i64>) {
-        /// What a batch adds to a record's bytes.
-        const LENGTHS_GUESS: usize = 32;
-        let mut batch = Batch::new(Origin {
-            topic: partition.topic.clone(),
-            partition: Some(partition.partition),
-            partition_count: self.partition_count,
-        });
-        let mean_size = messages.iter().map(Message::size).sum::<usize>() / messages.len();
-        batch.reserve(messages.len(), mean_size + LENGTHS_GUESS);
-
-        let (mut headers, end) = (Vec::new(), self.end.unwrap_or(i64::MAX));
-        for (index, message) in messages.iter().enumerate() {
-            if let Some(ahead) = messages.get(index + LOOKAHEAD) {
-                warm(ahead.value().unwrap_or_default());
-                warm(ahead.encoded_headers());
-            }
+        let (mut batch, mut headers) = (Batch::new(self.origin(partition)), Vec::new());
+        let end = self.end.unwrap_or(i64::MAX);
+        for message in messages {
             let offset = message.offset();
             let is_in_order = offset < end && self.next.is_none_or(|next| offset >= next);
             if batch.is_full() || message.error().is_some() || !is_in_order {
@@ -130,6 +133,5 @@ impl FetchState {
 }
 
 fn unreadable(partition: &TopicPartition, why: &str) -> Problem {
-    Problem::failed(format!("cannot read {partition}: {why}"))
-        .help("repair the partition, or move the group's offset past the damage to give those records up")
+    Problem::failed(format!("cannot read {partition}: {why}")).help(DAMAGE_HELP)
 }

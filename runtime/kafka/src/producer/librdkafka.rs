@@ -1,4 +1,4 @@
-//! The write port on Kafka: hands batches to librdkafka, and says what became of each.
+//! Hands batches to librdkafka, and says what became of each.
 //!
 //! The core's batch must reach the broker as one: if librdkafka sent half of it early and that half were refused,
 //! the other half would land ahead of it. So a partition is paused while its batch is handed over.
@@ -12,35 +12,16 @@ use anyhow::{Context, Result, bail};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer as _;
 use rdkafka::{ClientConfig, TopicPartitionList};
-use router_config::{Compression, Connection, KafkaInput, Time};
-use router_core::{Cluster, Destination, Event, Problem, ProduceError, Receipt, Run, Topic, WriteEvent, WriteRequest};
+use router_config::Time;
+use router_core::{
+    Destination, Event, Problem, ProduceError, Receipt, Rejection, Run, Topic, WriteEvent, WriteRequest,
+};
 
-use super::call_thread::CallThread;
-use super::client::{self, Inbox, Producer};
-use super::native::{self, LOOKAHEAD, Queue, Report, TopicHandle, warm};
-use super::properties;
-
-#[derive(Clone)]
-pub struct ProducerSettings {
-    pub cluster: Cluster,
-    /// A record with no timestamp gets the current time, as from any producer.
-    pub stamps_undated: bool,
-    connection: Connection,
-    config: ClientConfig,
-    is_transactional: bool,
-}
-
-impl ProducerSettings {
-    pub fn idempotent(cluster: Cluster, connection: &Connection, compression: Compression) -> Self {
-        let config = properties::for_producer(connection, compression);
-        Self { cluster, stamps_undated: false, connection: connection.clone(), config, is_transactional: false }
-    }
-
-    pub fn transactional(input: &KafkaInput, output: &Connection, compression: Compression, worker: usize) -> Self {
-        let config = properties::for_transactions(input, (output, compression), worker);
-        Self { config, is_transactional: true, ..Self::idempotent(Cluster::Output, output, compression) }
-    }
-}
+use super::ProducerSettings;
+use crate::call_thread::CallThread;
+use crate::client::{self, Inbox, Producer};
+use crate::native::{self, Queue, Report, TopicHandle};
+use crate::properties;
 
 struct Batch {
     topic: Topic,
@@ -58,8 +39,10 @@ struct InFlight {
     error: Option<Code>,
 }
 
-pub struct KafkaProducer {
+pub struct LibrdkafkaProducer {
     settings: ProducerSettings,
+    /// Kept for a successor, which must have the same transactional id.
+    config: ClientConfig,
     /// Requested in this step, and not handed over yet.
     requested: Vec<Batch>,
     /// By the tag that their delivery reports carry.
@@ -73,15 +56,26 @@ pub struct KafkaProducer {
     last_error: Option<String>,
     refreshes: CallThread<()>,
     reports: Queue,
-    pub(super) client: Arc<Producer>,
+    pub(crate) client: Arc<Producer>,
     waker: Waker,
 }
 
-impl KafkaProducer {
+impl LibrdkafkaProducer {
     pub fn new(settings: ProducerSettings, waker: &Waker) -> Result<Self> {
-        let client = client::create(&settings.connection, &settings.config, Inbox::warning())?;
+        let config = match &settings.transactional {
+            Some((input, worker)) => {
+                properties::for_transactions(input, (&settings.connection, settings.compression), *worker)
+            }
+            None => properties::for_producer(&settings.connection, settings.compression),
+        };
+        Self::with_config(settings, config, waker)
+    }
+
+    fn with_config(settings: ProducerSettings, config: ClientConfig, waker: &Waker) -> Result<Self> {
+        let client = client::create(&settings.connection, &config, Inbox::warning())?;
         Ok(Self {
             settings,
+            config,
             requested: Vec::new(),
             in_flight: HashMap::new(),
             tags_issued: 0,
@@ -97,8 +91,8 @@ impl KafkaProducer {
     }
 
     /// Starts afresh with a new client. Nothing more is heard of the old one's batches.
-    pub(super) fn replace(&mut self) -> Result<()> {
-        let new = Self::new(self.settings.clone(), &self.waker)?;
+    pub(crate) fn replace(&mut self) -> Result<()> {
+        let new = Self::with_config(self.settings.clone(), self.config.clone(), &self.waker)?;
         let Self { handles, reports, client, refreshes, .. } = std::mem::replace(self, new);
         drop((handles, reports));
         // Destroying a client waits for its connections.
@@ -156,12 +150,8 @@ impl KafkaProducer {
         let default_timestamp = self.settings.stamps_undated.then(|| Time::now().0);
         let (mut accepted, mut refusal) = (0, None);
         'runs: for run in runs {
-            let (batch, drafts) = (run.batch(), run.drafts());
-            for (index, draft) in drafts.iter().enumerate() {
-                if let Some(ahead) = drafts.get(index + LOOKAHEAD) {
-                    warm(batch.packed(ahead.record));
-                }
-                let view = draft.view(batch);
+            for draft in run.drafts() {
+                let view = draft.view(run.batch());
                 // Left out, librdkafka would use the current time.
                 let timestamp = view.timestamp().or(default_timestamp).unwrap_or(-1);
                 refusal = handle.produce(*partition, &view, timestamp, tag).err();
@@ -203,7 +193,7 @@ impl KafkaProducer {
         }
         // A transactional producer is replaced instead, when its next abort or commit fails.
         if has_news
-            && !self.settings.is_transactional
+            && self.settings.transactional.is_none()
             && let Some((_, reason)) = self.client.client().fatal_error()
         {
             bail!(
@@ -263,7 +253,10 @@ impl KafkaProducer {
 
 /// Whose fault a failed batch is. An `Err` is the setup's, which no retry will mend.
 fn blame(topic: &Topic, code: Code) -> Result<ProduceError, Problem> {
-    let rejected = |too_large| Ok(ProduceError::Rejected { why: format!("the broker refused it: {code}"), too_large });
+    let rejected = |too_large| {
+        let why = format!("the broker refused it: {code}");
+        Ok(ProduceError::Rejected(Rejection { why, too_large, ..Rejection::default() }))
+    };
     let refused = |help| Err(Problem::failed(format!("`{topic}` refuses every write: {code}")).help(help));
     match code {
         Code::MessageSizeTooLarge | Code::MessageBatchTooLarge => rejected(true),

@@ -1,0 +1,118 @@
+//! What was fetched of one partition and has not met the hooks.
+//!
+//! An encoded batch is inflated only when its turn comes, a part at a time. Small ones are merged.
+
+use std::collections::VecDeque;
+
+use crate::budget::{Accounts, Charge};
+use crate::record::SMALL_BATCH;
+use crate::{Batch, EncodedBatch, Fetched, Forwarding, Inflation, Problem};
+
+/// Records in some form, or a mark that must keep its place among them.
+pub enum Queued<Records> {
+    Records(Records),
+    Reached(i64),
+    Restarted(i64),
+}
+
+enum Item {
+    Ready(Queued<Batch>),
+    Encoded(EncodedBatch),
+}
+
+#[derive(Default)]
+pub struct FetchQueue {
+    items: VecDeque<(Item, Option<[Charge; 2]>)>,
+}
+
+impl FetchQueue {
+    pub fn push(&mut self, fetched: Fetched, accounts: &Accounts) {
+        let charge = |bytes| Some([accounts.total.charge(bytes), accounts.unrouted.charge(bytes)]);
+        match fetched {
+            Fetched::Records(batch) => {
+                let charges = charge(batch.memory());
+                self.items.push_back((Item::Ready(Queued::Records(batch)), charges));
+            }
+            Fetched::Encoded(batches) => {
+                for batch in batches {
+                    let charges = charge(batch.memory());
+                    self.items.push_back((Item::Encoded(batch), charges));
+                }
+            }
+            Fetched::Reached(offset) => self.items.push_back((Item::Ready(Queued::Reached(offset)), None)),
+            Fetched::Restarted(offset) => self.items.push_back((Item::Ready(Queued::Restarted(offset)), None)),
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    pub fn clear(&mut self) {
+        self.items.clear();
+    }
+
+    /// Whether the first batch has given a part, and has more.
+    pub fn is_amid_batch(&self) -> bool {
+        matches!(self.items.front(), Some((Item::Encoded(batch), _)) if batch.is_begun())
+    }
+
+    /// The first batch, if it could be written as it is and is not so small that it should be merged.
+    pub fn forwardable(&self, forwarding: Forwarding) -> Option<&EncodedBatch> {
+        let Some((Item::Encoded(batch), _)) = self.items.front() else { return None };
+        (!batch.is_begun() && forwarding.takes(batch.stored()) && !is_small(batch)).then_some(batch)
+    }
+
+    /// Takes the batch that `forwardable` has shown, without inflating it.
+    pub fn take_sealed(&mut self) -> Option<Batch> {
+        match self.items.pop_front()? {
+            (Item::Encoded(batch), _) => Some(batch.sealed()),
+            other => {
+                self.items.push_front(other);
+                None
+            }
+        }
+    }
+
+    /// A batch that it gives may be empty.
+    pub fn take(&mut self, forwarding: Forwarding, inflation: Inflation) -> Result<Option<Queued<Batch>>, Problem> {
+        let (mut encoded, charges) = match self.items.pop_front() {
+            None => return Ok(None),
+            Some((Item::Ready(queued), _)) => return Ok(Some(queued)),
+            Some((Item::Encoded(encoded), charges)) => (encoded, charges),
+        };
+        let is_first_part = !encoded.is_begun();
+        let mut part = encoded.next_part(inflation)?;
+        if !encoded.is_finished() {
+            self.items.push_front((Item::Encoded(encoded), charges));
+            return Ok(Some(Queued::Records(part)));
+        }
+        let own = part.len();
+        if is_small(&encoded) {
+            self.merge_small(&mut part, forwarding, inflation);
+        }
+        if is_first_part && part.len() == own && forwarding.takes(encoded.stored()) {
+            part.keep_stored(encoded.stored().clone());
+        }
+        Ok(Some(Queued::Records(part)))
+    }
+
+    fn merge_small(&mut self, part: &mut Batch, forwarding: Forwarding, inflation: Inflation) {
+        while !part.is_full()
+            && part.records.bytes() < inflation.part_bytes
+            && let Some((Item::Encoded(next), _)) = self.items.front_mut()
+            && is_small(next)
+            && forwarding.may_merge(part.codec(), Some(next.stored().codec()))
+        {
+            // An error comes again in its own turn, after the records before it.
+            if next.inflate_into(&mut part.records, inflation).is_err() || !next.is_finished() {
+                return;
+            }
+            self.items.pop_front();
+        }
+    }
+}
+
+fn is_small(batch: &EncodedBatch) -> bool {
+    batch.stored().size() < SMALL_BATCH
+}

@@ -1,0 +1,361 @@
+//! Fetches whole batches, with one request in flight to each broker.
+//!
+//! The next fetch leaves while the last answer is being routed. Its size follows the round trip, so a nearby
+//! cluster costs little memory, and a distant one still keeps the worker busy.
+
+mod partition;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::{Duration, Instant};
+
+use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
+use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
+use kafka_protocol::messages::{FetchRequest, ListOffsetsRequest};
+use router_core::{PATIENCE, Topic, TopicPartition};
+use uuid::Uuid;
+
+pub use self::partition::News;
+use self::partition::{Asked, Partition, Place, Position};
+use crate::leaders::{Leaders, SILENCE};
+use crate::messages::{FetchedLog, Request, Response, ResponseError, TopicId, TopicKey, explain, text, topic_name};
+use crate::outbox::Alarm;
+use crate::{Address, Answer, Client, ClusterSettings, Lane, Link, Outbox, Ticket, Unanswered};
+
+const READ_COMMITTED: i8 = 1;
+const USUAL_FETCH: usize = 1 << 20;
+const SMALLEST_FETCH: usize = 64 << 10;
+/// The speed that a fetch's size allows for, in bytes a millisecond.
+const SPEED: usize = 160 << 10;
+
+#[derive(Clone, Debug)]
+pub struct FetchSettings {
+    pub rack: String,
+    pub min_bytes: usize,
+    pub max_wait: Duration,
+    /// `None` lets the round trip decide.
+    pub max_bytes: Option<usize>,
+    pub partition_max_bytes: Option<usize>,
+    /// The most that it asks for at once, of all brokers together. It may hold as much again.
+    pub allowance: usize,
+    /// How long it reads from a follower before it asks the leader again.
+    pub replica_lease: Duration,
+    /// Whether it goes on when the records at its place are gone.
+    pub skips: bool,
+}
+
+struct Question {
+    address: Address,
+    partitions: Vec<TopicPartition>,
+    topics_by_id: BTreeMap<TopicId, Topic>,
+}
+
+/// A partition that is ready to be asked for.
+struct Wanted {
+    name: TopicPartition,
+    position: Position,
+    leader_epoch: i32,
+    served: u64,
+}
+
+pub struct Fetcher {
+    settings: FetchSettings,
+    leaders: Leaders,
+    partitions: BTreeMap<TopicPartition, Partition>,
+    /// Those that have news, in the order in which it came.
+    turns: VecDeque<TopicPartition>,
+    questions: BTreeMap<Ticket, Question>,
+    servings: u64,
+    pub round_trip: Duration,
+}
+
+impl Fetcher {
+    pub fn new(cluster: ClusterSettings, settings: FetchSettings, now: Instant) -> Self {
+        Self {
+            settings,
+            leaders: Leaders::new(cluster, now),
+            partitions: BTreeMap::new(),
+            turns: VecDeque::new(),
+            questions: BTreeMap::new(),
+            servings: 0,
+            round_trip: Duration::ZERO,
+        }
+    }
+
+    /// Without an offset it begins at the first record. What it had of the partition is dropped.
+    pub fn start(&mut self, name: &TopicPartition, offset: Option<i64>, topic_id: Option<TopicId>, now: Instant) {
+        if topic_id.is_some() && self.leaders.topic_id(&name.topic).is_some_and(|known| Some(known) != topic_id) {
+            self.leaders.forget(&name.topic);
+        }
+        let place = offset.map_or(Place::Beginning { after: None }, |offset| Place::Offset(offset, -1));
+        self.partitions.insert(name.clone(), Partition::new(Position { place, topic_id }, now));
+    }
+
+    pub fn stop(&mut self, name: &TopicPartition) {
+        self.partitions.remove(name);
+        let first = TopicPartition { topic: name.topic.clone(), partition: 0 };
+        if self.partitions.range(first..).next().is_none_or(|(other, _)| other.topic != name.topic) {
+            self.leaders.forget(&name.topic);
+        }
+    }
+
+    pub fn pause(&mut self, name: &TopicPartition) {
+        if let Some(partition) = self.partitions.get_mut(name) {
+            partition.pause();
+        }
+    }
+
+    pub fn resume(&mut self, name: &TopicPartition) {
+        if let Some(partition) = self.partitions.get_mut(name) {
+            partition.is_paused = false;
+        }
+    }
+
+    /// The next news of one partition, of about this size.
+    pub fn take(&mut self, most_bytes: usize) -> Option<(TopicPartition, Vec<News>)> {
+        while let Some(name) = self.turns.pop_front() {
+            let Some(partition) = self.partitions.get_mut(&name).filter(|it| it.has_news()) else { continue };
+            let (mut taken, before) = (Vec::new(), partition.buffered_bytes);
+            while before - partition.buffered_bytes < most_bytes.max(1)
+                && let Some(news) = partition.take()
+            {
+                taken.push(news);
+            }
+            if partition.has_news() {
+                self.turns.push_front(name.clone());
+            }
+            return Some((name, taken));
+        }
+        None
+    }
+
+    /// Why a partition has not been read for a while.
+    pub fn trouble(&self, now: Instant) -> Option<String> {
+        self.partitions.iter().find_map(|(name, partition)| {
+            let (_, why) = partition.trouble.as_ref().filter(|(since, _)| now > *since + PATIENCE)?;
+            Some(format!("cannot read {name}: {why}"))
+        })
+    }
+
+    /// By broker. It also gives up waiting for a broker that no longer serves a partition.
+    fn wanted(&mut self, alarm: &mut Alarm, now: Instant) -> BTreeMap<(i32, Address), Vec<Wanted>> {
+        let mut wanted = BTreeMap::<_, Vec<_>>::new();
+        for (name, partition) in &mut self.partitions {
+            if partition.is_paused || matches!(partition.position.place, Place::End) {
+                continue;
+            }
+            let Some((leader, leader_address)) = self.leaders.find(name) else {
+                partition.note_trouble(self.leaders.explain(&name.topic), now);
+                continue;
+            };
+            match (partition.position.topic_id, self.leaders.topic_id(&name.topic)) {
+                (Some(read), Some(current)) if read != current => {
+                    partition.hear_of_new_topic(name, current, self.settings.skips);
+                    self.turns.push_back(name.clone());
+                    alarm.0 = Some(now);
+                    continue;
+                }
+                (read, current) => partition.position.topic_id = read.or(current),
+            }
+            partition.replica.take_if(|(_, until)| now >= *until);
+            let follower = partition.replica.and_then(|(broker, _)| Some((broker, self.leaders.address(broker)?)));
+            let (broker, address) = follower.unwrap_or((leader.broker, leader_address));
+            partition.asked.take_if(|asked| asked.broker != broker);
+            if let Some(Asked { since, .. }) = partition.asked {
+                if alarm.has_come(since + self.settings.max_wait + SILENCE, now) {
+                    self.leaders.refresh(&name.topic);
+                }
+            } else if alarm.has_come(partition.not_before, now) {
+                let Partition { position, served, .. } = *partition;
+                let one = Wanted { name: name.clone(), position, leader_epoch: leader.epoch, served };
+                wanted.entry((broker, address)).or_default().push(one);
+            }
+        }
+        wanted
+    }
+
+    fn ask(
+        &mut self,
+        broker: i32,
+        address: Address,
+        wanted: Vec<Wanted>,
+        size: usize,
+        outbox: &mut Outbox,
+        now: Instant,
+    ) {
+        let (mut unplaced, mut placed): (Vec<_>, Vec<_>) =
+            wanted.into_iter().partition(|it| matches!(it.position.place, Place::Beginning { .. }));
+        placed.sort_by_key(|it| it.served);
+        let (request, asked) = match unplaced.is_empty() {
+            true => (self.fetch_request(&placed, size), &mut placed),
+            false => (beginnings_request(&unplaced), &mut unplaced),
+        };
+        let ticket = outbox.send(Link { lane: Lane::Data, address: address.clone() }, request);
+        let mut question = Question { address, partitions: Vec::new(), topics_by_id: BTreeMap::new() };
+        for Wanted { name, position, .. } in asked.drain(..) {
+            if let Some(partition) = self.partitions.get_mut(&name) {
+                partition.asked = Some(Asked { ticket, broker, since: now });
+            }
+            if let Some(id) = position.topic_id {
+                question.topics_by_id.entry(id).or_insert_with(|| name.topic.clone());
+            }
+            question.partitions.push(name);
+        }
+        self.questions.insert(ticket, question);
+    }
+
+    fn fetch_request(&self, wanted: &[Wanted], size: usize) -> Request {
+        let number = |bytes: usize| bytes.min(i32::MAX as usize) as i32;
+        // A large answer is spread over the partitions, because each can write only so much in a round trip.
+        let each = self.settings.partition_max_bytes.unwrap_or(USUAL_FETCH.max(size / wanted.len().max(1)));
+        let partition = |Wanted { name, position, leader_epoch, .. }: &Wanted| {
+            let Place::Offset(offset, last_epoch) = position.place else { return None };
+            let partition = FetchPartition::default().with_partition(name.partition).with_fetch_offset(offset);
+            let partition = partition.with_current_leader_epoch(*leader_epoch).with_last_fetched_epoch(last_epoch);
+            Some(partition.with_partition_max_bytes(number(each)))
+        };
+        let topics = wanted.chunk_by(|a, b| a.name.topic == b.name.topic).map(|of_topic| {
+            FetchTopic::default()
+                .with_topic(topic_name(&of_topic[0].name.topic))
+                .with_topic_id(Uuid::from_u128(of_topic[0].position.topic_id.unwrap_or(0)))
+                .with_partitions(of_topic.iter().filter_map(partition).collect())
+        });
+        Request::Fetch(
+            FetchRequest::default()
+                .with_max_wait_ms(number(self.settings.max_wait.as_millis() as usize))
+                .with_min_bytes(number(self.settings.min_bytes))
+                .with_max_bytes(number(size))
+                .with_isolation_level(READ_COMMITTED)
+                .with_rack_id(text(&self.settings.rack))
+                .with_topics(topics.collect()),
+        )
+    }
+
+    /// Does nothing if the partition was paused, moved or stopped since it was asked for.
+    fn hear_partition(&mut self, ticket: Ticket, name: &TopicPartition, heard: Result<Heard, Failure>, now: Instant) {
+        let Some(partition) = self.partitions.get_mut(name) else { return };
+        let Some(asked) = partition.asked.take_if(|asked| asked.ticket == ticket) else { return };
+        let is_from_follower = partition.replica.is_some_and(|(broker, _)| broker == asked.broker);
+        let (had_news, skips) = (partition.has_news(), self.settings.skips);
+        match heard {
+            // A follower may only be behind.
+            Ok(Heard::Log(FetchedLog { diverges_at: Some(_), .. })) if is_from_follower => partition.replica = None,
+            Ok(Heard::Log(FetchedLog { diverges_at: Some(end), .. })) => partition.hear_of_truncation(name, end, skips),
+            Ok(Heard::Log(log)) => {
+                if let Some(broker) = log.preferred_replica.filter(|&broker| broker != asked.broker) {
+                    partition.replica = Some((broker, now + self.settings.replica_lease));
+                    if self.leaders.address(broker).is_none() {
+                        self.leaders.refresh(&name.topic);
+                        partition.not_before = now + self.leaders.backoff().first;
+                    }
+                }
+                if !log.records.is_empty() {
+                    self.servings += 1;
+                    partition.served = self.servings;
+                }
+                partition.hear_log(name, log);
+            }
+            Ok(Heard::Beginning(first)) => partition.hear_beginning(first),
+            Err(Failure::Code(ResponseError::OffsetOutOfRange)) if !is_from_follower => {
+                partition.hear_out_of_range(name, skips);
+            }
+            Err(failure) => {
+                (partition.replica, partition.failures) = (None, partition.failures.saturating_add(1));
+                partition.not_before = now + self.leaders.backoff().after(partition.failures);
+                partition.note_trouble(failure.explain(), now);
+                return self.leaders.refresh(&name.topic);
+            }
+        }
+        (partition.failures, partition.trouble) = (0, None);
+        if !had_news && partition.has_news() {
+            self.turns.push_back(name.clone());
+        }
+    }
+}
+
+enum Heard {
+    Log(FetchedLog),
+    Beginning(i64),
+}
+
+#[derive(Clone)]
+enum Failure {
+    Code(ResponseError),
+    Unanswered(String),
+}
+
+impl Failure {
+    fn explain(self) -> String {
+        match self {
+            Self::Code(error) => explain(error),
+            Self::Unanswered(why) => why,
+        }
+    }
+}
+
+fn beginnings_request(wanted: &[Wanted]) -> Request {
+    const EARLIEST: i64 = -2;
+    const CONSUMER: i32 = -1;
+    let partition = |it: &Wanted| {
+        let partition = ListOffsetsPartition::default().with_partition_index(it.name.partition);
+        partition.with_current_leader_epoch(it.leader_epoch).with_timestamp(EARLIEST)
+    };
+    let topics = wanted.chunk_by(|a, b| a.name.topic == b.name.topic).map(|of_topic| {
+        let topic = ListOffsetsTopic::default().with_name(topic_name(&of_topic[0].name.topic));
+        topic.with_partitions(of_topic.iter().map(partition).collect())
+    });
+    let request = ListOffsetsRequest::default().with_replica_id(CONSUMER.into()).with_isolation_level(READ_COMMITTED);
+    Request::ListOffsets(request.with_topics(topics.collect()))
+}
+
+impl Client for Fetcher {
+    fn hear(&mut self, ticket: Ticket, answer: Answer, now: Instant) {
+        if self.leaders.awaits(ticket) {
+            return self.leaders.hear(answer, now);
+        }
+        let Some(question) = self.questions.remove(&ticket) else { return };
+        // A broker leaves out the partitions that it has nothing for, and all of them when it throttles.
+        let mut left_out = Ok(());
+        match answer {
+            Ok(Response::Fetch(Ok(logs))) => {
+                for (key, partition, log) in logs {
+                    let topic = match key {
+                        TopicKey::Name(topic) => topic,
+                        TopicKey::Id(id) if let Some(topic) = question.topics_by_id.get(&id) => topic.clone(),
+                        TopicKey::Id(_) => continue,
+                    };
+                    let heard = log.map(Heard::Log).map_err(Failure::Code);
+                    self.hear_partition(ticket, &TopicPartition { topic, partition }, heard, now);
+                }
+            }
+            Ok(Response::ListOffsets(offsets)) => {
+                for (name, offset) in offsets {
+                    self.hear_partition(ticket, &name, offset.map(Heard::Beginning).map_err(Failure::Code), now);
+                }
+            }
+            Ok(Response::Fetch(Err(error))) => left_out = Err(Failure::Code(error)),
+            other => left_out = Err(Failure::Unanswered(Unanswered::of(other).why)),
+        }
+        for name in &question.partitions {
+            self.hear_partition(ticket, name, left_out.clone().map(|()| Heard::Log(FetchedLog::default())), now);
+        }
+    }
+
+    fn proceed(&mut self, outbox: &mut Outbox, now: Instant) -> Option<Instant> {
+        let mut alarm = Alarm::default();
+        let mut wanted = self.wanted(&mut alarm, now);
+        wanted.retain(|(_, address), _| self.questions.values().all(|question| question.address != *address));
+        let FetchSettings { max_bytes, allowance, .. } = self.settings;
+        let brokers = (wanted.len() + self.questions.len()).max(1);
+        let size = max_bytes.unwrap_or(USUAL_FETCH.max(self.round_trip.as_millis() as usize * SPEED));
+        let size = size.min((allowance / brokers).max(SMALLEST_FETCH));
+        let buffered: usize = self.partitions.values().map(|partition| partition.buffered_bytes).sum();
+        // The size of an answer with the news of its batches can be a little more than was asked for.
+        if buffered <= size * brokers + size / 2 {
+            for ((broker, address), wanted) in wanted {
+                self.ask(broker, address, wanted, size, outbox, now);
+            }
+        }
+        self.leaders.proceed(outbox, &mut alarm, now);
+        alarm.0
+    }
+}

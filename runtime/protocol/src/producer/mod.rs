@@ -1,0 +1,437 @@
+//! The write port and the transactions of the commit port, on whole batches.
+//!
+//! It encodes each of the core's batches once, or takes its source's compressed bytes, and then holds it through
+//! every outage. The core hears of a batch only when it is written, is rejected, or has lost its transaction.
+
+mod idempotence;
+mod outcome;
+mod sequencer;
+mod transactions;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use kafka_protocol::messages::ProduceRequest;
+use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use router_core::{
+    Cluster, CommitError, CommitRequest, Destination, Event, Metrics, Now, Problem, ProduceError, Receipt, Rejection,
+    Run, TopicPartition, WriteEvent, WriteRequest,
+};
+use router_records::{BatchBuilder, Codec, RecordBatch};
+use tracing::warn;
+
+use self::idempotence::Idempotence;
+use self::outcome::{Meaning, meaning};
+pub use self::sequencer::MOST_IN_FLIGHT;
+use self::sequencer::{Conclusion, Outcome, Sequencer};
+pub use self::transactions::TransactionSettings;
+use self::transactions::{Goal, Transactions};
+use crate::leaders::{Leaders, SILENCE};
+use crate::messages::{Request, Response, text, topic_name};
+use crate::outbox::Alarm;
+use crate::{Address, Answer, Client, ClusterSettings, Lane, Link, Outbox, Ticket, Unanswered};
+
+/// How long the batches of a doomed transaction have for their answers, which spare it a new epoch.
+const WINDING_DOWN: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub struct ProduceSettings {
+    pub cluster: Cluster,
+    /// For every batch, or with `preserves_codec` only for those whose source has none.
+    pub codec: Codec,
+    pub preserves_codec: bool,
+    pub compression_level: Option<u32>,
+    /// A record with no timestamp gets the current time, as from any producer.
+    pub stamps_undated: bool,
+    /// How long a leader waits for its followers.
+    pub timeout: Duration,
+    /// One larger batch travels alone.
+    pub request_bytes: usize,
+    /// A larger record is rejected before it is sent.
+    pub largest_record: Option<usize>,
+    pub transactions: Option<TransactionSettings>,
+}
+
+enum Session {
+    Idempotent(Idempotence),
+    Transactional(Box<Transactions>),
+}
+
+/// A request that is being filled.
+struct Filling {
+    ticket: Ticket,
+    batches: Vec<(TopicPartition, Bytes)>,
+    bytes: usize,
+}
+
+pub struct Producer {
+    settings: ProduceSettings,
+    leaders: Leaders,
+    session: Session,
+    builder: BatchBuilder,
+    sequencers: BTreeMap<TopicPartition, Sequencer>,
+    /// Those that have batches.
+    active: BTreeSet<TopicPartition>,
+    requests: BTreeMap<Ticket, Vec<TopicPartition>>,
+    events: Vec<Event>,
+    last_error: Option<String>,
+    metrics: Arc<Metrics>,
+}
+
+impl Producer {
+    pub fn new(cluster: ClusterSettings, settings: ProduceSettings, metrics: &Arc<Metrics>, now: Instant) -> Self {
+        Self {
+            session: match settings.transactions.clone() {
+                Some(settings) => Session::Transactional(Box::new(Transactions::new(settings, now))),
+                None => Session::Idempotent(Idempotence::new(now)),
+            },
+            settings,
+            leaders: Leaders::new(cluster, now),
+            builder: BatchBuilder::default(),
+            sequencers: BTreeMap::new(),
+            active: BTreeSet::new(),
+            requests: BTreeMap::new(),
+            events: Vec::new(),
+            last_error: None,
+            metrics: Arc::clone(metrics),
+        }
+    }
+
+    pub fn request(&mut self, request: WriteRequest, now: Now) {
+        match request {
+            WriteRequest::Produce { destination: Destination::Partition { topic, partition, .. }, runs } => {
+                let default_timestamp = self.settings.stamps_undated.then_some(now.unix_ms);
+                let name = TopicPartition { topic, partition };
+                match self.encode(&runs, default_timestamp) {
+                    Ok(batch) => {
+                        let sequencer =
+                            self.sequencers.entry(name.clone()).or_insert_with(|| Sequencer::new(now.instant));
+                        sequencer.push(batch, default_timestamp, oversized(&runs, self.settings.largest_record));
+                        self.active.insert(name);
+                    }
+                    Err(error) => self.fail(
+                        Problem::failed(format!("cannot compress a batch for {name}: {error}"))
+                            .help("choose another `output.kafka.compression`"),
+                    ),
+                }
+            }
+            WriteRequest::Produce { destination: Destination::Stream, .. } => unreachable!("Kafka is not a stream"),
+            WriteRequest::Forget(topic) => {
+                self.leaders.forget(&topic);
+                // Its sequences begin at 0 if it comes back, which takes a new epoch.
+                match &mut self.session {
+                    Session::Idempotent(idempotence) => idempotence.bump(),
+                    Session::Transactional(_) => return,
+                }
+                self.sequencers.retain(|name, sequencer| name.topic != topic || !sequencer.is_empty());
+            }
+        }
+    }
+
+    fn encode(&mut self, runs: &[Run], default_timestamp: Option<i64>) -> std::io::Result<RecordBatch> {
+        if let [run] = runs
+            && let Some(stored) = run.stored()
+        {
+            self.metrics.batches_forwarded.inc();
+            return Ok(stored.clone());
+        }
+        for run in runs {
+            for draft in run.drafts() {
+                let view = draft.view(run.batch());
+                let timestamp = view.timestamp().or(default_timestamp);
+                match view.changes {
+                    Some(changes) if changes.touches_content() => {
+                        self.builder.push(timestamp, view.key(), view.value(), view.headers());
+                    }
+                    _ => self.builder.copy(timestamp, &view.record),
+                }
+            }
+        }
+        self.metrics.batches_encoded.inc();
+        let preserved = runs.first().and_then(|run| run.batch().codec()).filter(|_| self.settings.preserves_codec);
+        self.builder.finish(preserved.unwrap_or(self.settings.codec), self.settings.compression_level)
+    }
+
+    /// Takes those requests of the commit port that are for a transaction.
+    pub fn request_of_transaction(&mut self, request: CommitRequest, now: Instant) {
+        let Session::Transactional(transactions) = &mut self.session else { return };
+        match request {
+            CommitRequest::Initialize { .. } => {
+                transactions.pursue(Goal::Initialize, now);
+                self.sequencers.clear();
+                self.active.clear();
+                self.events.clear();
+            }
+            CommitRequest::Begin => transactions.begin(),
+            CommitRequest::Commit { offsets, generation } => {
+                transactions.pursue(Goal::Commit { offsets, generation }, now)
+            }
+            CommitRequest::Abort => transactions.pursue(Goal::Abort, now),
+            CommitRequest::Check(_) | CommitRequest::FetchOffsets(_) => {}
+        }
+    }
+
+    /// Aborts an open transaction, which would hold readers up until it times out. Returns true once there is none.
+    pub fn wind_up(&mut self, now: Instant) -> bool {
+        let Session::Transactional(transactions) = &mut self.session else { return true };
+        let has_failed =
+            self.events.iter().any(|event| matches!(event, Event::Commit(router_core::CommitEvent::Failed(_))));
+        if transactions.is_begun() && !transactions.has_goal() && !has_failed {
+            transactions.pursue(Goal::Abort, now);
+        }
+        !transactions.is_begun() || !transactions.has_goal()
+    }
+
+    pub fn take_events(&mut self, events: &mut Vec<Event>) {
+        events.append(&mut self.events);
+    }
+
+    fn fail(&mut self, problem: Problem) {
+        self.events.push(Event::Write(WriteEvent::Failed(problem)));
+    }
+
+    fn answer(&mut self, name: TopicPartition, result: Result<Receipt, ProduceError>) {
+        let destination =
+            Destination::Partition { cluster: self.settings.cluster, partition: name.partition, topic: name.topic };
+        let (receipts, error) = (result.iter().copied().collect(), result.err());
+        self.events.push(Event::Write(WriteEvent::Produced { destination, receipts, error }));
+    }
+
+    fn note_error(&mut self, error: Option<String>) {
+        if error != self.last_error {
+            self.last_error.clone_from(&error);
+            self.events.push(Event::Write(WriteEvent::Trouble(self.settings.cluster, error)));
+        }
+    }
+
+    fn hear_batch(&mut self, ticket: Ticket, name: TopicPartition, meaning: Meaning, now: Instant) {
+        let (outcome, why) = match (meaning, &mut self.session) {
+            (Meaning::ForBatch(outcome, why), _) => (outcome, why),
+            (Meaning::ForProducer(problem), _) => {
+                self.fail(problem);
+                (Outcome::Failed { may_have_landed: false }, None)
+            }
+            (Meaning::ForTransaction(failure), session) => {
+                let is_current = self.sequencers.get(&name).is_some_and(|sequencer| sequencer.awaits(ticket));
+                if let (Session::Transactional(transactions), true) = (session, is_current) {
+                    transactions.spoil(failure);
+                }
+                (Outcome::Failed { may_have_landed: false }, None)
+            }
+        };
+        let Some(sequencer) = self.sequencers.get_mut(&name) else { return };
+        match sequencer.hear(ticket, outcome, now) {
+            None => {}
+            Some(Conclusion::Written(receipt)) => {
+                self.answer(name, Ok(receipt));
+                if self.last_error.is_some() && self.active.iter().all(|name| self.sequencers[name].failures == 0) {
+                    self.note_error(None);
+                }
+            }
+            Some(Conclusion::Retry) => {
+                sequencer.failures = sequencer.failures.saturating_add(1);
+                sequencer.not_before = now + self.leaders.backoff().after(sequencer.failures);
+                self.leaders.refresh(&name.topic);
+                self.note_error(why);
+            }
+            Some(Conclusion::Gap) => {
+                warn!(
+                    "{name} no longer knows what was last written to it; unless it was made again, its brokers may have lost records"
+                );
+                sequencer.failures = sequencer.failures.saturating_add(1);
+                sequencer.not_before = now + self.leaders.backoff().after(sequencer.failures);
+                self.renumber(&name);
+            }
+            Some(Conclusion::Overtaken) => self.fail(
+                Problem::failed(format!("{name} took records that follow some which it refused"))
+                    .help("start the router again; it resumes at the first record that was not acknowledged"),
+            ),
+        }
+    }
+
+    /// The partition's sequences are no longer to be trusted.
+    fn renumber(&mut self, name: &TopicPartition) {
+        match &mut self.session {
+            Session::Idempotent(idempotence) => {
+                idempotence.bump();
+                if let Some(sequencer) = self.sequencers.get_mut(name) {
+                    sequencer.producer = None;
+                }
+            }
+            Session::Transactional(transactions) => {
+                transactions.is_in_doubt = true;
+                transactions.spoil(CommitError::Abort(format!("it is not known what {name} has taken")));
+            }
+        }
+    }
+
+    /// Gives back to the core the batches that were rejected, and all those of a transaction that is doomed.
+    fn give_back(&mut self, alarm: &mut Alarm, now: Instant) {
+        let is_doomed = |session: &Session| matches!(session, Session::Transactional(it) if it.is_doomed());
+        for name in self.active.clone() {
+            let Some(sequencer) = self.sequencers.get_mut(&name) else { continue };
+            let has_wound_down = is_doomed(&self.session)
+                && sequencer.waiting_since().is_none_or(|since| alarm.has_come(since + WINDING_DOWN, now));
+            let error = match sequencer.take_rejection() {
+                Some(rejection) => Some(ProduceError::Rejected(rejection)),
+                None => (has_wound_down && !sequencer.is_empty()).then_some(ProduceError::TransactionFailed),
+            };
+            if let Some(mut error) = error {
+                if sequencer.clear() {
+                    self.renumber(&name);
+                    if is_doomed(&self.session) {
+                        error = ProduceError::TransactionFailed;
+                        // The partitions before this one have yet to hear of it.
+                        alarm.0 = Some(now);
+                    }
+                }
+                self.answer(name.clone(), Err(error));
+            }
+            if self.sequencers[&name].is_empty() {
+                self.active.remove(&name);
+            }
+        }
+    }
+
+    /// Sends one batch of each partition that has one ready. Returns whether there was any.
+    fn send_round(&mut self, leaders: &[(TopicPartition, Address)], outbox: &mut Outbox, now: Instant) -> bool {
+        let mut filling = BTreeMap::<Address, Filling>::new();
+        for (name, address) in leaders {
+            let Some(sequencer) = self.sequencers.get_mut(name) else { continue };
+            let Some(size) = sequencer.sendable(now) else { continue };
+            let producer = match &mut self.session {
+                Session::Idempotent(idempotence) => sequencer.producer.or(idempotence.newest),
+                Session::Transactional(transactions) => transactions.producer_for(name),
+            };
+            let Some(producer) = producer else { continue };
+            let is_full = filling.get(address).is_some_and(|it| it.bytes + size > self.settings.request_bytes);
+            let full = if is_full { filling.remove(address) } else { None };
+            let new = || Filling { ticket: outbox.issue(), batches: Vec::new(), bytes: 0 };
+            let request = filling.entry(address.clone()).or_insert_with(new);
+            let batch = sequencer.send(producer, self.settings.transactions.is_some(), request.ticket, now);
+            request.batches.extend(batch.map(|batch| (name.clone(), batch)));
+            request.bytes += size;
+            if let Some(full) = full {
+                self.send(address.clone(), full, outbox);
+            }
+        }
+        let has_sent = !filling.is_empty();
+        for (address, request) in filling {
+            self.send(address, request, outbox);
+        }
+        has_sent
+    }
+
+    fn send(&mut self, address: Address, Filling { ticket, batches, .. }: Filling, outbox: &mut Outbox) {
+        const ALL_REPLICAS: i16 = -1;
+        let partition = |(name, batch): &(TopicPartition, Bytes)| {
+            PartitionProduceData::default().with_index(name.partition).with_records(Some(batch.clone()))
+        };
+        let topics = batches.chunk_by(|a, b| a.0.topic == b.0.topic).map(|of_topic| {
+            let topic = TopicProduceData::default().with_name(topic_name(&of_topic[0].0.topic));
+            topic.with_partition_data(of_topic.iter().map(partition).collect())
+        });
+        let request = ProduceRequest::default()
+            .with_transactional_id(self.settings.transactions.as_ref().map(|it| text(&it.id).into()))
+            .with_acks(ALL_REPLICAS)
+            .with_timeout_ms(self.settings.timeout.as_millis().min(i32::MAX as u128) as i32)
+            .with_topic_data(topics.collect());
+        outbox.requests.push((ticket, Link { lane: Lane::Data, address }, Request::Produce(request)));
+        self.requests.insert(ticket, batches.into_iter().map(|(name, _)| name).collect());
+    }
+
+    /// The partitions that may send now, each with its leader.
+    fn follow_leaders(&mut self, alarm: &mut Alarm, now: Instant) -> Vec<(TopicPartition, Address)> {
+        let (mut ready, mut error) = (Vec::new(), None);
+        for name in &self.active {
+            let Some(sequencer) = self.sequencers.get_mut(name) else { continue };
+            let Some((leader, address)) = self.leaders.find(name) else {
+                error.get_or_insert_with(|| self.leaders.explain(&name.topic));
+                continue;
+            };
+            sequencer.follow(leader.broker, now);
+            if sequencer.waiting_since().is_some_and(|since| alarm.has_come(since + SILENCE, now)) {
+                self.leaders.refresh(&name.topic);
+            }
+            if alarm.has_come(sequencer.not_before, now) && sequencer.has_unsent() {
+                ready.push((name.clone(), address));
+            }
+        }
+        if error.is_some() {
+            self.note_error(error);
+        }
+        ready
+    }
+}
+
+/// The rejection of a batch that has records of more than `most` bytes. A sealed one counts as a single record.
+fn oversized(runs: &[Run], most: Option<usize>) -> Option<Rejection> {
+    let most = most?;
+    let why = format!("it is too large for `message.max.bytes` ({most})");
+    let mut rejection = Rejection { why, too_large: true, culprits: BTreeMap::new(), spares_transaction: true };
+    if let Some(stored) = runs.first().filter(|run| run.is_sealed()).and_then(Run::stored) {
+        return (stored.size() > most).then_some(rejection);
+    }
+    let sizes = runs.iter().flat_map(|run| run.drafts().iter().map(|draft| draft.size(run.batch())));
+    for (index, _) in sizes.enumerate().filter(|&(_, size)| size > most) {
+        rejection.culprits.insert(index, rejection.why.clone());
+    }
+    (!rejection.culprits.is_empty()).then_some(rejection)
+}
+
+impl Client for Producer {
+    fn hear(&mut self, ticket: Ticket, answer: Answer, now: Instant) {
+        let why = match &mut self.session {
+            _ if self.leaders.awaits(ticket) => return self.leaders.hear(answer, now),
+            Session::Idempotent(it) if it.asked == Some(ticket) => match it.hear(answer, &mut self.leaders, now) {
+                Ok(why) => why,
+                Err(problem) => return self.fail(problem),
+            },
+            Session::Transactional(it) if it.awaits(ticket) => it.hear(answer, &mut self.leaders, now),
+            _ => {
+                let asked = self.requests.remove(&ticket).unwrap_or_default();
+                let Unanswered { why, was_sent } = match answer {
+                    Ok(Response::Produce(answers)) => {
+                        for (name, answer) in answers {
+                            let meaning = meaning(&name.topic, answer, self.settings.transactions.is_some());
+                            self.hear_batch(ticket, name, meaning, now);
+                        }
+                        Unanswered { why: "the broker's answer leaves it out".to_owned(), was_sent: true }
+                    }
+                    other => Unanswered::of(other),
+                };
+                for name in asked {
+                    if self.sequencers.get(&name).is_some_and(|sequencer| sequencer.awaits(ticket)) {
+                        let meaning =
+                            Meaning::ForBatch(Outcome::Failed { may_have_landed: was_sent }, Some(why.clone()));
+                        self.hear_batch(ticket, name, meaning, now);
+                    }
+                }
+                return;
+            }
+        };
+        if why.is_some() {
+            self.note_error(why);
+        }
+    }
+
+    fn proceed(&mut self, outbox: &mut Outbox, now: Instant) -> Option<Instant> {
+        let mut alarm = Alarm::default();
+        let ready = self.follow_leaders(&mut alarm, now);
+        self.give_back(&mut alarm, now);
+        if !matches!(&self.session, Session::Transactional(it) if it.is_doomed()) {
+            while self.send_round(&ready, outbox, now) {}
+        }
+        match &mut self.session {
+            Session::Idempotent(idempotence) => idempotence.proceed(&self.leaders, outbox, &mut alarm, now),
+            Session::Transactional(transactions) => {
+                transactions.proceed(!self.active.is_empty(), &self.leaders, outbox, &mut alarm, now);
+                self.events.extend(transactions.take_answer().map(Event::Commit));
+            }
+        }
+        self.leaders.proceed(outbox, &mut alarm, now);
+        alarm.0
+    }
+}

@@ -1,0 +1,53 @@
+//! What each of a broker's answers to a batch means.
+
+use router_core::{CommitError, Problem, Rejection, Topic};
+
+use super::sequencer::Outcome;
+use super::transactions::refusal;
+use crate::messages::{Appended, Refused, ResponseError, explain};
+
+pub enum Meaning {
+    /// With the reason, if it is an outage.
+    ForBatch(Outcome, Option<String>),
+    ForTransaction(CommitError),
+    /// No retry will mend it.
+    ForProducer(Problem),
+}
+
+pub fn meaning(topic: &Topic, answer: Result<Appended, Refused>, is_transactional: bool) -> Meaning {
+    use ResponseError::*;
+    let Refused { error, records } = match answer {
+        Ok(appended) => return Meaning::ForBatch(Outcome::Written(appended), None),
+        Err(refused) => refused,
+    };
+    let why = explain(error);
+    let rejection = |too_large| {
+        let blame = |own: &str| format!("the broker refused it: {}", if own.is_empty() { &why } else { own });
+        let culprits = records.iter().map(|(index, own)| (*index, blame(own))).collect();
+        Rejection { why: blame(""), too_large, culprits, spares_transaction: true }
+    };
+    let refused =
+        |help| Meaning::ForProducer(Problem::failed(format!("`{topic}` refuses every write: {why}")).help(help));
+    let outcome = match error {
+        DuplicateSequenceNumber => Outcome::Written(Appended::default()),
+        MessageTooLarge | RecordListTooLarge => Outcome::Rejected(rejection(true)),
+        InvalidRecord | InvalidTimestamp => Outcome::Rejected(rejection(false)),
+        CorruptMessage => Outcome::Corrupt(rejection(false)),
+        OutOfOrderSequenceNumber | UnknownProducerId => Outcome::OutOfOrder,
+        InvalidProducerEpoch if !is_transactional => Outcome::OutOfOrder,
+        InvalidProducerEpoch | ProducerFenced | InvalidTxnState | InvalidProducerIdMapping if is_transactional => {
+            return Meaning::ForTransaction(CommitError::Fenced(why));
+        }
+        TransactionAbortable if is_transactional => return Meaning::ForTransaction(CommitError::Abort(why)),
+        TransactionalIdAuthorizationFailed if is_transactional => return Meaning::ForTransaction(refusal(error)),
+        UnsupportedCompressionType => {
+            return refused("set `output.kafka.compression` to a codec that the broker takes, or `none`");
+        }
+        UnsupportedForMessageFormat | UnsupportedVersion => {
+            return refused("the router needs the message format of Kafka 0.11 or later");
+        }
+        // A leader that waits for its followers can answer with many an error after it has appended the batch.
+        _ => return Meaning::ForBatch(Outcome::Failed { may_have_landed: true }, Some(why)),
+    };
+    Meaning::ForBatch(outcome, None)
+}
