@@ -16,7 +16,7 @@ use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 const WAIT: Duration = Duration::from_secs(60);
 
 /// `tuning` holds more properties for the consumer.
-pub fn run(brokers: &str, from: &str, to: &str, tuning: &[(&str, &str)]) -> ! {
+pub fn run(brokers: &str, from: &str, to: &str, keeps_all: bool, tuning: &[(&str, &str)]) -> ! {
     let config = |settings: &[(&str, &str)]| -> ClientConfig {
         settings
             .iter()
@@ -55,7 +55,7 @@ pub fn run(brokers: &str, from: &str, to: &str, tuning: &[(&str, &str)]) -> ! {
             let count = sys::rd_kafka_consume_batch_queue(queue, 10, messages.as_mut_ptr(), messages.len());
             for &message in &messages[..usize::try_from(count).expect("a batch")] {
                 assert_eq!((*message).err, RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR);
-                if nyse.find(slice::from_raw_parts((*message).payload.cast(), (*message).len)).is_some() {
+                if keeps_all || nyse.find(slice::from_raw_parts((*message).payload.cast(), (*message).len)).is_some() {
                     forward(&producer, topic, message);
                 }
                 sys::rd_kafka_message_destroy(message);

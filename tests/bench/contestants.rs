@@ -1,39 +1,106 @@
-//! The programs that the benchmark compares. Each keeps the NYSE trades.
+//! The programs that the benchmark compares, and the jobs that they are given.
 
 use std::env;
 use std::path::Path;
 
-use wasm_router_tests::{Record, Router};
+use wasm_router_tests::{Record, Router, last_release};
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Contestant {
-    BareLoop,
-    TunedLoop,
+use crate::trades::is_nyse;
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Job {
+    /// Keeps the NYSE trades, as the next four do.
     Filter,
-    OtherBuild(&'static Path),
     Where,
     WhereTwoFields,
-    ExactlyOnce,
     Rewriting,
     Chain,
+    /// Keeps every trade, as the next two do.
+    ByHeader,
+    Copy,
+    /// Spreads the trades over this many topics.
+    FanOut(usize),
+}
+
+impl Job {
+    fn name(self) -> String {
+        match self {
+            Self::Filter => "example filter".to_owned(),
+            Self::Where => "`--where`".to_owned(),
+            Self::WhereTwoFields => "`--where` on two fields".to_owned(),
+            Self::Rewriting => "filter and `builtin:map`".to_owned(),
+            Self::Chain => "chain of three modules".to_owned(),
+            Self::ByHeader => "keeping all by a header".to_owned(),
+            Self::Copy => "plain copy".to_owned(),
+            Self::FanOut(topics) => format!("to {topics} topics"),
+        }
+    }
+
+    /// Adds its modules to a router.
+    pub fn give_to(self, router: &Router, to: &str) -> Router {
+        match self {
+            Self::Filter => router.with("--module @filter"),
+            Self::Where => router.with("--where value.marketid=='nyse'"),
+            Self::WhereTwoFields => router.with("--where value.quantity>=0&&value.marketid=='nyse'"),
+            Self::Rewriting => router.with("--module @filter --module builtin:map --set set.settlement=value.side"),
+            Self::Chain => router.with("--module builtin:ttl --module @filter --module @stamp_a"),
+            Self::ByHeader => router.with("--where headers.source!='test'"),
+            Self::Copy => router.clone(),
+            Self::FanOut(topics) => router.with(&format!("--module @spread --set prefix={to}. --set count={topics}")),
+        }
+    }
+
+    pub fn destinations(self, to: &str) -> Vec<String> {
+        match self {
+            Self::FanOut(topics) => (0..topics).map(|index| format!("{to}.{index}")).collect(),
+            _ => vec![to.to_owned()],
+        }
+    }
+
+    /// What it must make of a trade.
+    pub fn expected(self, number: u64, mut trade: Record) -> Option<Record> {
+        match self {
+            Self::ByHeader | Self::Copy | Self::FanOut(_) => Some(trade),
+            _ if !is_nyse(number) => None,
+            Self::Filter | Self::Where | Self::WhereTwoFields => Some(trade),
+            Self::Chain => Some(trade.header("version", "a")),
+            Self::Rewriting => {
+                let side = if trade.text().contains(r#""side":"buy""#) { "buy" } else { "sell" };
+                trade.value = Some(trade.text().replace("regular-way-t1", side).into());
+                Some(trade)
+            }
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Contestant {
+    Router(Job),
+    ExactlyOnce(Job),
+    LastRelease(Job),
+    BareLoop(Job),
+    TunedLoop,
     Streams,
     StreamsExactlyOnce,
 }
 
 impl Contestant {
-    pub fn name(self) -> &'static str {
+    pub fn name(self) -> String {
         match self {
-            Self::BareLoop => "Bare librdkafka loop",
-            Self::TunedLoop => "Bare loop, tuned as the router is",
-            Self::Filter => "Router, example filter",
-            Self::OtherBuild(_) => "Other build, example filter",
-            Self::Where => "Router, `--where`",
-            Self::WhereTwoFields => "Router, `--where` on two fields",
-            Self::ExactlyOnce => "Router, `--exactly-once`",
-            Self::Rewriting => "Router, filter and `builtin:map` rewriting",
-            Self::Chain => "Router, chain of three modules",
-            Self::Streams => "Kafka Streams",
-            Self::StreamsExactlyOnce => "Kafka Streams, `exactly_once_v2`",
+            Self::Router(job) => format!("Router, {}", job.name()),
+            Self::ExactlyOnce(_) => "Router, `--exactly-once`".to_owned(),
+            Self::LastRelease(job) => format!("Last release, {}", job.name()),
+            Self::BareLoop(_) => "Bare librdkafka loop".to_owned(),
+            Self::TunedLoop => "Tuned librdkafka loop".to_owned(),
+            Self::Streams => "Kafka Streams".to_owned(),
+            Self::StreamsExactlyOnce => "Kafka Streams, `exactly_once_v2`".to_owned(),
+        }
+    }
+
+    pub fn job(self) -> Job {
+        match self {
+            Self::Router(job) | Self::ExactlyOnce(job) | Self::LastRelease(job) | Self::BareLoop(job) => job,
+            Self::TunedLoop | Self::Streams | Self::StreamsExactlyOnce => Job::Filter,
         }
     }
 
@@ -41,10 +108,22 @@ impl Contestant {
         matches!(self, Self::Streams | Self::StreamsExactlyOnce)
     }
 
+    /// Compiling a module takes memory once, and is in the table of languages.
+    pub fn compile_modules(self) {
+        let router = self.job().give_to(&Router::new("run"), "none");
+        match self {
+            Self::Router(Job::Copy) | Self::LastRelease(Job::Copy) => {}
+            Self::Router(_) | Self::ExactlyOnce(_) => drop(router.run().succeeds()),
+            Self::LastRelease(_) => drop(router.program(&last_release()).run().succeeds()),
+            _ => {}
+        }
+    }
+
     /// Its group has the name of `to`. It runs until it is stopped.
     pub fn command(self, brokers: &str, from: &str, to: &str) -> Router {
-        let router =
-            |flags| Router::new(&format!("run --brokers {brokers} --from {from} --to {to} --group {to} {flags}"));
+        let router = self
+            .job()
+            .give_to(&Router::new(&format!("run --brokers {brokers} --from {from} --to {to} --group {to}")), to);
         let streams = |settings| {
             let folder = env::var("STREAMS").expect("scripts/bench sets STREAMS");
             let java = Router::new("-Xmx512m -XX:+UseParallelGC -Dorg.slf4j.simpleLogger.defaultLogLevel=error -cp");
@@ -53,32 +132,18 @@ impl Contestant {
         };
         let bench = env::current_exe().expect("its own path");
         match self {
-            Self::BareLoop => Router::new(&format!("bare-loop {brokers} {from} {to}")).program(&bench),
+            Self::Router(_) => router,
+            Self::ExactlyOnce(_) => router.with("--exactly-once"),
+            Self::LastRelease(_) => router.program(&last_release()),
+            Self::BareLoop(job) => {
+                let flag = if job == Job::Copy { "--keep-all" } else { "" };
+                Router::new(&format!("bare-loop {brokers} {from} {to} {flag}")).program(&bench)
+            }
             Self::TunedLoop => {
                 Router::new(&format!("{brokers} {from} {to}")).program(&bench.with_file_name("tuned-loop"))
             }
-            Self::Filter => router("--module @filter"),
-            Self::OtherBuild(program) => router("--module @filter").program(program),
-            Self::Where => router("--where value.marketid=='nyse'"),
-            Self::WhereTwoFields => router("--where value.quantity>=0&&value.marketid=='nyse'"),
-            Self::ExactlyOnce => router("--module @filter --exactly-once"),
-            Self::Rewriting => router("--module @filter --module builtin:map --set set.settlement=value.side"),
-            Self::Chain => router("--module builtin:ttl --module @filter --module @stamp_a"),
             Self::Streams => streams(""),
             Self::StreamsExactlyOnce => streams("processing.guarantee=exactly_once_v2"),
         }
-    }
-
-    /// What it must make of a trade that it keeps.
-    pub fn expected(self, mut trade: Record) -> Record {
-        match self {
-            Self::Chain => return trade.header("version", "a"),
-            Self::Rewriting => {
-                let side = if trade.text().contains(r#""side":"buy""#) { "buy" } else { "sell" };
-                trade.value = Some(trade.text().replace("regular-way-t1", side).into());
-            }
-            _ => {}
-        }
-        trade
     }
 }

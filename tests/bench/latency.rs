@@ -9,7 +9,7 @@ use rdkafka::message::Headers;
 use rdkafka::{Message, Offset, TopicPartitionList};
 use wasm_router_tests::{Broker, Writer, cpu_nanoseconds, until};
 
-use crate::contestants::Contestant;
+use crate::contestants::{Contestant, Job};
 use crate::median;
 use crate::trades::{PARTITIONS, is_nyse, trade};
 
@@ -22,7 +22,7 @@ const RECORDS: u64 = WARM_UP + 15 * PER_SECOND;
 
 pub fn run(rounds: u32) {
     let kafka = Broker::start_for_benchmark();
-    let contestants = [Contestant::Streams, Contestant::Filter];
+    let contestants = [Contestant::Streams, Contestant::LastRelease(Job::Filter), Contestant::Router(Job::Filter)];
     let mut turns = contestants.map(|_| Vec::new());
     for round in 1..=rounds {
         for (contestant, turns) in contestants.into_iter().zip(&mut turns) {
@@ -34,10 +34,13 @@ pub fn run(rounds: u32) {
     println!(
         "\nLatency at {PER_SECOND} records a second with linger.ms={LINGER_MILLISECONDS}, medians of {rounds} turns\n"
     );
-    println!("| Milliseconds | Median | 99th percentile | Against Kafka Streams |\n|---|---|---|---|");
+    println!(
+        "| Milliseconds | Median | 99th percentile | Against Kafka Streams | Against the last release |\n|---|---|---|---|---|"
+    );
     let medians = turns.map(|turns| [0, 1].map(|index| median(turns.iter().map(|turn: &[f64; 2]| turn[index]))));
     for (contestant, [middle, high]) in contestants.into_iter().zip(medians) {
-        println!("| {} | {middle:.1} | {high:.1} | {:.2} |", contestant.name(), high / medians[0][1]);
+        let (streams, release) = (high / medians[0][1], high / medians[1][1]);
+        println!("| {} | {middle:.1} | {high:.1} | {streams:.2} | {release:.2} |", contestant.name());
     }
     println!("\nAn idle router uses {:.2}% of a core.", idle_share(&kafka) * 100.0);
 }
@@ -86,7 +89,7 @@ fn measure(kafka: &Broker, contestant: Contestant) -> [f64; 2] {
 
 fn idle_share(kafka: &Broker) -> f64 {
     let (source, output) = (kafka.topic("trades", PARTITIONS), kafka.topic("nyse", PARTITIONS));
-    let running = Contestant::Filter.command(&kafka.address, &source, &output).serve();
+    let running = Contestant::Router(Job::Filter).command(&kafka.address, &source, &output).serve();
     kafka.write(&source, (0..1000).map(trade));
     until("the router to be idle", || kafka.lag(&output, &source) == 0);
     let (before, started) = (cpu_nanoseconds(running.id()), Instant::now());

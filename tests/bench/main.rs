@@ -4,20 +4,20 @@ mod bare_loop;
 mod chart;
 mod contest;
 mod contestants;
+mod distance;
 mod growth;
+mod inflation;
 mod languages;
 mod latency;
 mod new_topics;
 mod outage;
 mod pipes;
 mod reloading;
+mod rows;
 mod trades;
 mod turn;
 
-use std::path::PathBuf;
-
 use clap::{Parser, Subcommand};
-use wasm_router_tests::Writer;
 
 use self::trades::Workload;
 
@@ -37,14 +37,15 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Part {
-    /// CPU, speed and memory against Kafka Streams and the bare librdkafka loop; it draws target/performance.svg
+    /// CPU, speed and memory against Kafka Streams, librdkafka and the last release; it draws target/performance.svg
     Throughput {
         /// Only the rows whose names hold one of these texts
         only: Vec<String>,
-        /// Also give the example filter to this other build of the router, such as the last release
-        #[arg(long, value_name = "PROGRAM")]
-        against: Option<PathBuf>,
     },
+    /// A plain copy at a round trip of 100 ms, against librdkafka
+    Distance,
+    /// Memory on 2 GB of records that are stored a hundred times smaller, and more
+    Inflation,
     /// End-to-end latency at a steady 10,000 records a second, and the CPU of an idle router
     Latency,
     /// Stdin to stdout, against jq
@@ -52,11 +53,7 @@ enum Part {
     /// How the CPU grows with the items of a list, with blank lines and with patterns
     Growth,
     /// Records for topics that the router has not seen, and for missing ones, at a round trip of 100 ms
-    NewTopics {
-        /// Also time this other build of the router, such as the last release
-        #[arg(long, value_name = "PROGRAM")]
-        against: Option<PathBuf>,
-    },
+    NewTopics,
     /// Memory while the output's cluster is down
     Outage,
     /// How long a reload takes, how long it holds records up, and what it does to memory
@@ -66,39 +63,45 @@ enum Part {
     /// Write the trades to a topic of your own, to profile with
     Fill { brokers: String, topic: String, partitions: i32 },
     #[command(hide = true)]
-    BareLoop { brokers: String, from: String, to: String },
+    BareLoop {
+        brokers: String,
+        from: String,
+        to: String,
+        #[arg(long)]
+        keep_all: bool,
+    },
 }
 
 fn main() {
     let Arguments { part, records, rounds } = Arguments::parse();
     let all = [
-        Part::Throughput { only: Vec::new(), against: None },
+        Part::Throughput { only: Vec::new() },
+        Part::Distance,
+        Part::Inflation,
         Part::Latency,
         Part::Pipes,
         Part::Growth,
-        Part::NewTopics { against: None },
+        Part::NewTopics,
         Part::Outage,
         Part::Reload,
         Part::Languages,
     ];
     for part in part.map_or(all.into(), |part| vec![part]) {
         match part {
-            Part::Throughput { only, against } => {
-                contest::run(records, rounds, &only, against.map(|it| &*Box::leak(it.into_boxed_path())))
-            }
+            Part::Throughput { only } => contest::run(records, rounds, &only),
+            Part::Distance => distance::run(records, rounds),
+            Part::Inflation => inflation::run(),
             Part::Latency => latency::run(rounds),
             Part::Pipes => pipes::run(rounds),
             Part::Growth => growth::run(rounds),
-            Part::NewTopics { against } => new_topics::run(rounds, against.as_deref()),
+            Part::NewTopics => new_topics::run(rounds),
             Part::Outage => outage::run(),
             Part::Reload => reloading::run(),
             Part::Languages => languages::run(),
             Part::Fill { brokers, topic, partitions } => {
-                let writer = Writer::new(&brokers, &[]);
-                Workload { records, partitions, padding: 0 }.trades().for_each(|trade| writer.send(&topic, &trade));
-                writer.flush();
+                Workload { partitions, ..Workload::of(records) }.write(&brokers, &topic);
             }
-            Part::BareLoop { brokers, from, to } => bare_loop::run(&brokers, &from, &to, &[]),
+            Part::BareLoop { brokers, from, to, keep_all } => bare_loop::run(&brokers, &from, &to, keep_all, &[]),
         }
     }
 }

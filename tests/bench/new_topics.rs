@@ -1,9 +1,8 @@
 //! Records that name topics which the router has not seen, with the cluster a long round trip away.
 
-use std::path::Path;
 use std::time::{Duration, Instant};
 
-use wasm_router_tests::{Broker, Record, Relay, Router, until};
+use wasm_router_tests::{Broker, Record, Relay, Router, last_release, until};
 
 use crate::median;
 
@@ -30,8 +29,7 @@ fn seconds(kafka: &Broker, router: &Router, copy: &str, records: &[(String, i32)
     started.elapsed().as_secs_f64()
 }
 
-/// `against` is another build, which is given only the topics that exist.
-pub fn run(rounds: u32, against: Option<&Path>) {
+pub fn run(rounds: u32) {
     let relay = Relay::start();
     let kafka = Broker::start_custom(|listeners| relay.listener_beside(listeners));
     let copy = kafka.topic("copy", 2);
@@ -53,9 +51,7 @@ pub fn run(rounds: u32, against: Option<&Path>) {
         println!("| {name} | {:.1} |", median((0..rounds).map(|_| seconds(&kafka, router, &copy, records, expected))));
     };
     row(&format!("10 records for each of {UNSEEN} unseen topics"), &router, &for_unseen, for_unseen.len());
-    if let Some(program) = against {
-        row("The same, with the other build", &router.clone().program(program), &for_unseen, for_unseen.len());
-    }
+    row("The same, with the last release", &router.clone().program(&last_release()), &for_unseen, for_unseen.len());
     row(&format!("{OTHERS} records for a known topic"), &router, &others, OTHERS);
     row(
         &format!("The same, while another partition names {MISSING} missing topics"),

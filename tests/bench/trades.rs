@@ -1,6 +1,6 @@
 //! The workload: JSON trades of about 250 bytes, of which half are on the NYSE.
 
-use wasm_router_tests::Record;
+use wasm_router_tests::{Record, Writer};
 
 pub const PARTITIONS: i32 = 12;
 
@@ -42,9 +42,28 @@ pub struct Workload {
     pub partitions: i32,
     /// About how many bytes of notes each trade has besides.
     pub padding: usize,
+    /// Each trade is a batch of its own.
+    pub is_unbatched: bool,
+    /// One trade in a hundred is older than the destination allows.
+    pub has_stale: bool,
 }
 
 impl Workload {
+    pub fn of(records: u64) -> Self {
+        Self { records, partitions: PARTITIONS, padding: 0, is_unbatched: false, has_stale: false }
+    }
+
+    pub fn write(self, brokers: &str, topic: &str) {
+        let settings: &[_] = if self.is_unbatched { &[("batch.num.messages", "1")] } else { &[] };
+        let writer = Writer::new(brokers, settings);
+        self.trades().for_each(|trade| writer.send(topic, &trade));
+        writer.flush();
+    }
+
+    pub fn is_stale(self, number: u64) -> bool {
+        self.has_stale && random(number * 8 + 6).is_multiple_of(100)
+    }
+
     pub fn trades(self) -> impl Iterator<Item = Record> {
         (0..self.records).map(move |number| self.trade(number))
     }
@@ -52,6 +71,9 @@ impl Workload {
     fn trade(self, number: u64) -> Record {
         const WORDS: [&str; 8] = ["filled", "partly", "desk", "client", "order", "venue", "limit", "at"];
         let mut record = trade(number).partition((number % self.partitions as u64) as i32);
+        if self.is_stale(number) {
+            record = record.at(1);
+        }
         if let Some(value) = record.value.as_mut().filter(|_| self.padding > 0) {
             let mut random = fastrand::Rng::with_seed(number);
             let end = value.len() + self.padding;

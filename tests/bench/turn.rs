@@ -8,10 +8,13 @@ use std::time::{Duration, Instant};
 use wasm_router_tests::{Broker, Record, cpu_nanoseconds, until};
 
 use crate::contestants::Contestant;
-use crate::trades::{Workload, is_nyse};
+use crate::rows::Entry;
+use crate::trades::Workload;
 
 /// The part of the job over which rates are taken, to leave out starting, warming up and stopping.
 const WINDOW: [f64; 2] = [0.3, 0.9];
+/// Forty years, which only the stale trades exceed.
+const OLDEST: (&str, &str) = ("message.timestamp.before.max.ms", "1262304000000");
 
 #[derive(Clone, Copy)]
 pub struct Figures {
@@ -46,13 +49,19 @@ impl Mark {
 pub struct Checksum {
     count: u64,
     sum: u64,
+    dead_letters: i64,
 }
 
 impl Checksum {
     pub fn expected(contestant: Contestant, workload: Workload) -> Self {
         let mut checksum = Self::default();
-        let kept = workload.trades().zip(0..).filter(|(_, number)| is_nyse(*number));
-        kept.for_each(|(trade, _)| checksum.add(contestant, &contestant.expected(trade)));
+        for (trade, number) in workload.trades().zip(0..) {
+            match contestant.job().expected(number, trade) {
+                Some(_) if workload.is_stale(number) => checksum.dead_letters += 1,
+                Some(copy) => checksum.add(contestant, &copy),
+                None => {}
+            }
+        }
         checksum
     }
 
@@ -61,35 +70,47 @@ impl Checksum {
         let partition = if contestant.is_streams() { 0 } else { record.partition };
         let mut hasher = DefaultHasher::new();
         (partition, record.timestamp, &record.key, &record.value, &record.headers).hash(&mut hasher);
-        *self = Self { count: self.count + 1, sum: self.sum.wrapping_add(hasher.finish()) };
+        self.count += 1;
+        self.sum = self.sum.wrapping_add(hasher.finish());
     }
 }
 
-pub fn take(kafka: &Broker, contestant: Contestant, source: &str, workload: Workload, expected: Checksum) -> Figures {
-    let output = kafka.topic("nyse", workload.partitions);
-    let total = kafka.watch_total(&output);
+/// The contestant reaches the broker at `address`.
+pub fn take(kafka: &Broker, address: &str, (contestant, workload): Entry, source: &str, expected: Checksum) -> Figures {
+    let (output, dead_letters) = (kafka.name("nyse"), kafka.topic("dead", 1));
+    let destinations = contestant.job().destinations(&output);
+    destinations.iter().for_each(|topic| kafka.create(topic, workload.partitions, &[OLDEST]));
+    let total = kafka.watch_sum(&destinations);
+    let mut command = contestant.command(address, source, &output);
+    if workload.has_stale {
+        command = command.with(&format!("--dead-letter {dead_letters}"));
+    }
     // So that it does not share the machine with the writing of what came before.
     assert!(Command::new("sync").status().expect("sync runs").success());
-    let mut running = contestant.command(&kafka.address, source, &output).spawn();
+    let mut running = command.spawn();
     let (mut marks, mut done) = (Vec::new(), 0.0);
     while done < 1.0 {
         assert!(!running.has_exited(), "{} has stopped", contestant.name());
-        thread::sleep(Duration::from_millis(40));
+        thread::sleep(Duration::from_millis(25));
         done = total() as f64 / expected.count as f64;
         if WINDOW.get(marks.len()).is_some_and(|&mark| done >= mark) {
             marks.push(Mark::now(done, running.id()));
         }
     }
-    if matches!(contestant, Contestant::ExactlyOnce | Contestant::StreamsExactlyOnce) {
-        until("the last transaction", || kafka.lag(&output, source) == 0 && kafka.total(&output) == total());
+    if workload.has_stale || matches!(contestant, Contestant::ExactlyOnce(_) | Contestant::StreamsExactlyOnce) {
+        until("the last commit", || kafka.lag(&output, source) == 0 && kafka.total(&output) == total());
     }
     let peak_mebibytes = running.mebibytes("VmHWM").expect("its status");
     drop(running);
 
     let mut found = Checksum::default();
-    kafka.visit(&output, |record| found.add(contestant, &record));
+    kafka.visit(&dead_letters, |_| found.dead_letters += 1);
+    kafka.delete(&dead_letters);
+    for topic in &destinations {
+        kafka.visit(topic, |record| found.add(contestant, &record));
+        kafka.delete(topic);
+    }
     assert_eq!(found, expected, "{} wrote other records than it should", contestant.name());
-    kafka.delete(&output);
     let [from, to] = marks[..] else { panic!("the run was too short to measure; give more --records") };
     let routed = (to.done - from.done) * workload.records as f64;
     Figures {
