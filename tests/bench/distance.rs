@@ -1,6 +1,6 @@
 //! A plain copy, with the cluster a long round trip away.
 
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 
 use wasm_router_tests::{Broker, Relay};
 
@@ -12,9 +12,17 @@ use crate::trades::Workload;
 const ROUND_TRIP: Duration = Duration::from_millis(100);
 
 pub fn run(records: u64, rounds: u32) {
-    let (many, one) = (Workload::of(records), Workload { partitions: 1, ..Workload::of(records / 10) });
+    let timestamp = Some(UNIX_EPOCH.elapsed().expect("a clock").as_millis() as i64);
+    let many = Workload { timestamp, ..Workload::of(records) };
+    let one = Workload { partitions: 1, records: records / 10, ..many };
+    let old = Workload { timestamp: None, ..one };
     let (router, bare) = (Router(Copy), BareLoop(Copy));
-    let mut rows = Rows::new(&[("12 partitions", many, &[bare, router]), ("1 partition", one, &[bare, router])], &[]);
+    let groups = [
+        ("12 partitions", many, &[bare, router][..]),
+        ("1 partition", one, &[bare, router]),
+        ("1 partition of old records", old, &[router]),
+    ];
+    let mut rows = Rows::new(&groups, &[]);
     let relay = Relay::start();
     let kafka = Broker::start_for_benchmark_behind(&relay);
     relay.set_round_trip(ROUND_TRIP);
@@ -24,5 +32,6 @@ pub fn run(records: u64, rounds: u32) {
     rows.print(&[
         ("12 partitions, against the bare loop", (router, many), (bare, many)),
         ("1 partition, against the bare loop", (router, one), (bare, one)),
+        ("The same with old records", (router, old), (bare, one)),
     ]);
 }

@@ -46,11 +46,13 @@ pub struct Workload {
     pub is_unbatched: bool,
     /// One trade in a hundred is older than the destination allows.
     pub has_stale: bool,
+    /// The timestamp of every trade, if they are not to be years old.
+    pub timestamp: Option<i64>,
 }
 
 impl Workload {
     pub fn of(records: u64) -> Self {
-        Self { records, partitions: PARTITIONS, padding: 0, is_unbatched: false, has_stale: false }
+        Self { records, partitions: PARTITIONS, padding: 0, is_unbatched: false, has_stale: false, timestamp: None }
     }
 
     pub fn write(self, brokers: &str, topic: &str) {
@@ -71,9 +73,7 @@ impl Workload {
     fn trade(self, number: u64) -> Record {
         const WORDS: [&str; 8] = ["filled", "partly", "desk", "client", "order", "venue", "limit", "at"];
         let mut record = trade(number).partition((number % self.partitions as u64) as i32);
-        if self.is_stale(number) {
-            record = record.at(1);
-        }
+        record.timestamp = if self.is_stale(number) { Some(1) } else { self.timestamp.or(record.timestamp) };
         if let Some(value) = record.value.as_mut().filter(|_| self.padding > 0) {
             let mut random = fastrand::Rng::with_seed(number);
             let end = value.len() + self.padding;

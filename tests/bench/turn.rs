@@ -14,7 +14,7 @@ use crate::trades::Workload;
 /// The part of the job over which rates are taken, to leave out starting, warming up and stopping.
 const WINDOW: [f64; 2] = [0.3, 0.9];
 /// Forty years, which only the stale trades exceed.
-const OLDEST: (&str, &str) = ("message.timestamp.before.max.ms", "1262304000000");
+pub const OLDEST: (&str, &str) = ("message.timestamp.before.max.ms", "1262304000000");
 
 #[derive(Clone, Copy)]
 pub struct Figures {

@@ -1,18 +1,21 @@
 //! Numbered records, and a thread that keeps writing them.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use crate::{Broker, Record, Writer};
+
+/// The router sends batches with old timestamps one at a time, which would leave its pipelining untested.
+static START_MS: LazyLock<i64> = LazyLock::new(|| UNIX_EPOCH.elapsed().expect("a clock").as_millis() as i64);
 
 /// Record `number` of a stream that deals its records out over `partitions`. All of it follows from the number.
 pub fn numbered(number: u64, partitions: i32) -> Record {
     let padding = "x".repeat((number * 7 % 90) as usize);
     Record::new(format!(r#"{{"number":{number},"marketid":"nyse","padding":"{padding}"}}"#))
         .partition((number % partitions as u64) as i32)
-        .at(1_700_000_000_000 + number as i64)
+        .at(*START_MS + (number % 1_000_000) as i64)
         .key(format!("key-{number}"))
         .header("number", number.to_string())
         .header("binary", (number * 0x9e37_79b9).to_le_bytes())

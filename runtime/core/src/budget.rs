@@ -104,6 +104,10 @@ impl Budget {
         self.has_room_to_fetch() || self.accounts.routed() <= self.stuck_routed + self.size / 8
     }
 
+    pub fn is_overdrawn(&self) -> bool {
+        self.used() > self.limit() + self.size / 2
+    }
+
     /// Half of the room that stuck partitions leave is taken.
     pub fn is_half_spent(&self) -> bool {
         self.used() >= self.limit().midpoint(self.stuck)

@@ -213,6 +213,7 @@ impl Partition {
             && let Some(encoded) = self.fetched.forwardable(dispatcher.settings.forwarding())
             && let Some(version) = chains.blind_version()
             && let Some((destination, _)) = dispatcher.place_unchanged(encoded.origin(), now)
+            && dispatcher.producer.takes_sealed(&destination, encoded.stored())
             && let Some(batch) = self.fetched.take_sealed()
         {
             let source = self.admit(batch);

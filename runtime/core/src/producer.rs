@@ -4,6 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use router_records::RecordBatch;
+
 use crate::assignment::Assignment;
 use crate::metadata::Metadata;
 use crate::partition::PartitionId;
@@ -24,6 +26,7 @@ const STREAM: Batching = Batching {
     bytes: 512 << 10,
     in_flight: 1,
     forwarding: Forwarding::Never,
+    seals: false,
 };
 
 /// What is known of the connection to a cluster.
@@ -53,6 +56,7 @@ pub struct Producer {
     pub new_bytes: usize,
     /// By `Cluster`.
     links: [Link; 2],
+    may_seal: bool,
     /// Sealed writes that had to be inflated and could not be. The worker must stop at them.
     pub unreadable: Vec<(Destination, Write, Problem)>,
     forgotten: Vec<Topic>,
@@ -78,6 +82,7 @@ impl Producer {
             idle: BTreeMap::new(),
             new_bytes: 0,
             links: Default::default(),
+            may_seal: settings.output.is_some_and(|output| output.seals),
             unreadable: Vec::new(),
             forgotten: Vec::new(),
             stalled_sources: BTreeSet::new(),
@@ -95,6 +100,18 @@ impl Producer {
             }
         }
         self.queue(destination).push(write);
+    }
+
+    /// Whether it would forward this batch as things stand. If not, it must be inflated within the budget.
+    pub fn takes_sealed(&mut self, destination: &Destination, stored: &RecordBatch) -> bool {
+        let smallest = self.links[Cluster::Output as usize].smallest_to_forward();
+        self.may_seal && self.queue(destination.clone()).takes_whole(stored, smallest)
+    }
+
+    /// Returns false, and does nothing, if no sealed write is waiting.
+    pub fn stop_sealing(&mut self) -> bool {
+        let has_sealed = self.active.values().flat_map(SendQueue::unanswered).any(|write| write.run.is_sealed());
+        has_sealed && std::mem::take(&mut self.may_seal)
     }
 
     /// Puts a copy in the place of the one that was just rejected.

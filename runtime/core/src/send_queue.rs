@@ -7,6 +7,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
+use router_records::RecordBatch;
+
 use crate::write::Write;
 use crate::{Batching, Inflation, Problem, ProduceError, Receipt, Rejection, Run};
 
@@ -173,8 +175,15 @@ impl SendQueue {
     }
 
     fn may_forward(&self, write: &Write, smallest: usize) -> bool {
-        let fits = write.run.stored().is_some_and(|stored| (smallest..=self.window_bytes).contains(&stored.size()));
-        fits && write.len() <= self.window_copies && self.wariness == 0
+        write
+            .run
+            .stored()
+            .is_some_and(|stored| self.takes_whole(stored, if write.run.is_sealed() { 0 } else { smallest }))
+    }
+
+    pub fn takes_whole(&self, stored: &RecordBatch, smallest: usize) -> bool {
+        let fits = (smallest..=self.window_bytes).contains(&stored.size());
+        fits && stored.count() as usize <= self.window_copies && self.wariness == 0
     }
 
     /// Takes the next batch from the front. One oversized copy travels alone. An `Err` is the first write, which is
@@ -423,7 +432,7 @@ mod tests {
             let source = SourceBatch::new(batch, PartitionId::default(), 0, &Account::default());
             let drafts: Vec<_> = (0..given.len() as u32).map(|record| Draft { record, changes: None }).collect();
             let size = |record: &u32| drafts[*record as usize].wire_size(&source.batch);
-            let mut queue = SendQueue::new(Batching { linger: Duration::ZERO, records: 64, bytes: 3000, in_flight, forwarding: Forwarding::Never });
+            let mut queue = SendQueue::new(Batching { linger: Duration::ZERO, records: 64, bytes: 3000, in_flight, forwarding: Forwarding::Never, seals: false });
             for drafts in drafts.chunks(run_length) {
                 queue.push(Write::admit(Run::new(&source, drafts.to_vec(), Purpose::DeadLetter), &mut ledger, now));
             }

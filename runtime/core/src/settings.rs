@@ -85,6 +85,8 @@ pub struct Batching {
     /// How many batches a destination may have unanswered.
     pub in_flight: usize,
     pub forwarding: Forwarding,
+    /// Whether such a batch may go without being inflated.
+    pub seals: bool,
 }
 
 /// Which source batches an output takes as they are stored.

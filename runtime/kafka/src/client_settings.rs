@@ -19,10 +19,11 @@ const HONOURED: &[&str] = &[
     "batch.num.messages", "batch.size", "broker.address.family", "client.id", "client.rack", "compression.level",
     "compression.type", "connections.max.idle.ms", "fetch.max.bytes", "fetch.min.bytes", "fetch.wait.max.ms",
     "linger.ms", "max.in.flight", "max.partition.fetch.bytes", "message.max.bytes", "metadata.max.age.ms",
-    "receive.message.max.bytes", "request.timeout.ms", "ssl.endpoint.identification.algorithm",
-    "topic.metadata.refresh.interval.ms", "transaction.timeout.ms",
+    "receive.message.max.bytes", "request.timeout.ms", "socket.connection.setup.timeout.ms", "socket.keepalive.enable",
+    "socket.nagle.disable", "socket.receive.buffer.bytes", "socket.send.buffer.bytes", "socket.timeout.ms",
+    "ssl.endpoint.identification.algorithm", "topic.metadata.refresh.interval.ms", "transaction.timeout.ms",
 ];
-const HONOURED_FAMILIES: &[&str] = &["socket.", "reconnect.backoff.", "retry.backoff."];
+const HONOURED_FAMILIES: &[&str] = &["reconnect.backoff.", "retry.backoff."];
 
 /// Those of the group, which librdkafka still joins, and those of its own log.
 #[rustfmt::skip]
@@ -78,6 +79,7 @@ pub fn dialer(connection: &Connection) -> Result<Dialer, Problem> {
     let settings = SocketSettings {
         client_id: properties::value(connection, "client.id").unwrap_or_else(|| properties::CLIENT_ID.to_owned()),
         timeout: time(connection, "socket.timeout.ms", 30_000),
+        quick_timeout: time(connection, "socket.timeout.ms", 8000),
         setup_timeout: time(connection, "socket.connection.setup.timeout.ms", 10_000),
         idle: match number(connection, "connections.max.idle.ms") {
             Some(0) => Duration::MAX,
@@ -150,7 +152,9 @@ pub fn batching(connection: &Connection, compression: Compression) -> Batching {
         (codec, false) => Forwarding::Of(codec),
     };
     let in_flight = bytes(connection, "max.in.flight").unwrap_or(usize::MAX).min(router_protocol::MOST_IN_FLIGHT);
-    Batching { in_flight, forwarding, ..properties::batching(connection) }
+    // A limit on a record's size takes a look at each.
+    let seals = bytes(connection, "message.max.bytes").is_none();
+    Batching { in_flight, forwarding, seals, ..properties::batching(connection) }
 }
 
 pub fn producing(settings: &ProducerSettings) -> ProduceSettings {

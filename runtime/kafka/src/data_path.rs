@@ -65,10 +65,12 @@ fn compression(job: &Job) -> Option<Compression> {
 
 fn check_versions(connection: &Connection) -> Result<(), Problem> {
     const NEEDED: [Api; 5] = [Api::Metadata, Api::ListOffsets, Api::Fetch, Api::Produce, Api::InitProducerId];
+    const TRIES: usize = 3;
     let (dialer, brokers) = (client_settings::dialer(connection)?, &connection.brokers);
     let mut why = String::new();
-    for address in client_settings::cluster(connection).bootstrap {
-        match dialer.dial(&address).map(|connection| connection.versions) {
+    let addresses = client_settings::cluster(connection).bootstrap;
+    for address in addresses.iter().cycle().take(TRIES * addresses.len()) {
+        match dialer.dial(address).map(|connection| connection.versions) {
             Ok(versions) if NEEDED.iter().all(|&api| versions.of(api).is_some()) => return Ok(()),
             Ok(_) => {
                 let problem = Problem::failed(format!("the brokers at `{brokers}` are older than Kafka 2.5"));

@@ -37,6 +37,8 @@ pub(crate) struct Leaders {
     fruitless: u32,
     /// Chooses the broker to ask.
     turn: usize,
+    /// The first question that this broker was asked.
+    first_of_turn: Option<Ticket>,
     outage: Option<String>,
 }
 
@@ -52,6 +54,7 @@ impl Leaders {
             last_heard: now,
             fruitless: 0,
             turn: 0,
+            first_of_turn: None,
             outage: None,
         }
     }
@@ -103,15 +106,18 @@ impl Leaders {
     }
 
     /// For a question that any broker can answer.
-    pub fn any_link(&self) -> Link {
+    pub fn ask_any(&mut self, request: Request, outbox: &mut Outbox) -> Ticket {
         // The first addresses stay among them, because all that the cluster has named may go.
         let mut addresses = self.settings.bootstrap.iter().chain(self.brokers.values()).cycle();
         let address = addresses.nth(self.turn % (self.settings.bootstrap.len() + self.brokers.len()).max(1));
-        Link { lane: Lane::Metadata, address: address.cloned().unwrap_or_default() }
+        let ticket = outbox.send(Link { lane: Lane::Metadata, address: address.cloned().unwrap_or_default() }, request);
+        self.first_of_turn.get_or_insert(ticket);
+        ticket
     }
 
-    pub fn try_another_broker(&mut self) {
-        self.turn += 1;
+    /// Questions that fail together count once, or they could step over the only broker that is up.
+    pub fn try_another_broker(&mut self, failed: Ticket) {
+        self.turn += usize::from(self.first_of_turn.take_if(|first| failed >= *first).is_some());
     }
 
     pub fn proceed(&mut self, outbox: &mut Outbox, alarm: &mut Alarm, now: Instant) {
@@ -130,7 +136,7 @@ impl Leaders {
             let topics = self.stale.iter().map(|it| MetadataRequestTopic::default().with_name(Some(topic_name(it))));
             let request =
                 MetadataRequest::default().with_topics(Some(topics.collect())).with_allow_auto_topic_creation(false);
-            let ticket = outbox.send(self.any_link(), Request::Metadata(request));
+            let ticket = self.ask_any(Request::Metadata(request), outbox);
             self.asked = Some((ticket, std::mem::take(&mut self.stale)));
         }
     }
@@ -140,13 +146,13 @@ impl Leaders {
     }
 
     pub fn hear(&mut self, answer: Answer, now: Instant) {
-        let Some((_, mut asked)) = self.asked.take() else { return };
+        let Some((ticket, mut asked)) = self.asked.take() else { return };
         let was_quiet = now > self.last_heard + 2 * self.settings.backoff.longest;
         (self.last_heard, self.fruitless) = (now, if was_quiet { 1 } else { self.fruitless.saturating_add(1) });
         let Ok(Response::Metadata { brokers, topics }) = answer else {
             self.outage = Some(Unanswered::of(answer).why);
             self.stale.append(&mut asked);
-            return self.try_another_broker();
+            return self.try_another_broker(ticket);
         };
         self.outage = None;
         // A broker that is starting knows of no others yet.
@@ -169,7 +175,7 @@ impl Leaders {
             self.topics.entry(left_out).or_insert(Err(ResponseError::LeaderNotAvailable));
         }
         if self.fruitless % FRUITLESS_ANSWERS == FRUITLESS_ANSWERS - 1 {
-            self.try_another_broker();
+            self.try_another_broker(ticket);
         }
     }
 }

@@ -9,6 +9,8 @@ mod leaders;
 pub mod messages;
 mod outbox;
 mod producer;
+#[cfg(test)]
+mod tests;
 
 pub use backoff::Backoff;
 pub use fetcher::{FetchSettings, Fetcher, News};

@@ -138,6 +138,11 @@ impl RecordBatch {
     }
 
     /// -1 if it has none.
+    pub fn max_timestamp(&self) -> i64 {
+        self.field(at::MAX_TIMESTAMP).map_or(-1, i64::from_be_bytes)
+    }
+
+    /// -1 if it has none.
     pub fn leader_epoch(&self) -> i32 {
         self.field(at::LEADER_EPOCH).map_or(-1, i32::from_be_bytes)
     }

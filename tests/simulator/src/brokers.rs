@@ -13,7 +13,7 @@ use crate::chance::Fault;
 use crate::checker::Violation;
 use crate::kafka::{Log, ProducerEpoch, Stored, TransactionId, TransactionState};
 use crate::modules::VERSION_HEADER;
-use crate::scenario::{DESTINATIONS, Kind, MAIN, SIDE, SOURCE, origin_of, topic};
+use crate::scenario::{DESTINATIONS, Kind, MAIN, SIDE, SOURCE, START_MS, origin_of, topic};
 use crate::world::Environment;
 
 const REMEMBERED_BATCHES: usize = 5;
@@ -174,8 +174,12 @@ fn init_producer(
     let (given, current) = (request.producer_epoch, env.kafka.epoch(id) as i16);
     let session = env.brokers.sessions.entry(id).or_default();
     if given == -1 || given == current {
+        let was_open = session.transaction.is_some_and(|transaction| env.kafka.is_open(transaction));
         let epoch = env.kafka.init_transactions(id).epoch as i16;
-        *session = Session { bump: (given == current).then_some((given, epoch)), ..Session::default() };
+        *session = Session { bump: (given == current && !was_open).then_some((given, epoch)), ..Session::default() };
+        if was_open {
+            return Err(ConcurrentTransactions);
+        }
     } else if session.bump != Some((given, current)) {
         return Err(ProducerFenced);
     }
@@ -293,6 +297,11 @@ fn admit(
     known.batches.push_back((stamp.sequence, count, end));
     if known.batches.len() > REMEMBERED_BATCHES {
         known.batches.pop_front();
+    }
+    let is_old = records.iter().all(|record| record.timestamp < Some(START_MS));
+    if is_old && !stamp.is_transactional && env.chance.strikes(Fault::ProducerExpires) {
+        known.batches.clear();
+        env.checker.excuse_duplicates("a broker forgot a producer");
     }
     Ok(end)
 }

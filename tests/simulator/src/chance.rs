@@ -50,7 +50,7 @@ faults! {
     BadVersion: 2,
     SlowHook: 2,
     HookOutage: 12,
-    /// These six meet only the router's own client.
+    /// These seven meet only the router's own client.
     CutConnection: 25,
     /// The client gives a connection up, and its requests arrive later all the same.
     StalledConnection: 25,
@@ -58,6 +58,8 @@ faults! {
     LeaderMoves: 5,
     StaleMetadata: 3,
     ConcurrentTransactions: 2,
+    /// A broker forgets a producer whose last batch has only old timestamps.
+    ProducerExpires: 2,
     /// A broker refuses a batch, and does not say for which records.
     CulpritsUnnamed: 1,
     /// These two come with the records, and not by chance.

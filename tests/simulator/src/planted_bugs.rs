@@ -94,8 +94,14 @@ const BUGS: &[Bug] = &[
     Bug {
         what: "five batches are in flight before the broker knows the producer",
         file: "protocol/src/producer/sequencer.rs",
-        right: "now < at + MEMORY)",
-        wrong: "now < at + MEMORY) || true",
+        right: "self.known_until.is_some_and(|until| now < until) && stays_known",
+        wrong: "stays_known",
+    },
+    Bug {
+        what: "five batches are in flight though their timestamps let the broker forget the producer",
+        file: "protocol/src/producer/mod.rs",
+        right: "Duration::from_millis(age as u64)",
+        wrong: "Duration::from_millis(0 * age as u64)",
     },
     Bug {
         what: "a sequence is used again for other records, though its batch may yet land",

@@ -20,6 +20,8 @@ pub const UNSEEN: &str = "unseen";
 pub const DEAD_LETTERS: &str = "dead-letters";
 pub const DESTINATIONS: [&str; 4] = [MAIN, SIDE, UNSEEN, DEAD_LETTERS];
 
+/// When a run begins, since 1970.
+pub const START_MS: i64 = 1 << 40;
 pub const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub fn topic(name: &str) -> Topic {
@@ -187,7 +189,9 @@ fn records(
         value.resize(chance.rng.usize(value.len()..=longest_value), 0);
         chance.rng.fill(&mut value[4..]);
         let key = chance.rng.bool().then(|| vec![chance.rng.u8(..)]);
-        records.push(SourceRecord { offset, appears, key, value, timestamp: chance.rng.i64(1..1 << 40) });
+        let is_old = chance.has(Fault::ProducerExpires) && chance.rng.bool();
+        let timestamp = if is_old { chance.rng.i64(1..START_MS / 2) } else { START_MS + chance.rng.i64(0..1000) };
+        records.push(SourceRecord { offset, appears, key, value, timestamp });
         offset += 1;
     }
     records
@@ -201,7 +205,7 @@ fn settings(is_exactly_once: bool, uses_own_client: bool, chance: &mut Chance) -
         false => (1, Forwarding::Never),
     };
     let (linger, records) = (chance.millis(0, 10), chance.pick(&[1, 3, 10, 1000]));
-    let batching = Batching { linger, records, bytes: 900_000, in_flight, forwarding };
+    let batching = Batching { linger, records, bytes: 900_000, in_flight, forwarding, seals: uses_own_client };
     Settings {
         routing: Routing { topic: Some(topic(MAIN)), needs_topic: true, ..Routing::default() },
         on_error: chance.pick(&[OnError::DeadLetter, OnError::DeadLetter, OnError::Discard, OnError::Stop]),

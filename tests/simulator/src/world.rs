@@ -16,7 +16,7 @@ use crate::connections::{Packet, Side};
 use crate::history::History;
 use crate::kafka::{Kafka, MemberId, TransactionState};
 use crate::router::Router;
-use crate::scenario::Scenario;
+use crate::scenario::{START_MS, Scenario};
 use crate::source_log::SourceLog;
 
 /// How often the world has an occasion for a fault, and looks whether the job is finished.
@@ -52,7 +52,7 @@ impl Environment {
     }
 
     pub fn time(&self) -> Now {
-        Now { instant: self.instant(), unix_ms: self.now.as_millis() as i64 + 1 }
+        Now { instant: self.instant(), unix_ms: START_MS + self.now.as_millis() as i64 }
     }
 }
 

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use self::rebalance::Revocation;
 pub use self::shutdown::GRACE;
 use self::shutdown::Phase;
-use crate::committer::{Committer, CommitterState};
+use crate::committer::{Committer, CommitterState, Recovery};
 use crate::data_path::DataPath;
 use crate::partition::Partition;
 use crate::{
@@ -243,6 +243,11 @@ impl Worker {
             if let Err(problem) = self.path.stop_at(&destination, write, problem) {
                 self.halt_amid_writes(problem, now);
             }
+        }
+        // A transaction keeps all that is inflated of a refused batch, and cannot end before it has every copy.
+        let is_overdrawn = self.settings.is_transactional() && self.path.budget.is_overdrawn();
+        if is_overdrawn && self.path.dispatcher.producer.stop_sealing() {
+            self.committer.abort(Recovery::Rewind);
         }
         next_due
     }

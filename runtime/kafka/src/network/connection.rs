@@ -13,8 +13,6 @@ use router_protocol::messages::{Api, Request, Response, Versions};
 
 use super::SocketSettings;
 
-/// For a request that a broker answers at once. Another broker may be able to, so it is not waited for long.
-const QUICK_ANSWER: Duration = Duration::from_secs(8);
 /// A broker may have closed a connection that was unused for this long.
 const DOUBTFUL_IDLE: Duration = Duration::from_secs(1);
 /// A larger buffer is given back after its request.
@@ -145,8 +143,8 @@ impl Connection {
         let milliseconds = |count: i32| Duration::from_millis(count.max(0) as u64);
         let patience = match &request {
             Request::Fetch(fetch) => milliseconds(fetch.max_wait_ms) + self.settings.timeout,
-            Request::Produce(produce) => milliseconds(produce.timeout_ms) + QUICK_ANSWER.min(self.settings.timeout),
-            _ => QUICK_ANSWER.min(self.settings.timeout),
+            Request::Produce(produce) => milliseconds(produce.timeout_ms) + self.settings.quick_timeout,
+            _ => self.settings.quick_timeout,
         };
         if self.unanswered.is_empty() {
             self.last_progress = now;

@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::ApiVersionsRequest;
 use openssl::ssl::SslConnector;
+use openssl::x509::verify::X509CheckFlags;
 use router_config::Sasl;
 use router_core::Problem;
 use router_protocol::Backoff;
@@ -26,6 +27,8 @@ pub struct SocketSettings {
     pub client_id: String,
     /// How long a broker may be silent, beyond the time that a request allows it.
     pub timeout: Duration,
+    /// The same for a request that a broker answers at once. Another broker may be able to.
+    pub quick_timeout: Duration,
     pub setup_timeout: Duration,
     pub idle: Duration,
     pub reconnect: Backoff,
@@ -58,9 +61,12 @@ impl Dialer {
             None => Stream::Plain(socket),
             Some(connector) => {
                 let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
-                let tls = connector.configure().map_err(|error| error.to_string())?;
-                let shaken = tls.verify_hostname(self.settings.verifies_hostname).connect(host, socket);
-                Stream::Tls(shaken.map_err(|error| error.to_string())?)
+                let tls = connector.configure().map(|tls| tls.verify_hostname(self.settings.verifies_hostname));
+                // As in Kafka's other clients, a name may end in a dot, and a wildcard may be part of a label.
+                let tls = tls.and_then(|tls| tls.into_ssl(host.trim_end_matches('.')));
+                let mut tls = tls.map_err(|error| error.to_string())?;
+                tls.param_mut().set_hostflags(X509CheckFlags::empty());
+                Stream::Tls(tls.connect(socket).map_err(|error| error.to_string())?)
             }
         };
         let (mut connection, asked) = (Connection::new(stream, &self.settings), Instant::now());

@@ -26,6 +26,8 @@ const USUAL_FETCH: usize = 1 << 20;
 const SMALLEST_FETCH: usize = 64 << 10;
 /// The speed that a fetch's size allows for, in bytes a millisecond.
 const SPEED: usize = 160 << 10;
+/// After a follower has failed, it names no rack for this long, or the leader would send it straight back there.
+const WITHOUT_RACK: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug)]
 pub struct FetchSettings {
@@ -61,10 +63,11 @@ pub struct Fetcher {
     settings: FetchSettings,
     leaders: Leaders,
     partitions: BTreeMap<TopicPartition, Partition>,
-    /// Those that have news, in the order in which it came.
+    /// Those that have news. They take turns, because a batch that waits keeps its whole answer in memory.
     turns: VecDeque<TopicPartition>,
     questions: BTreeMap<Ticket, Question>,
     servings: u64,
+    names_rack_from: Instant,
     pub round_trip: Duration,
 }
 
@@ -77,6 +80,7 @@ impl Fetcher {
             turns: VecDeque::new(),
             questions: BTreeMap::new(),
             servings: 0,
+            names_rack_from: now,
             round_trip: Duration::ZERO,
         }
     }
@@ -121,7 +125,7 @@ impl Fetcher {
                 taken.push(news);
             }
             if partition.has_news() {
-                self.turns.push_front(name.clone());
+                self.turns.push_back(name.clone());
             }
             return Some((name, taken));
         }
@@ -186,7 +190,7 @@ impl Fetcher {
             wanted.into_iter().partition(|it| matches!(it.position.place, Place::Beginning { .. }));
         placed.sort_by_key(|it| it.served);
         let (request, asked) = match unplaced.is_empty() {
-            true => (self.fetch_request(&placed, size), &mut placed),
+            true => (self.fetch_request(&placed, size, now), &mut placed),
             false => (beginnings_request(&unplaced), &mut unplaced),
         };
         let ticket = outbox.send(Link { lane: Lane::Data, address: address.clone() }, request);
@@ -203,7 +207,7 @@ impl Fetcher {
         self.questions.insert(ticket, question);
     }
 
-    fn fetch_request(&self, wanted: &[Wanted], size: usize) -> Request {
+    fn fetch_request(&self, wanted: &[Wanted], size: usize, now: Instant) -> Request {
         let number = |bytes: usize| bytes.min(i32::MAX as usize) as i32;
         // A large answer is spread over the partitions, because each can write only so much in a round trip.
         let each = self.settings.partition_max_bytes.unwrap_or(USUAL_FETCH.max(size / wanted.len().max(1)));
@@ -225,7 +229,7 @@ impl Fetcher {
                 .with_min_bytes(number(self.settings.min_bytes))
                 .with_max_bytes(number(size))
                 .with_isolation_level(READ_COMMITTED)
-                .with_rack_id(text(&self.settings.rack))
+                .with_rack_id(text(if now < self.names_rack_from { "" } else { &self.settings.rack }))
                 .with_topics(topics.collect()),
         )
     }
@@ -236,9 +240,11 @@ impl Fetcher {
         let Some(asked) = partition.asked.take_if(|asked| asked.ticket == ticket) else { return };
         let is_from_follower = partition.replica.is_some_and(|(broker, _)| broker == asked.broker);
         let (had_news, skips) = (partition.has_news(), self.settings.skips);
+        let mut failure = None;
         match heard {
-            // A follower may only be behind.
-            Ok(Heard::Log(FetchedLog { diverges_at: Some(_), .. })) if is_from_follower => partition.replica = None,
+            Ok(Heard::Log(FetchedLog { diverges_at: Some(_), .. })) if is_from_follower => {
+                failure = Some("its follower is behind".to_owned());
+            }
             Ok(Heard::Log(FetchedLog { diverges_at: Some(end), .. })) => partition.hear_of_truncation(name, end, skips),
             Ok(Heard::Log(log)) => {
                 if let Some(broker) = log.preferred_replica.filter(|&broker| broker != asked.broker) {
@@ -248,22 +254,29 @@ impl Fetcher {
                         partition.not_before = now + self.leaders.backoff().first;
                     }
                 }
-                if !log.records.is_empty() {
+                let (has_bytes, before) = (!log.records.is_empty(), partition.buffered_bytes);
+                partition.hear_log(name, log);
+                if partition.buffered_bytes > before {
                     self.servings += 1;
                     partition.served = self.servings;
+                } else if has_bytes {
+                    failure = Some("the broker's answer holds no whole batch at its offset".to_owned());
                 }
-                partition.hear_log(name, log);
             }
             Ok(Heard::Beginning(first)) => partition.hear_beginning(first),
             Err(Failure::Code(ResponseError::OffsetOutOfRange)) if !is_from_follower => {
                 partition.hear_out_of_range(name, skips);
             }
-            Err(failure) => {
-                (partition.replica, partition.failures) = (None, partition.failures.saturating_add(1));
-                partition.not_before = now + self.leaders.backoff().after(partition.failures);
-                partition.note_trouble(failure.explain(), now);
-                return self.leaders.refresh(&name.topic);
+            Err(other) => failure = Some(other.explain()),
+        }
+        if let Some(why) = failure {
+            if is_from_follower {
+                self.names_rack_from = now + WITHOUT_RACK;
             }
+            (partition.replica, partition.failures) = (None, partition.failures.saturating_add(1));
+            partition.not_before = now + self.leaders.backoff().after(partition.failures);
+            partition.note_trouble(why, now);
+            return self.leaders.refresh(&name.topic);
         }
         (partition.failures, partition.trouble) = (0, None);
         if !had_news && partition.has_news() {

@@ -5,14 +5,18 @@
 use bytes::{Buf, Bytes};
 use kafka_protocol::error::ResponseError;
 
+/// In all the arrays of one answer. An item takes far more memory than the few bytes that it comes in.
+const MOST_ITEMS: usize = 1 << 21;
+
 pub struct Decoder {
     bytes: Bytes,
+    items_left: usize,
     is_flexible: bool,
 }
 
 impl Decoder {
     pub fn new(bytes: Bytes, is_flexible: bool) -> Self {
-        Self { bytes, is_flexible }
+        Self { bytes, items_left: MOST_ITEMS, is_flexible }
     }
 
     pub fn i16(&mut self) -> Option<i16> {
@@ -81,7 +85,9 @@ impl Decoder {
 
     /// Calls `read` for each item of an array. It must consume at least a byte.
     pub fn each(&mut self, mut read: impl FnMut(&mut Self) -> Option<()>) -> Option<()> {
-        for _ in 0..self.length(Self::i32)? {
+        let count = self.length(Self::i32)?;
+        self.items_left = self.items_left.checked_sub(count)?;
+        for _ in 0..count {
             read(self)?;
         }
         Some(())

@@ -32,16 +32,16 @@ impl Idempotence {
         self.newest = self.newest.and_then(|it| Some(ProducerEpoch { epoch: it.epoch.checked_add(1)?, ..it }));
     }
 
-    pub fn proceed(&mut self, leaders: &Leaders, outbox: &mut Outbox, alarm: &mut Alarm, now: Instant) {
+    pub fn proceed(&mut self, leaders: &mut Leaders, outbox: &mut Outbox, alarm: &mut Alarm, now: Instant) {
         if self.newest.is_none() && self.asked.is_none() && alarm.has_come(self.not_before, now) {
             let request = InitProducerIdRequest::default().with_transactional_id(None);
-            self.asked = Some(outbox.send(leaders.any_link(), Request::InitProducerId(request)));
+            self.asked = Some(leaders.ask_any(Request::InitProducerId(request), outbox));
         }
     }
 
     /// Returns why it must ask again, if it must.
     pub fn hear(&mut self, answer: Answer, leaders: &mut Leaders, now: Instant) -> Result<Option<String>, Problem> {
-        self.asked = None;
+        let Some(ticket) = self.asked.take() else { return Ok(None) };
         let why = match answer {
             Ok(Response::InitProducerId(Ok(producer))) => {
                 (self.newest, self.failures) = (Some(producer), 0);
@@ -58,7 +58,7 @@ impl Idempotence {
         };
         self.failures = self.failures.saturating_add(1);
         self.not_before = now + leaders.backoff().after(self.failures);
-        leaders.try_another_broker();
+        leaders.try_another_broker(ticket);
         Ok(Some(why))
     }
 }

@@ -35,6 +35,8 @@ use crate::{Address, Answer, Client, ClusterSettings, Lane, Link, Outbox, Ticket
 
 /// How long the batches of a doomed transaction have for their answers, which spare it a new epoch.
 const WINDING_DOWN: Duration = Duration::from_secs(1);
+/// The least `producer.id.expiration.ms` that it allows for. A broker counts that from its records' timestamps.
+const EXPIRY: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Debug)]
 pub struct ProduceSettings {
@@ -49,7 +51,7 @@ pub struct ProduceSettings {
     pub timeout: Duration,
     /// One larger batch travels alone.
     pub request_bytes: usize,
-    /// A larger record is rejected before it is sent.
+    /// A larger record is rejected before it is sent. With this, no batch may be sealed.
     pub largest_record: Option<usize>,
     pub transactions: Option<TransactionSettings>,
 }
@@ -77,6 +79,8 @@ pub struct Producer {
     requests: BTreeMap<Ticket, Vec<TopicPartition>>,
     events: Vec<Event>,
     last_error: Option<String>,
+    /// It sends nothing more.
+    has_failed: bool,
     metrics: Arc<Metrics>,
 }
 
@@ -95,6 +99,7 @@ impl Producer {
             requests: BTreeMap::new(),
             events: Vec::new(),
             last_error: None,
+            has_failed: false,
             metrics: Arc::clone(metrics),
         }
     }
@@ -108,7 +113,14 @@ impl Producer {
                     Ok(batch) => {
                         let sequencer =
                             self.sequencers.entry(name.clone()).or_insert_with(|| Sequencer::new(now.instant));
-                        sequencer.push(batch, default_timestamp, oversized(&runs, self.settings.largest_record));
+                        // A broker keeps a producer for as long as its transaction is open.
+                        let age = match self.session {
+                            Session::Idempotent(_) => now.unix_ms.saturating_sub(batch.max_timestamp()).max(0),
+                            Session::Transactional(_) => 0,
+                        };
+                        let remembered_until = now.instant + EXPIRY.saturating_sub(Duration::from_millis(age as u64));
+                        let rejection = oversized(&runs, self.settings.largest_record);
+                        sequencer.push(batch, default_timestamp, remembered_until, rejection);
                         self.active.insert(name);
                     }
                     Err(error) => self.fail(
@@ -189,6 +201,7 @@ impl Producer {
     }
 
     fn fail(&mut self, problem: Problem) {
+        self.has_failed = true;
         self.events.push(Event::Write(WriteEvent::Failed(problem)));
     }
 
@@ -366,14 +379,11 @@ impl Producer {
     }
 }
 
-/// The rejection of a batch that has records of more than `most` bytes. A sealed one counts as a single record.
+/// The rejection of a batch that has records of more than `most` bytes.
 fn oversized(runs: &[Run], most: Option<usize>) -> Option<Rejection> {
     let most = most?;
     let why = format!("it is too large for `message.max.bytes` ({most})");
     let mut rejection = Rejection { why, too_large: true, culprits: BTreeMap::new(), spares_transaction: true };
-    if let Some(stored) = runs.first().filter(|run| run.is_sealed()).and_then(Run::stored) {
-        return (stored.size() > most).then_some(rejection);
-    }
     let sizes = runs.iter().flat_map(|run| run.drafts().iter().map(|draft| draft.size(run.batch())));
     for (index, _) in sizes.enumerate().filter(|&(_, size)| size > most) {
         rejection.culprits.insert(index, rejection.why.clone());
@@ -421,13 +431,14 @@ impl Client for Producer {
         let mut alarm = Alarm::default();
         let ready = self.follow_leaders(&mut alarm, now);
         self.give_back(&mut alarm, now);
-        if !matches!(&self.session, Session::Transactional(it) if it.is_doomed()) {
+        if !self.has_failed && !matches!(&self.session, Session::Transactional(it) if it.is_doomed()) {
             while self.send_round(&ready, outbox, now) {}
         }
         match &mut self.session {
-            Session::Idempotent(idempotence) => idempotence.proceed(&self.leaders, outbox, &mut alarm, now),
+            Session::Idempotent(_) if self.has_failed => {}
+            Session::Idempotent(idempotence) => idempotence.proceed(&mut self.leaders, outbox, &mut alarm, now),
             Session::Transactional(transactions) => {
-                transactions.proceed(!self.active.is_empty(), &self.leaders, outbox, &mut alarm, now);
+                transactions.proceed(!self.active.is_empty(), &mut self.leaders, outbox, &mut alarm, now);
                 self.events.extend(transactions.take_answer().map(Event::Commit));
             }
         }

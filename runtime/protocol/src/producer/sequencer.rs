@@ -5,6 +5,7 @@
 //! - It remembers five batches, and takes only the next sequence. So five may be in flight, and those behind a
 //!   failed one fail too.
 //! - It takes any sequence from a producer that it does not know. So one is in flight until one is acknowledged.
+//!   It forgets a producer whose last records have old timestamps, so such batches too travel one at a time.
 //! - It acknowledges a used sequence without a look at the content. So a batch that may have landed is only ever sent
 //!   again as it was, or else under a new epoch.
 
@@ -28,6 +29,8 @@ struct Outgoing {
     count: u32,
     stamp: Option<Stamp>,
     default_timestamp: Option<i64>,
+    /// Once it has landed, its timestamps keep the broker from forgetting the producer until then.
+    remembered_until: Instant,
     /// It is not sent, and is rejected when it is the first.
     rejection: Option<Rejection>,
     sent: Option<(Ticket, Instant)>,
@@ -72,7 +75,8 @@ pub struct Sequencer {
     /// That of the first batch.
     sequence: i32,
     leader: i32,
-    acknowledged_at: Option<Instant>,
+    /// Until when the broker is sure to know the producer.
+    known_until: Option<Instant>,
     /// A batch has failed, so nothing is sent until all have their answers.
     is_draining: bool,
     /// That of the first batch.
@@ -88,7 +92,7 @@ impl Sequencer {
             producer: None,
             sequence: 0,
             leader: -1,
-            acknowledged_at: None,
+            known_until: None,
             is_draining: false,
             rejection: None,
             failures: 0,
@@ -96,12 +100,19 @@ impl Sequencer {
         }
     }
 
-    pub fn push(&mut self, batch: RecordBatch, default_timestamp: Option<i64>, rejection: Option<Rejection>) {
+    pub fn push(
+        &mut self,
+        batch: RecordBatch,
+        default_timestamp: Option<i64>,
+        remembered_until: Instant,
+        rejection: Option<Rejection>,
+    ) {
         self.batches.push_back(Outgoing {
             count: batch.count(),
             batch: Some(batch),
             stamp: None,
             default_timestamp,
+            remembered_until,
             rejection,
             sent: None,
             may_have_landed: false,
@@ -133,7 +144,7 @@ impl Sequencer {
             for outgoing in &mut self.batches {
                 outgoing.may_have_landed |= outgoing.sent.take().is_some();
             }
-            (self.acknowledged_at, self.not_before) = (None, now);
+            (self.known_until, self.not_before) = (None, now);
         }
     }
 
@@ -141,7 +152,8 @@ impl Sequencer {
     pub fn sendable(&mut self, now: Instant) -> Option<usize> {
         self.is_draining &= self.waiting_since().is_some();
         let index = self.batches.iter().position(|outgoing| outgoing.sent.is_none())?;
-        let is_known = self.acknowledged_at.is_some_and(|at| now < at + MEMORY);
+        let stays_known = self.batches.iter().take(index).all(|earlier| now < earlier.remembered_until);
+        let is_known = self.known_until.is_some_and(|until| now < until) && stays_known;
         let may_leave =
             index < if is_known { MOST_IN_FLIGHT } else { 1 } && !self.is_draining && self.rejection.is_none();
         let outgoing = &self.batches[index];
@@ -157,7 +169,7 @@ impl Sequencer {
         now: Instant,
     ) -> Option<Bytes> {
         if self.producer.replace(producer) != Some(producer) {
-            (self.sequence, self.acknowledged_at) = (0, None);
+            (self.sequence, self.known_until) = (0, None);
         }
         let mut sequence = self.sequence;
         for outgoing in &mut self.batches {
@@ -182,9 +194,9 @@ impl Sequencer {
         outgoing.sent = None;
         match outcome {
             Outcome::Written(Appended { offset, log_append_time }) if index == 0 => {
-                let Outgoing { count, default_timestamp, .. } = self.batches.pop_front()?;
+                let Outgoing { count, default_timestamp, remembered_until, .. } = self.batches.pop_front()?;
                 self.sequence = following(self.sequence, count);
-                (self.acknowledged_at, self.failures) = (Some(now), 0);
+                (self.known_until, self.failures) = (Some(remembered_until.min(now + MEMORY)), 0);
                 let receipt =
                     Receipt { count: count as usize, offset, partition: None, log_append_time, default_timestamp };
                 return Some(Conclusion::Written(receipt));
@@ -208,7 +220,7 @@ impl Sequencer {
         self.is_draining = true;
         // Its topic may be another by the time that it is sent again.
         if self.rejection.is_none() {
-            self.acknowledged_at = None;
+            self.known_until = None;
         }
         (index == 0 && self.rejection.is_none()).then_some(Conclusion::Retry)
     }

@@ -7,7 +7,8 @@
 //!
 //! This is Kafka's first protocol of transactions, in which the epoch outlasts a transaction. A request that went
 //! unanswered can therefore arrive in the next one, and end it or write in it. So after any doubt the epoch is
-//! bumped before the next begins. A bump also aborts, so a transaction that is in doubt is aborted with one.
+//! bumped before the next begins. A bump also aborts, so a transaction that is in doubt is aborted with one. A
+//! coordinator may then call the producer fenced, and the worker goes back to its last commit.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
@@ -162,7 +163,7 @@ impl Transactions {
     pub fn proceed(
         &mut self,
         has_batches: bool,
-        leaders: &Leaders,
+        leaders: &mut Leaders,
         outbox: &mut Outbox,
         alarm: &mut Alarm,
         now: Instant,
@@ -170,17 +171,16 @@ impl Transactions {
         if self.asked.is_some() {
             return;
         }
-        let Some(mut step) = self.next_step(has_batches).filter(|_| alarm.has_come(self.not_before, now)) else {
+        let Some(step) = self.next_step(has_batches).filter(|_| alarm.has_come(self.not_before, now)) else {
             return;
         };
-        let link = match &self.coordinators[step.coordinator() as usize] {
-            Some(address) => Link { lane: Lane::Coordinator, address: address.clone() },
+        self.asked = Some(match self.coordinators[step.coordinator() as usize].clone() {
+            Some(address) => (outbox.send(Link { lane: Lane::Coordinator, address }, self.request(&step)), step),
             None => {
-                step = Step::Find(step.coordinator());
-                leaders.any_link()
+                let find = Step::Find(step.coordinator());
+                (leaders.ask_any(self.request(&find), outbox), find)
             }
-        };
-        self.asked = Some((outbox.send(link, self.request(&step)), step));
+        });
     }
 
     fn next_step(&mut self, has_batches: bool) -> Option<Step> {
@@ -282,7 +282,12 @@ impl Transactions {
 
     /// Returns why the step must be taken again, if that is worth telling.
     pub fn hear(&mut self, answer: Answer, leaders: &mut Leaders, now: Instant) -> Option<String> {
-        let (_, step) = self.asked.take()?;
+        let (ticket, step) = self.asked.take()?;
+        if let Step::Find(_) = step
+            && !matches!(answer, Ok(Response::FindCoordinator(Ok(_))))
+        {
+            leaders.try_another_broker(ticket);
+        }
         let error = match (answer, &step) {
             (Ok(Response::FindCoordinator(Ok(address))), Step::Find(coordinator)) => {
                 self.coordinators[*coordinator as usize] = Some(address);
@@ -332,10 +337,9 @@ impl Transactions {
         }
     }
 
-    fn retry_elsewhere(&mut self, step: &Step, leaders: &mut Leaders, now: Instant) {
-        match step {
-            Step::Find(_) => leaders.try_another_broker(),
-            step => self.coordinators[step.coordinator() as usize] = None,
+    fn retry_elsewhere(&mut self, step: &Step, leaders: &Leaders, now: Instant) {
+        if !matches!(step, Step::Find(_)) {
+            self.coordinators[step.coordinator() as usize] = None;
         }
         self.retry(leaders.backoff(), now);
     }
@@ -345,7 +349,7 @@ impl Transactions {
         self.not_before = now + backoff.after(self.failures);
     }
 
-    fn hear_error(&mut self, error: ResponseError, step: &Step, leaders: &mut Leaders, now: Instant) -> Option<String> {
+    fn hear_error(&mut self, error: ResponseError, step: &Step, leaders: &Leaders, now: Instant) -> Option<String> {
         use ResponseError::*;
         let why = explain(error);
         match (error, step) {
