@@ -24,17 +24,22 @@ impl<'a> Batch<'a> {
     pub fn decide(mut self, mut hook: impl FnMut(&Record) -> Result<Verdict>) -> Decisions {
         // Looking further back for an equal outcome would cost more than sending it again.
         const RECENT: usize = 8;
+        // After this many outcomes that were all new, the hook is taken to rewrite each record.
+        const HOPELESS: usize = 32;
         #[cfg(feature = "avro")]
         crate::codec::avro::enter_topic(self.topic);
         let mut outcomes = vec![Ok(Verdict::Keep), Ok(Verdict::Discard)];
         let mut choices = Vec::with_capacity(self.count as usize);
+        let mut has_shared = false;
         while let Some(record) = self.take_record() {
             let choice = match hook(&record) {
                 Ok(Verdict::Keep) => 0,
                 Ok(Verdict::Discard) => 1,
                 outcome => {
                     let outcome = outcome.map_err(|error| format!("{error:#}"));
-                    let equal = (0..outcomes.len()).rev().take(RECENT).find(|&index| outcomes[index] == outcome);
+                    let recent = if has_shared || outcomes.len() < HOPELESS { RECENT } else { 0 };
+                    let equal = (0..outcomes.len()).rev().take(recent).find(|&index| outcomes[index] == outcome);
+                    has_shared |= equal.is_some();
                     equal.unwrap_or_else(|| {
                         outcomes.push(outcome);
                         outcomes.len() - 1

@@ -299,11 +299,11 @@ fn unusual_string(json: &[u8], mut at: usize, escaped: &mut bool) -> Scanned {
     }
 }
 
-/// Whether JSON writes it as it is.
+/// Whether JSON writes the rest of it as it is.
 #[cfg(feature = "codecs")]
 #[inline(always)]
-pub fn is_plain(text: &str) -> bool {
-    step_over(Run::PlainText, text.as_bytes(), 0) == text.len()
+pub fn is_plain_from(text: &[u8], start: usize) -> bool {
+    step_over(Run::PlainText, text, start) == text.len()
 }
 
 /// What `step_over` steps over.

@@ -1,6 +1,6 @@
 //! A plain copy, with the cluster a long round trip away.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::Duration;
 
 use wasm_router_tests::{Broker, Relay};
 
@@ -12,10 +12,9 @@ use crate::trades::Workload;
 const ROUND_TRIP: Duration = Duration::from_millis(100);
 
 pub fn run(records: u64, rounds: u32) {
-    let timestamp = Some(UNIX_EPOCH.elapsed().expect("a clock").as_millis() as i64);
-    let many = Workload { timestamp, ..Workload::of(records) };
+    let many = Workload::of(records);
     let one = Workload { partitions: 1, records: records / 10, ..many };
-    let old = Workload { timestamp: None, ..one };
+    let old = Workload { is_old: true, ..one };
     let (router, bare) = (Router(Copy), BareLoop(Copy));
     let groups = [
         ("12 partitions", many, &[bare, router][..]),

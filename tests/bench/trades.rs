@@ -1,5 +1,7 @@
 //! The workload: JSON trades of about 250 bytes, of which half are on the NYSE.
 
+use std::time::UNIX_EPOCH;
+
 use wasm_router_tests::{Record, Writer};
 
 pub const PARTITIONS: i32 = 12;
@@ -40,19 +42,30 @@ pub fn trade(number: u64) -> Record {
 pub struct Workload {
     pub records: u64,
     pub partitions: i32,
+    /// In milliseconds since 1970.
+    pub written_at: i64,
     /// About how many bytes of notes each trade has besides.
     pub padding: usize,
     /// Each trade is a batch of its own.
     pub is_unbatched: bool,
     /// One trade in a hundred is older than the destination allows.
     pub has_stale: bool,
-    /// The timestamp of every trade, if they are not to be years old.
-    pub timestamp: Option<i64>,
+    /// Their timestamps are years old, so the router keeps one batch in flight for a partition.
+    pub is_old: bool,
 }
 
 impl Workload {
     pub fn of(records: u64) -> Self {
-        Self { records, partitions: PARTITIONS, padding: 0, is_unbatched: false, has_stale: false, timestamp: None }
+        let written_at = UNIX_EPOCH.elapsed().expect("a clock").as_millis() as i64;
+        Self {
+            records,
+            written_at,
+            partitions: PARTITIONS,
+            padding: 0,
+            is_unbatched: false,
+            has_stale: false,
+            is_old: false,
+        }
     }
 
     pub fn write(self, brokers: &str, topic: &str) {
@@ -73,7 +86,11 @@ impl Workload {
     fn trade(self, number: u64) -> Record {
         const WORDS: [&str; 8] = ["filled", "partly", "desk", "client", "order", "venue", "limit", "at"];
         let mut record = trade(number).partition((number % self.partitions as u64) as i32);
-        record.timestamp = if self.is_stale(number) { Some(1) } else { self.timestamp.or(record.timestamp) };
+        if self.is_stale(number) {
+            record = record.at(1);
+        } else if !self.is_old {
+            record = record.at(self.written_at + number as i64 / 100);
+        }
         if let Some(value) = record.value.as_mut().filter(|_| self.padding > 0) {
             let mut random = fastrand::Rng::with_seed(number);
             let end = value.len() + self.padding;

@@ -75,13 +75,13 @@ impl<'a> Rewrite<'a, '_, '_> {
     fn with_value(self, edits: Edits, destination: Option<&str>) -> Result<Edits> {
         let Mapping { output, names_output, value, .. } = self.mapping;
         let Some(data) = self.new_value()? else { return Ok(edits) };
-        let subject = destination.map(|topic| format!("{topic}-value"));
+        let subject = || destination.map(|topic| format!("{topic}-value"));
         let bytes = match &*data {
             Data::Null if value.is_some() && self.item == Some(&Data::Null) => {
                 bail!("value: an element is null, which would delete its key; filter it out in `for_each`")
             }
             Data::Null if value.is_some() => None,
-            raw if value.is_some() && is_raw(raw) => Some(self.encode_raw(raw, subject.as_deref()).context("value")?),
+            raw if value.is_some() && is_raw(raw) => Some(self.encode_raw(raw, subject().as_deref()).context("value")?),
             // JSON that stays JSON stays in its schema, whether a frame or a header names that.
             data if output.format() == Format::Json && !names_output => {
                 let is_part = value.is_some() && self.item.is_some();
@@ -89,7 +89,7 @@ impl<'a> Rewrite<'a, '_, '_> {
             }
             data => {
                 let like = self.avro_source()?.and_then(|source| source.avro.as_ref());
-                let bytes = output.encode_for(data, like, subject.as_deref());
+                let bytes = output.encode_for(data, like, subject().as_deref());
                 Some(if value.is_some() { bytes.context("value")? } else { bytes? })
             }
         };

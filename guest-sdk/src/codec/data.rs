@@ -28,8 +28,16 @@ impl<'a> Data<'a> {
     /// Of repeated names the last wins, in the place of the first.
     pub fn map(entries: Vec<(Cow<'a, str>, Self)>) -> Self {
         const FEW: usize = 24;
-        let repeats = |index: usize| entries[..index].iter().any(|(name, _)| *name == entries[index].0);
-        if entries.len() <= FEW && !(1..entries.len()).any(repeats) {
+        // Most names differ in their length or their first letter, and need no more comparing.
+        let mut seen = 0_u64;
+        let repeats = |index: usize| {
+            let name = entries[index].0.as_bytes();
+            let bit = 1 << ((name.len() * 5 + usize::from(*name.first().unwrap_or(&0))) % 64);
+            let is_like_another = seen & bit != 0;
+            seen |= bit;
+            is_like_another && entries[..index].iter().any(|(earlier, _)| is_same(earlier.as_bytes(), name))
+        };
+        if entries.len() <= FEW && !(0..entries.len()).any(repeats) {
             return Self::Map(entries);
         }
         let (mut places, mut unique) = (HashMap::with_capacity(entries.len()), Vec::with_capacity(entries.len()));

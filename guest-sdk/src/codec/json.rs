@@ -13,7 +13,8 @@ use crate::scan::{self, MAX_DEPTH, Malformed};
 /// With `names`, the other top-level fields are only checked.
 #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
 pub fn decode<'a>(json: &'a [u8], names: Option<&'a [String]>) -> Result<Data<'a>, Malformed> {
-    let mut reader = Reader { json, at: scan::space(json, 0) };
+    let text = if names.is_none() { str::from_utf8(json).unwrap_or_default() } else { "" };
+    let mut reader = Reader { json, text, at: scan::space(json, 0) };
     let data = match names {
         Some(names) if scan::byte(json, reader.at) == b'{' => reader.some_fields(names)?,
         _ => reader.value(0)?,
@@ -26,12 +27,19 @@ pub fn decode<'a>(json: &'a [u8], names: Option<&'a [String]>) -> Result<Data<'a
 
 struct Reader<'a> {
     json: &'a [u8],
+    /// The same, if all of it is wanted. One check for UTF-8 is far cheaper than one for each name and value.
+    text: &'a str,
     at: usize,
 }
 
 impl<'a> Reader<'a> {
     #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
     fn value(&mut self, depth: u32) -> Result<Data<'a>, Malformed> {
+        self.inner_value(depth)
+    }
+
+    #[inline(always)]
+    fn inner_value(&mut self, depth: u32) -> Result<Data<'a>, Malformed> {
         let (json, start) = (self.json, self.at);
         match scan::byte(json, start) {
             b'{' | b'[' if depth >= MAX_DEPTH => Err(Malformed::TooDeep),
@@ -58,7 +66,7 @@ impl<'a> Reader<'a> {
         let mut entries = Vec::with_capacity(12);
         self.at = scan::members(self.json, self.at + 1, |name, escaped, at| {
             self.at = at;
-            entries.push((self.text(name.start, name.end, escaped)?, self.value(depth)?));
+            entries.push((self.text(name.start, name.end, escaped)?, self.inner_value(depth)?));
             Ok(self.at)
         })?;
         Ok(Data::map(entries))
@@ -88,7 +96,7 @@ impl<'a> Reader<'a> {
         let mut items = Vec::new();
         self.at = scan::elements(self.json, self.at + 1, |at| {
             self.at = at;
-            items.push(self.value(depth)?);
+            items.push(self.inner_value(depth)?);
             Ok(self.at)
         })?;
         Ok(Data::List(items))
@@ -106,7 +114,8 @@ impl<'a> Reader<'a> {
 
     #[inline(always)]
     fn utf8(&self, start: usize, end: usize) -> Result<&'a str, Malformed> {
-        str::from_utf8(&self.json[start..end]).map_err(|_| Malformed::At(start))
+        let check = || str::from_utf8(&self.json[start..end]).map_err(|_| Malformed::At(start));
+        self.text.get(start..end).map_or_else(check, Ok)
     }
 }
 
@@ -115,7 +124,7 @@ pub fn encode(data: &Data<'_>, json: &mut Vec<u8>) {
         Data::Null => json.extend(b"null"),
         Data::Bool(boolean) => json.extend(if *boolean { "true" } else { "false" }.as_bytes()),
         Data::Typed(typed) => encode(&typed.data, json),
-        Data::Number(number) if number.is_finite() => json.extend(number.digits.as_bytes()),
+        Data::Number(number) if number.is_finite() => append(number.digits.as_bytes(), json),
         // JSON has no NaN and no infinity.
         Data::Text(text) | Data::Number(Number { digits: text, .. }) => quote(text, json),
         Data::Bytes(bytes) | Data::Extension(_, bytes) => quote(&BASE64_STANDARD.encode(bytes), json),
@@ -131,7 +140,9 @@ pub fn encode(data: &Data<'_>, json: &mut Vec<u8>) {
 fn enclose<T>([open, close]: [u8; 2], items: &[T], json: &mut Vec<u8>, write: impl Fn(&T, &mut Vec<u8>)) {
     json.push(open);
     for (index, item) in items.iter().enumerate() {
-        json.extend((index > 0).then_some(b','));
+        if index > 0 {
+            json.push(b',');
+        }
         write(item, json);
     }
     json.push(close);
@@ -139,14 +150,33 @@ fn enclose<T>([open, close]: [u8; 2], items: &[T], json: &mut Vec<u8>, write: im
 
 #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
 fn quote(text: &str, json: &mut Vec<u8>) {
-    if scan::is_plain(text) {
-        json.reserve(text.len() + 2);
-        json.push(b'"');
-        json.extend_from_slice(text.as_bytes());
+    let start = json.len();
+    json.push(b'"');
+    append(text.as_bytes(), json);
+    // It is checked here, because a short text alone is too short for SIMD.
+    if scan::is_plain_from(json, start + 1) {
         return json.push(b'"');
     }
+    json.truncate(start);
     // Writing text to a `Vec` cannot fail.
     let _ = serde_json::to_writer(json, text);
+}
+
+/// A copy of unknown length leaves the sandbox, so a short one is made of two that overlap.
+#[inline(always)]
+fn append(bytes: &[u8], json: &mut Vec<u8>) {
+    #[inline(always)]
+    fn by_ends<const N: usize>(bytes: &[u8], json: &mut Vec<u8>) {
+        let end = json.len() + bytes.len();
+        json.extend_from_slice(&bytes[..N]);
+        json.truncate(end - N);
+        json.extend_from_slice(&bytes[bytes.len() - N..][..N]);
+    }
+    match bytes.len() {
+        8..=16 => by_ends::<8>(bytes, json),
+        4..8 => by_ends::<4>(bytes, json),
+        _ => json.extend_from_slice(bytes),
+    }
 }
 
 #[cfg(test)]

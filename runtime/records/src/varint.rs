@@ -1,25 +1,30 @@
 //! The zigzag varints of Kafka's records, and the byte strings whose lengths they give.
 
-#[inline]
+#[inline(always)]
 pub fn take(bytes: &mut &[u8]) -> Option<i64> {
-    let mut zigzag = u64::from(*bytes.split_off_first()?);
-    if zigzag >= 0x80 {
-        zigzag &= 0x7f;
-        let mut shift = 7;
-        loop {
-            let byte = *bytes.split_off_first()?;
-            zigzag |= u64::from(byte & 0x7f).checked_shl(shift)?;
-            if byte < 0x80 {
-                break;
-            }
-            shift += 7;
-        }
-    }
+    let (zigzag, rest) = match **bytes {
+        [low @ ..0x80, ref rest @ ..] => (u64::from(low), rest),
+        [low, high @ ..0x80, ref rest @ ..] => (u64::from(low & 0x7f) | u64::from(high) << 7, rest),
+        _ => take_long(bytes)?,
+    };
+    *bytes = rest;
     Some((zigzag >> 1) as i64 ^ -((zigzag & 1) as i64))
 }
 
+fn take_long(mut bytes: &[u8]) -> Option<(u64, &[u8])> {
+    let (mut zigzag, mut shift) = (0, 0);
+    loop {
+        let byte = *bytes.split_off_first()?;
+        zigzag |= u64::from(byte & 0x7f).checked_shl(shift)?;
+        if byte < 0x80 {
+            return Some((zigzag, bytes));
+        }
+        shift += 7;
+    }
+}
+
 /// The inner `None` is null.
-#[inline]
+#[inline(always)]
 pub fn take_bytes<'a>(bytes: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
     match take(bytes)? {
         -1 => Some(None),
