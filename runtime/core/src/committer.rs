@@ -6,7 +6,7 @@
 //! Open ──due──▶ Checking ──▶ Committing ──▶ Open
 //! ```
 //!
-//! Exactly once, routing waits while the transaction takes in every copy, so the offsets are how far it has routed:
+//! Exactly once, nothing is dispatched while the transaction takes in every copy, so the offsets are how far that got:
 //!
 //! ```text
 //! Initializing ──▶ Open ──due──▶ Flushing ──▶ Checking ──▶ Verifying ──▶ Committing ──▶ Open
@@ -121,11 +121,16 @@ impl Committer {
         self.state
     }
 
-    /// Whether more records may be routed. What is routed during a commit goes into the next transaction.
+    /// Whether more copies may be queued. What is queued during a commit goes into the next transaction.
     pub fn accepts_writes(&self, producer: &Producer) -> bool {
         let is_flowing = matches!(self.state, State::Open | State::Checking | State::Verifying | State::Committing);
         !self.settings.is_transactional()
             || (is_flowing && self.must_abort.is_none() && producer.new_bytes < self.most_bytes)
+    }
+
+    /// Whether the hooks may work ahead for the next transaction. One that must be small could not take all that.
+    pub fn lets_hooks_run_ahead(&self) -> bool {
+        self.state == State::Flushing && self.must_abort.is_none() && self.most_bytes >= self.settings.memory
     }
 
     pub fn may_send(&self) -> bool {

@@ -38,7 +38,9 @@ impl DataPath {
     }
 
     pub fn may_route(&self, committer: &Committer) -> bool {
-        committer.accepts_writes(&self.dispatcher.producer) && self.budget.has_room_to_route()
+        // Without hooks, a batch would go straight to its send queue.
+        let may_run_ahead = || committer.lets_hooks_run_ahead() && self.chains.blind_version().is_none();
+        (committer.accepts_writes(&self.dispatcher.producer) || may_run_ahead()) && self.budget.has_room_to_route()
     }
 
     /// Goes on until nothing can move or the time is up. An `Err` is the decision to stop.
@@ -50,10 +52,11 @@ impl DataPath {
             self.assignment.unpark();
         }
         while self.may_route(committer) {
-            self.follow_rollout();
             let Some(partition) = self.assignment.current() else { break };
             let turn = partition.run_hooks(&mut self.chains, &mut self.dispatcher, &self.budget, time)?;
-            if !partition.is_dispatch_waiting() {
+            if committer.lets_hooks_run_ahead() {
+                self.has_news = true;
+            } else if !partition.is_dispatch_waiting() {
                 self.has_news |= partition.dispatch(&mut self.dispatcher, &mut self.chains, &self.budget, time)?;
             }
             match turn {
@@ -62,6 +65,7 @@ impl DataPath {
                 Turn::Parked => partition.is_parked = true,
                 Turn::OutOfTime => break,
             }
+            self.follow_rollout();
         }
         Ok(())
     }

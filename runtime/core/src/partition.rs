@@ -4,9 +4,9 @@
 //! fetched ──hooks──▶ routed ──dispatch──▶ send queues
 //! ```
 //!
-//! Both queues keep the order of the log. `routed` is empty unless a record waits for word of its destination, and
-//! the hooks then run ahead, so that all the unknown topics behind it are asked about at once. A batch that no hook
-//! and no rule needs to look into goes straight to its send queue, sealed.
+//! Both queues keep the order of the log. `routed` is empty unless a transaction is being flushed, or a record waits
+//! for word of its destination. The hooks then run ahead, so that all the unknown topics behind it are asked about at
+//! once. A batch that no hook and no rule needs to look into goes straight to its send queue, sealed.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
