@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use crate::batch::{put_bytes, take_bytes};
 use crate::field::{self, Field};
-use crate::scan::Path;
+use crate::scan::{Path, is_same};
 use crate::{Context, Result};
 
 /// One record, with the changes that earlier hooks made. Only a [`Verdict`](crate::Verdict) changes it further.
@@ -111,7 +111,13 @@ impl<'a> Record<'a> {
 
     /// The value of the last header with this name, unless it is null.
     pub fn header(&self, name: &str) -> Option<&[u8]> {
-        self.headers().filter(|header| header.name == name).last()?.value
+        let (mut rest, mut found) = (&*self.headers, None);
+        while let (Some(Some(its_name)), Some(value)) = (take_bytes(&mut rest), take_bytes(&mut rest)) {
+            if is_same(its_name, name.as_bytes()) {
+                found = value;
+            }
+        }
+        found
     }
 
     /// Like [`header`](Self::header), and fails if the value is not UTF-8.

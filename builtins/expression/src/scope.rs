@@ -166,8 +166,8 @@ impl<'a> Scope<'a> {
     }
 
     pub(crate) fn header(&self, name: &str) -> Option<Data<'a>> {
-        let last = self.record.headers().filter(|header| header.name == name).last();
-        last.map(|header| header_data(header.value))
+        let null = || self.record.headers().any(|header| header.name == name).then_some(Data::Null);
+        self.record.header(name).map(text_or_bytes).or_else(null)
     }
 
     pub(crate) fn headers(&self) -> Data<'a> {

@@ -9,6 +9,11 @@ use wasm_router_sdk::{Config, Context, Module, Record, Result, Verdict, bail};
 use self::rewrite::Rewrite;
 use self::settings::Mapping;
 
+/// A rewrite allocates about ten times, and this is quicker at it than the default.
+#[cfg(target_arch = "wasm32")]
+#[global_allocator]
+static ALLOCATOR: talc::wasm::WasmDynamicTalc = talc::wasm::new_wasm_dynamic_allocator();
+
 wasm_router_sdk::export!(
     impl Module for Mapping {
         fn configure(config: &Config) -> Result<Self> {

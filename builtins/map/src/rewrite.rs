@@ -85,7 +85,13 @@ impl<'a> Rewrite<'a, '_, '_> {
             // JSON that stays JSON stays in its schema, whether a frame or a header names that.
             data if output.format() == Format::Json && !names_output => {
                 let is_part = value.is_some() && self.item.is_some();
-                return Ok(edits.value(output.encode_framed(data, self.json_schema_id().filter(|_| !is_part))?));
+                let is_edited =
+                    value.is_none() && self.item.is_none() && self.mapping.values.codec().format() == Format::Json;
+                let id = self.json_schema_id().filter(|_| !is_part);
+                return Ok(edits.value(match self.record.value() {
+                    Some(source) if is_edited => output.encode_edited(data, source, id)?,
+                    _ => output.encode_framed(data, id)?,
+                }));
             }
             data => {
                 let like = self.avro_source()?.and_then(|source| source.avro.as_ref());

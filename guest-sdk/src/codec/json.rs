@@ -3,6 +3,7 @@
 //! serde_json keeps a number's digits only with a feature that changes how it works for every crate in a build.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -129,12 +130,57 @@ pub fn encode(data: &Data<'_>, json: &mut Vec<u8>) {
         Data::Text(text) | Data::Number(Number { digits: text, .. }) => quote(text, json),
         Data::Bytes(bytes) | Data::Extension(_, bytes) => quote(&BASE64_STANDARD.encode(bytes), json),
         Data::List(items) => enclose(*b"[]", items, json, encode),
-        Data::Map(entries) => enclose(*b"{}", entries, json, |(name, data), json| {
-            quote(name, json);
-            json.push(b':');
-            encode(data, json);
-        }),
+        Data::Map(entries) => enclose(*b"{}", entries, json, |(name, data), json| encode_field(name, data, json)),
     }
+}
+
+/// Gives what `encode` does, but copies from `source` each run of fields that still lie there as it would write them.
+pub fn encode_edited(data: &Data<'_>, source: &[u8], json: &mut Vec<u8>) {
+    let Data::Map(entries) = data else { return encode(data, json) };
+    let mut unwritten = 0..0;
+    json.push(b'{');
+    for (index, (name, data)) in entries.iter().enumerate() {
+        let place = place_of_field(name, data, source);
+        if let Some(place) = &place
+            && !unwritten.is_empty()
+            && place.start == unwritten.end + 1
+        {
+            unwritten.end = place.end;
+            continue;
+        }
+        json.extend_from_slice(&source[unwritten]);
+        if index > 0 {
+            json.push(b',');
+        }
+        unwritten = place.unwrap_or_else(|| {
+            encode_field(name, data, json);
+            0..0
+        });
+    }
+    json.extend_from_slice(&source[unwritten]);
+    json.push(b'}');
+}
+
+/// What `decode` has borrowed has no escapes, so it is enough that name and value lie side by side and are whole.
+#[inline(always)]
+fn place_of_field(name: &str, data: &Data<'_>, source: &[u8]) -> Option<Range<usize>> {
+    let (value, quotes) = match data {
+        Data::Text(text) => (text, 1),
+        Data::Number(Number { digits, kind: NumberKind::Plain }) => (digits, 0),
+        _ => return None,
+    };
+    let start = source.element_offset(name.as_bytes().first()?)?.checked_sub(1)?;
+    let value_start = source.element_offset(value.as_bytes().first()?)?;
+    let end = value_start + value.len() + quotes;
+    let is_whole = scan::byte(source, end - quotes) == b'"' || quotes == 0;
+    let is_followed = matches!(scan::byte(source, end), b',' | b'}');
+    (value_start == start + name.len() + 3 + quotes && is_whole && is_followed).then_some(start..end)
+}
+
+fn encode_field(name: &str, data: &Data<'_>, json: &mut Vec<u8>) {
+    quote(name, json);
+    json.push(b':');
+    encode(data, json);
 }
 
 fn enclose<T>([open, close]: [u8; 2], items: &[T], json: &mut Vec<u8>, write: impl Fn(&T, &mut Vec<u8>)) {
@@ -181,6 +227,7 @@ fn append(bytes: &[u8], json: &mut Vec<u8>) {
 
 #[cfg(test)]
 mod tests {
+    use proptest::collection::vec;
     use proptest::prelude::*;
     use serde_json::Value;
 
@@ -216,6 +263,31 @@ mod tests {
             let some = decode(pretty.as_bytes(), Some(&names)).unwrap();
             let expected = value.as_object().and_then(|fields| fields.get("a")).map(Value::to_string);
             prop_assert_eq!(some.field("a").map(Data::to_json), expected.map(String::into_bytes));
+        }
+
+        #[test]
+        fn copying_from_the_source_changes_no_byte_of_what_is_written(
+            fields in vec(("[a-c\"]{0,2}", values(), " ?", " ?"), 0..6),
+            edits in vec((0..6usize, 0..6usize, 0..3u8), 0..3),
+        ) {
+            let write = |(name, value, a, b): &(String, Value, String, String)| format!("{name:?}:{a}{value}{b}");
+            let source = format!("{{{}}}", fields.iter().map(write).collect::<Vec<_>>().join(","));
+            let Data::Map(mut entries) = decode(source.as_bytes(), None).unwrap() else { unreachable!() };
+            for (to, from, how) in edits {
+                match (entries.get(from).map(|(_, data)| data.clone()), how) {
+                    (Some(data), 0) if to < entries.len() => entries[to].1 = data,
+                    (Some(Data::Text(Cow::Borrowed(text))), 1) => {
+                        entries[from].1 = text[..text.floor_char_boundary(to)].into();
+                    }
+                    (Some(_), _) => drop(entries.remove(from)),
+                    (None, _) => {}
+                }
+            }
+            let (data, mut json) = (Data::Map(entries), Vec::new());
+
+            encode_edited(&data, source.as_bytes(), &mut json);
+
+            prop_assert_eq!(String::from_utf8(json), String::from_utf8(data.to_json()));
         }
 
         #[test]

@@ -175,6 +175,19 @@ impl Codec {
         Ok(framed)
     }
 
+    /// The same, and quicker for JSON of which most fields still borrow from `source`. Of `source`, `data` must hold
+    /// only what [`decode`](Self::decode) has made of it.
+    pub fn encode_edited(&self, data: &Data<'_>, source: &[u8], json_schema_id: Option<i32>) -> Result<Vec<u8>> {
+        const ROOM_TO_GROW: usize = 64;
+        if self.format != Format::Json {
+            return self.encode(data);
+        }
+        let mut json = json_schema_id.map(frame::start).unwrap_or_default();
+        json.reserve(source.len() + ROOM_TO_GROW);
+        json::encode_edited(data, source, &mut json);
+        Ok(json)
+    }
+
     /// Avro is written as `like` was if it has just that schema's fields. Else it is written in the latest
     /// schema of `subject`, or failing that as `like` was, with defaults.
     #[cfg(feature = "avro")]

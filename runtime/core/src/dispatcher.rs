@@ -118,7 +118,7 @@ impl Dispatcher {
         now: Now,
     ) -> Result<Option<Waiting>, Problem> {
         let (first, mut placed) = (records.routed.records.start, Placed::default());
-        self.queue_if_in_place(records, ledger, now.instant);
+        self.queue_if_in_place(records, ledger, chains, now.instant);
         let result = self.place_records(records, &mut placed, ledger, chains, now);
         self.queue(placed, &records.source, &records.version, ledger, now.instant);
 
@@ -158,7 +158,13 @@ impl Dispatcher {
     }
 
     /// Takes all the records at once if nothing has failed and every copy stays in place, as those of a filter do.
-    fn queue_if_in_place(&mut self, records: &mut RoutedRecords, ledger: &mut Ledger, now: Instant) {
+    fn queue_if_in_place(
+        &mut self,
+        records: &mut RoutedRecords,
+        ledger: &mut Ledger,
+        chains: &mut Chains,
+        now: Instant,
+    ) {
         let RoutedRecords { source, version, routed, drafts_done: 0, .. } = records else { return };
         if !routed.failures.is_empty() || !routed.drafts.iter().all(Draft::stays_in_place) {
             return;
@@ -171,10 +177,19 @@ impl Dispatcher {
         let kept = drafts.chunk_by(|a, b| a.record == b.record).count();
         self.metrics.records_discarded.inc_by((routed.records.len() - kept) as u64);
         routed.records.start = routed.records.end;
-        if !drafts.is_empty() {
-            let run = Run::new(source, drafts, Purpose::Copy(version.clone()));
-            self.producer.push(destination, Write::admit(run, ledger, now));
+        if drafts.is_empty() {
+            return;
         }
+        let mut run = Run::new(source, drafts, Purpose::Copy(version.clone()));
+        // The inflated records are then free at once. A transaction that had to inflate them again might rewind.
+        let needs_records = self.settings.is_transactional() || chains.wants_acknowledgements(version);
+        if run.stored().is_some_and(|stored| !needs_records && self.producer.takes_sealed(&destination, stored))
+            && let Some(sealed) = source.batch.resealed()
+        {
+            let source = SourceBatch::new(sealed, source.partition, source.sequence(0), &source.account);
+            run = Run::new(&source, Vec::new(), Purpose::Copy(version.clone()));
+        }
+        self.producer.push(destination, Write::admit(run, ledger, now));
     }
 
     fn queue(

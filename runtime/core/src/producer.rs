@@ -24,6 +24,7 @@ const STREAM: Batching = Batching {
     linger: Duration::ZERO,
     records: usize::MAX,
     bytes: 512 << 10,
+    enough_bytes: usize::MAX,
     in_flight: 1,
     forwarding: Forwarding::Never,
     seals: false,

@@ -163,7 +163,7 @@ impl SendQueue {
         }
         let is_full = self.suspects + self.cleared > 0
             || self.waiting_copies >= self.window_copies
-            || self.waiting_bytes >= self.window_bytes
+            || self.waiting_bytes >= self.window_bytes.min(self.limits.enough_bytes)
             || self.may_forward(front, packing.smallest_to_forward);
         let lingered = front.queued + if urgency == Urgency::None { self.limits.linger } else { Duration::ZERO };
         Some(match (&self.outage, self.in_flight.back()) {
@@ -432,7 +432,7 @@ mod tests {
             let source = SourceBatch::new(batch, PartitionId::default(), 0, &Account::default());
             let drafts: Vec<_> = (0..given.len() as u32).map(|record| Draft { record, changes: None }).collect();
             let size = |record: &u32| drafts[*record as usize].wire_size(&source.batch);
-            let mut queue = SendQueue::new(Batching { linger: Duration::ZERO, records: 64, bytes: 3000, in_flight, forwarding: Forwarding::Never, seals: false });
+            let mut queue = SendQueue::new(Batching { linger: Duration::ZERO, records: 64, bytes: 3000, enough_bytes: 3000, in_flight, forwarding: Forwarding::Never, seals: false });
             for drafts in drafts.chunks(run_length) {
                 queue.push(Write::admit(Run::new(&source, drafts.to_vec(), Purpose::DeadLetter), &mut ledger, now));
             }

@@ -82,6 +82,8 @@ pub struct Batching {
     pub linger: Duration,
     pub records: usize,
     pub bytes: usize,
+    /// A batch of this size waits for no more.
+    pub enough_bytes: usize,
     /// How many batches a destination may have unanswered.
     pub in_flight: usize,
     pub forwarding: Forwarding,

@@ -111,13 +111,16 @@ impl Run {
 
     /// The bytes of its keys, values and headers, or those that it is stored in if it was never inflated.
     pub(crate) fn size(&self) -> usize {
-        self.sum(Draft::size)
+        match self.is_sealed() {
+            true => self.batch().sealed_size,
+            false => self.drafts().iter().map(|draft| draft.size(self.batch())).sum(),
+        }
     }
 
-    fn sum(&self, size: impl Fn(&Draft, &Batch) -> usize) -> usize {
+    fn wire_size(&self) -> usize {
         match self.batch().stored() {
             Some(stored) if self.is_sealed() => stored.size(),
-            _ => self.drafts().iter().map(|draft| size(draft, self.batch())).sum(),
+            _ => self.drafts().iter().map(|draft| draft.wire_size(self.batch())).sum(),
         }
     }
 
@@ -145,7 +148,7 @@ impl Write {
 
     /// For a run that takes the place of another.
     pub fn new(run: Run, pending: Pending, now: Instant) -> Self {
-        Self { wire_bytes: run.sum(Draft::wire_size), run, pending, queued: now, unopened: None }
+        Self { wire_bytes: run.wire_size(), run, pending, queued: now, unopened: None }
     }
 
     pub fn len(&self) -> usize {

@@ -154,7 +154,9 @@ pub fn batching(connection: &Connection, compression: Compression) -> Batching {
     let in_flight = bytes(connection, "max.in.flight").unwrap_or(usize::MAX).min(router_protocol::MOST_IN_FLIGHT);
     // A limit on a record's size takes a look at each.
     let seals = bytes(connection, "message.max.bytes").is_none();
-    Batching { in_flight, forwarding, seals, ..properties::batching(connection) }
+    // A batch is cheaper to build while its records are in the processor's cache.
+    let enough_bytes = bytes(connection, "batch.size").unwrap_or(256 << 10);
+    Batching { enough_bytes, in_flight, forwarding, seals, ..properties::batching(connection) }
 }
 
 pub fn producing(settings: &ProducerSettings) -> ProduceSettings {

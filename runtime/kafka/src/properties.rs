@@ -338,7 +338,15 @@ pub fn batching(connection: &Connection) -> Batching {
     let bytes = number("batch.size", 900_000.0).min(number("message.max.bytes", 1e9) - 512.0);
     let linger = Duration::try_from_secs_f64(number("linger.ms", 5.0) / 1000.0).unwrap_or_default();
     let records = number("batch.num.messages", 10_000.0) as usize;
-    Batching { linger, records, bytes: bytes as usize, in_flight: 1, forwarding: Forwarding::Never, seals: false }
+    Batching {
+        linger,
+        records,
+        bytes: bytes as usize,
+        enough_bytes: usize::MAX,
+        in_flight: 1,
+        forwarding: Forwarding::Never,
+        seals: false,
+    }
 }
 
 #[cfg(test)]

@@ -38,7 +38,7 @@ impl<'a> Record<'a> {
     }
 
     /// The key, the value and the headers.
-    #[inline]
+    #[inline(always)]
     pub fn parts(&self) -> (Option<&'a [u8]>, Option<&'a [u8]>, Headers<'a>) {
         let mut rest = self.content;
         let (key, value) = (varint::take_bytes(&mut rest).flatten(), varint::take_bytes(&mut rest).flatten());
@@ -58,7 +58,7 @@ pub struct Headers<'a>(&'a [u8]);
 impl<'a> Iterator for Headers<'a> {
     type Item = Header<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Header<'a>> {
         Some(Header { name: varint::take_bytes(&mut self.0)??, value: varint::take_bytes(&mut self.0)? })
     }

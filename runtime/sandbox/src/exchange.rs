@@ -45,7 +45,8 @@ pub fn pack(drafts: Drafts<'_>, mut data: Vec<u8>) -> batching::Batch {
         data.extend_from_slice(&destination.to_le_bytes());
         data.extend_from_slice(&named_partition(view.placement()).unwrap_or(-1).to_le_bytes());
         if view.changes.is_some_and(Changes::touches_content) {
-            pack_content(view.key(), view.value(), view.headers(), &mut data);
+            let (key, value, headers) = view.parts();
+            pack_content(key, value, headers, &mut data);
         } else {
             let (key, value, headers) = view.record.parts();
             pack_content(key, value, headers, &mut data);

@@ -205,7 +205,15 @@ fn settings(is_exactly_once: bool, uses_own_client: bool, chance: &mut Chance) -
         false => (1, Forwarding::Never),
     };
     let (linger, records) = (chance.millis(0, 10), chance.pick(&[1, 3, 10, 1000]));
-    let batching = Batching { linger, records, bytes: 900_000, in_flight, forwarding, seals: uses_own_client };
+    let batching = Batching {
+        linger,
+        records,
+        bytes: 900_000,
+        enough_bytes: 10_000,
+        in_flight,
+        forwarding,
+        seals: uses_own_client,
+    };
     Settings {
         routing: Routing { topic: Some(topic(MAIN)), needs_topic: true, ..Routing::default() },
         on_error: chance.pick(&[OnError::DeadLetter, OnError::DeadLetter, OnError::Discard, OnError::Stop]),

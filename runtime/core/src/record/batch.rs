@@ -65,6 +65,8 @@ pub struct Batch {
     codec: Option<Codec>,
     /// Just these records as their broker stored them, if the output could take that.
     stored: Option<RecordBatch>,
+    /// What `size` gave for all its records before it was sealed, or else the size that it is stored in.
+    pub(crate) sealed_size: usize,
 }
 
 impl Batch {
@@ -72,7 +74,7 @@ impl Batch {
     const FULL_BYTES: usize = 512 * 1024;
 
     pub fn new(origin: Origin) -> Self {
-        Self { origin, records: Records::default(), codec: None, stored: None }
+        Self { origin, records: Records::default(), codec: None, stored: None, sealed_size: 0 }
     }
 
     pub(crate) fn inflated_from(origin: Origin, codec: Codec) -> Self {
@@ -81,7 +83,13 @@ impl Batch {
 
     /// It is not inflated, so it has offsets but no records to look at.
     pub(crate) fn sealed(origin: Origin, stored: RecordBatch) -> Self {
-        Self { codec: Some(stored.codec()), stored: Some(stored), ..Self::new(origin) }
+        Self { codec: Some(stored.codec()), sealed_size: stored.size(), stored: Some(stored), ..Self::new(origin) }
+    }
+
+    /// The same batch without its inflated records.
+    pub(crate) fn resealed(&self) -> Option<Self> {
+        let sealed = Self::sealed(self.origin.clone(), self.stored.clone()?);
+        Some(Self { sealed_size: self.size(0..self.len()), ..sealed })
     }
 
     pub(crate) fn keep_stored(&mut self, stored: RecordBatch) {

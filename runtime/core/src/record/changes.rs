@@ -145,19 +145,33 @@ impl<'a> View<'a> {
 
     #[inline]
     pub fn headers(&self) -> impl Iterator<Item = Header<'a>> + use<'a> {
-        let changes = self.changes;
+        self.parts().2
+    }
+
+    /// The key, the value and the headers.
+    #[inline(always)]
+    pub fn parts(&self) -> (Option<&'a [u8]>, Option<&'a [u8]>, impl Iterator<Item = Header<'a>> + use<'a>) {
+        let (changes, (key, value, headers)) = (self.changes, self.record.parts());
         let added = changes.map_or(&[][..], |changes| &changes.added);
-        self.record
-            .headers()
-            .filter(move |header| !changes.is_some_and(|changes| changes.hides(header.name)))
-            .chain(added.iter().map(|(name, value)| Header { name, value: value.as_deref() }))
+        (
+            changes.and_then(|changes| changes.key.as_ref()).map_or(key, Option::as_deref),
+            changes.and_then(|changes| changes.value.as_ref()).map_or(value, Option::as_deref),
+            headers
+                .filter(move |header| !changes.is_some_and(|changes| changes.hides(header.name)))
+                .chain(added.iter().map(|(name, value)| Header { name, value: value.as_deref() })),
+        )
     }
 
     /// The bytes of its key, value and headers.
     pub fn size(&self) -> usize {
+        self.size_and_header_count().0
+    }
+
+    pub(crate) fn size_and_header_count(&self) -> (usize, usize) {
         let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
-        let headers = self.headers().map(|header| header.name.len() + length(header.value));
-        length(self.key()) + length(self.value()) + headers.sum::<usize>()
+        let (key, value, headers) = self.parts();
+        let add = |(bytes, count), header: Header| (bytes + header.name.len() + length(header.value), count + 1);
+        headers.fold((length(key) + length(value), 0), add)
     }
 }
 

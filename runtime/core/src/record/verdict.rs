@@ -77,8 +77,8 @@ impl Draft {
         const FRAMING: usize = 32;
         match &self.changes {
             Some(changes) if changes.touches_content() => {
-                let view = self.view(batch);
-                FRAMING + view.size() + 8 * view.headers().count()
+                let (bytes, headers) = self.view(batch).size_and_header_count();
+                FRAMING + bytes + 8 * headers
             }
             _ => FRAMING + batch.record(self.record).encoded_size(),
         }

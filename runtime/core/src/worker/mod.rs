@@ -232,7 +232,8 @@ impl Worker {
         if !self.committer.may_send() {
             return None;
         }
-        let is_blocked = !self.committer.accepts_writes(&self.path.dispatcher.producer) || !self.path.budget.has_room_to_fetch();
+        let is_blocked =
+            !self.committer.accepts_writes(&self.path.dispatcher.producer) || !self.path.budget.has_room_to_fetch();
         let hurry = is_blocked || self.is_stopping() || self.revocation.is_some();
         let (batches, next_due) = self.path.dispatcher.producer.take_batches(hurry, now);
         if !batches.is_empty() {

@@ -155,7 +155,8 @@ impl Producer {
                 let timestamp = view.timestamp().or(default_timestamp);
                 match view.changes {
                     Some(changes) if changes.touches_content() => {
-                        self.builder.push(timestamp, view.key(), view.value(), view.headers());
+                        let (key, value, headers) = view.parts();
+                        self.builder.push(timestamp, key, value, headers);
                     }
                     _ => self.builder.copy(timestamp, &view.record),
                 }
