@@ -121,9 +121,10 @@ impl Contestant {
 
     /// Its group has the name of `to`. It runs until it is stopped.
     pub fn command(self, brokers: &str, from: &str, to: &str) -> Router {
+        let first = &self.job().destinations(to)[0];
         let router = self
             .job()
-            .give_to(&Router::new(&format!("run --brokers {brokers} --from {from} --to {to} --group {to}")), to);
+            .give_to(&Router::new(&format!("run --brokers {brokers} --from {from} --to {first} --group {to}")), to);
         let streams = |settings| {
             let folder = env::var("STREAMS").expect("scripts/bench sets STREAMS");
             let java = Router::new("-Xmx512m -XX:+UseParallelGC -Dorg.slf4j.simpleLogger.defaultLogLevel=error -cp");

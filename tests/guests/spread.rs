@@ -1,6 +1,6 @@
 //! Sends each record to one of `count` topics, whose names are `prefix` and a number.
 
-use wasm_router_sdk::{Config, Edits, Module, Record, Result, Verdict};
+use wasm_router_sdk::{Config, Module, Record, Result, Verdict};
 
 struct Spread(Vec<String>);
 
@@ -18,7 +18,7 @@ wasm_router_sdk::export!(
         }
 
         fn route(&mut self, record: &Record) -> Result<Verdict> {
-            Ok(Edits::new().topic(&self.0[record.offset() as usize % self.0.len()]).into())
+            Ok(Verdict::forward(&self.0[record.offset() as usize % self.0.len()]))
         }
     }
 );

@@ -152,7 +152,7 @@ impl Dispatcher {
     ) {
         let run = Run::new(source, Vec::new(), Purpose::Copy(version));
         self.metrics.records_read.inc_by(source.batch.len().into());
-        self.metrics.bytes_read.inc_by(run.size() as u64);
+        self.metrics.bytes_read.inc_by(source.batch.sealed_size as u64);
         self.producer.push(destination, Write::admit(run, ledger, now));
         ledger.reach(source.batch.offset(source.batch.len() - 1) + 1);
     }

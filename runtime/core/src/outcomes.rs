@@ -17,7 +17,7 @@ impl DataPath {
                 continue;
             };
             metrics.records_written.inc_by(write.len() as u64);
-            metrics.bytes_written.inc_by(run.size() as u64);
+            metrics.bytes_written.inc_by(write.bytes as u64);
             if !self.chains.wants_acknowledgements(version) {
                 self.assignment.settle(write);
                 continue;

@@ -109,18 +109,14 @@ impl Run {
         &self.whole.purpose
     }
 
-    /// The bytes of its keys, values and headers, or those that it is stored in if it was never inflated.
-    pub(crate) fn size(&self) -> usize {
-        match self.is_sealed() {
-            true => self.batch().sealed_size,
-            false => self.drafts().iter().map(|draft| draft.size(self.batch())).sum(),
-        }
-    }
-
-    fn wire_size(&self) -> usize {
+    /// The bytes of its keys, values and headers, and what it takes on the wire at most.
+    fn sizes(&self) -> (usize, usize) {
         match self.batch().stored() {
-            Some(stored) if self.is_sealed() => stored.size(),
-            _ => self.drafts().iter().map(|draft| draft.wire_size(self.batch())).sum(),
+            Some(stored) if self.is_sealed() => (self.batch().sealed_size, stored.size()),
+            _ => {
+                let sizes = self.drafts().iter().map(|draft| draft.sizes(self.batch()));
+                sizes.fold((0, 0), |sums, sizes| (sums.0 + sizes.0, sums.1 + sizes.1))
+            }
         }
     }
 
@@ -134,6 +130,8 @@ impl Run {
 pub(crate) struct Write {
     pub run: Run,
     pub pending: Pending,
+    /// Those of its keys, values and headers, or those that it is stored in if it was never inflated.
+    pub bytes: usize,
     pub wire_bytes: usize,
     pub queued: Instant,
     /// The rest of a sealed batch, once its first part has been inflated.
@@ -148,7 +146,8 @@ impl Write {
 
     /// For a run that takes the place of another.
     pub fn new(run: Run, pending: Pending, now: Instant) -> Self {
-        Self { wire_bytes: run.wire_size(), run, pending, queued: now, unopened: None }
+        let (bytes, wire_bytes) = run.sizes();
+        Self { bytes, wire_bytes, run, pending, queued: now, unopened: None }
     }
 
     pub fn len(&self) -> usize {
@@ -183,6 +182,7 @@ impl Write {
         let run = Run { whole: Rc::clone(&self.run.whole), range: self.run.range.start..boundary };
         let front = Self::new(run, self.pending.split_off(count), self.queued);
         self.run.range.start = boundary;
+        self.bytes -= front.bytes;
         self.wire_bytes -= front.wire_bytes;
         front
     }

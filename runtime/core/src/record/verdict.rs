@@ -66,21 +66,24 @@ impl Draft {
 
     /// The bytes of its key, value and headers.
     pub fn size(&self, batch: &Batch) -> usize {
-        match &self.changes {
-            Some(changes) if changes.touches_content() => self.view(batch).size(),
-            _ => batch.size(self.record..self.record + 1),
-        }
+        self.sizes(batch).0
     }
 
     /// No less than it takes in a Kafka batch, before compression.
     pub fn wire_size(&self, batch: &Batch) -> usize {
+        self.sizes(batch).1
+    }
+
+    /// Both at once.
+    #[inline]
+    pub(crate) fn sizes(&self, batch: &Batch) -> (usize, usize) {
         const FRAMING: usize = 32;
         match &self.changes {
             Some(changes) if changes.touches_content() => {
                 let (bytes, headers) = self.view(batch).size_and_header_count();
-                FRAMING + bytes + 8 * headers
+                (bytes, FRAMING + bytes + 8 * headers)
             }
-            _ => FRAMING + batch.record(self.record).encoded_size(),
+            _ => (batch.size(self.record..self.record + 1), FRAMING + batch.record(self.record).encoded_size()),
         }
     }
 

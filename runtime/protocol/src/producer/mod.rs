@@ -76,7 +76,7 @@ pub struct Producer {
     sequencers: BTreeMap<TopicPartition, Sequencer>,
     /// Those that have batches.
     active: BTreeSet<TopicPartition>,
-    requests: BTreeMap<Ticket, Vec<TopicPartition>>,
+    requests: BTreeMap<Ticket, (Address, Vec<TopicPartition>)>,
     events: Vec<Event>,
     last_error: Option<String>,
     /// It sends nothing more.
@@ -309,10 +309,25 @@ impl Producer {
         }
     }
 
+    /// A request costs both sides the same for one partition as for many. So a broker that has several to answer
+    /// gets another only if that is well filled.
+    fn brokers_to_spare(&mut self, leaders: &[(TopicPartition, Address)], now: Instant) -> Vec<Address> {
+        let mut ready_bytes = BTreeMap::<&Address, usize>::new();
+        for (name, address) in leaders {
+            *ready_bytes.entry(address).or_default() +=
+                self.sequencers.get_mut(name).and_then(|it| it.sendable(now)).unwrap_or(0);
+        }
+        ready_bytes.retain(|address, bytes| {
+            let unanswered = self.requests.values().filter(|(asked, _)| asked == *address);
+            *bytes < self.settings.request_bytes / 4 && unanswered.count() >= MOST_IN_FLIGHT
+        });
+        ready_bytes.into_keys().cloned().collect()
+    }
+
     /// Sends one batch of each partition that has one ready. Returns whether there was any.
     fn send_round(&mut self, leaders: &[(TopicPartition, Address)], outbox: &mut Outbox, now: Instant) -> bool {
-        let mut filling = BTreeMap::<Address, Filling>::new();
-        for (name, address) in leaders {
+        let (spared, mut filling) = (self.brokers_to_spare(leaders, now), BTreeMap::<Address, Filling>::new());
+        for (name, address) in leaders.iter().filter(|(_, address)| !spared.contains(address)) {
             let Some(sequencer) = self.sequencers.get_mut(name) else { continue };
             let Some(size) = sequencer.sendable(now) else { continue };
             let producer = match &mut self.session {
@@ -352,8 +367,8 @@ impl Producer {
             .with_acks(ALL_REPLICAS)
             .with_timeout_ms(self.settings.timeout.as_millis().min(i32::MAX as u128) as i32)
             .with_topic_data(topics.collect());
-        outbox.requests.push((ticket, Link { lane: Lane::Data, address }, Request::Produce(request)));
-        self.requests.insert(ticket, batches.into_iter().map(|(name, _)| name).collect());
+        outbox.requests.push((ticket, Link { lane: Lane::Data, address: address.clone() }, Request::Produce(request)));
+        self.requests.insert(ticket, (address, batches.into_iter().map(|(name, _)| name).collect()));
     }
 
     /// The partitions that may send now, each with its leader.
@@ -402,7 +417,7 @@ impl Client for Producer {
             },
             Session::Transactional(it) if it.awaits(ticket) => it.hear(answer, &mut self.leaders, now),
             _ => {
-                let asked = self.requests.remove(&ticket).unwrap_or_default();
+                let (_, asked) = self.requests.remove(&ticket).unwrap_or_default();
                 let Unanswered { why, was_sent } = match answer {
                     Ok(Response::Produce(answers)) => {
                         for (name, answer) in answers {
