@@ -1,6 +1,7 @@
 //! What was fetched of one partition and has not met the hooks.
 //!
-//! An encoded batch is inflated only when its turn comes, a part at a time. Small ones are merged.
+//! An encoded batch is inflated only when its turn comes, a part at a time. Small ones are merged, and so are
+//! larger ones while the hooks leave none whole, since each part costs a call and a run for every destination.
 
 use std::collections::VecDeque;
 
@@ -23,6 +24,8 @@ enum Item {
 #[derive(Default)]
 pub struct FetchQueue {
     items: VecDeque<(Item, Option<[Charge; 2]>)>,
+    /// The last records to leave the hooks could not have been forwarded.
+    pub is_taken_apart: bool,
 }
 
 impl FetchQueue {
@@ -88,8 +91,9 @@ impl FetchQueue {
             return Ok(Some(Queued::Records(part)));
         }
         let own = part.len();
-        if is_small(&encoded) {
-            self.merge_small(&mut part, forwarding, inflation);
+        if encoded.stored().size() < self.largest_to_merge() {
+            self.merge(&mut part, forwarding, inflation);
+            part.records.shrink_to_fit();
         }
         if is_first_part && part.len() == own && forwarding.takes(encoded.stored()) {
             part.keep_stored(encoded.stored().clone());
@@ -97,11 +101,21 @@ impl FetchQueue {
         Ok(Some(Queued::Records(part)))
     }
 
-    fn merge_small(&mut self, part: &mut Batch, forwarding: Forwarding, inflation: Inflation) {
+    fn largest_to_merge(&self) -> usize {
+        if self.is_taken_apart { 64 << 10 } else { SMALL_BATCH }
+    }
+
+    fn merge(&mut self, part: &mut Batch, forwarding: Forwarding, inflation: Inflation) {
+        let largest = self.largest_to_merge();
+        let counts = self.items.iter().map_while(|(item, _)| match item {
+            Item::Encoded(next) if next.stored().size() < largest => Some(next.stored().count()),
+            _ => None,
+        });
+        part.reserve_for(counts, inflation.part_bytes);
         while !part.is_full()
             && part.records.bytes() < inflation.part_bytes
             && let Some((Item::Encoded(next), _)) = self.items.front_mut()
-            && is_small(next)
+            && next.stored().size() < largest
             && forwarding.may_merge(part.codec(), Some(next.stored().codec()))
         {
             // An error comes again in its own turn, after the records before it.

@@ -238,6 +238,7 @@ impl Partition {
                 if !routed.records.is_empty() {
                     self.note_version(&version, &source.batch, routed.records.start);
                 }
+                self.fetched.is_taken_apart = !routed.is_whole();
                 let is_last = routed.records.end == source.batch.len();
                 let mut records = RoutedRecords::new(&source, &version, routed, time.instant());
                 if !self.routed.is_empty() {

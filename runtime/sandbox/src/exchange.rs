@@ -1,5 +1,6 @@
 //! Converts records to the contract's two forms, and its verdicts back.
 
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -130,6 +131,19 @@ pub fn acknowledgement(given: &Acknowledgement) -> acknowledging::Acknowledgemen
         value_size: given.value_size,
         error: given.error.clone(),
     }
+}
+
+/// Those that name the same topic and nothing else share one verdict, however far apart they are.
+pub fn verdicts(outcomes: Vec<Result<types::Verdict, types::Failure>>) -> Vec<Verdict> {
+    let mut forwards = HashMap::new();
+    let convert = |outcome| match outcome {
+        Ok(types::Verdict::Forward(topic)) => {
+            let new = |topic: &String| verdict(Ok(types::Verdict::Forward(topic.clone())));
+            forwards.entry(topic).or_insert_with_key(new).clone()
+        }
+        other => verdict(other),
+    };
+    outcomes.into_iter().map(convert).collect()
 }
 
 pub fn verdict(outcome: Result<types::Verdict, types::Failure>) -> Verdict {

@@ -180,7 +180,7 @@ impl Instance {
         });
         self.buffer = batch.data;
         let decisions = decisions?;
-        let outcomes: Vec<_> = decisions.outcomes.into_iter().map(exchange::verdict).collect();
+        let outcomes = exchange::verdicts(decisions.outcomes);
         verdicts.extend(decisions.choices.iter().map(|&choice| outcomes[choice as usize].clone()));
         Ok(())
     }

@@ -23,6 +23,14 @@ pub struct Routed {
     pub failures: Vec<Failed>,
 }
 
+impl Routed {
+    /// Whether it has as many copies as records, unchanged and for one topic.
+    pub fn is_whole(&self) -> bool {
+        let is_like_first = |draft: &Draft| draft.is_unchanged() && draft.topic() == self.drafts[0].topic();
+        self.drafts.len() == self.records.len() && self.drafts.iter().all(is_like_first)
+    }
+}
+
 #[derive(Clone)]
 pub struct Failed {
     pub record: u32,

@@ -137,6 +137,17 @@ impl Batch {
         self.records.len() >= Self::FULL_RECORDS || self.records.bytes() >= Self::FULL_BYTES
     }
 
+    /// Makes room for batches of these counts until it is full, if their records are like its own.
+    pub(crate) fn reserve_for(&mut self, mut counts: impl Iterator<Item = u32>, most_bytes: usize) {
+        let (each, mut more) = (self.records.bytes() / self.len().max(1) as usize, 0);
+        while self.len() as usize + more < Self::FULL_RECORDS as usize
+            && let Some(count) = counts.next()
+        {
+            more += count.min(Self::FULL_RECORDS) as usize;
+        }
+        self.records.reserve(more, (more * each).min(most_bytes).min(2 * Self::FULL_BYTES));
+    }
+
     pub fn memory(&self) -> usize {
         size_of::<Self>() + self.records.memory() + self.stored.as_ref().map_or(0, RecordBatch::size)
     }

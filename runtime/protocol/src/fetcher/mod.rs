@@ -22,7 +22,8 @@ use crate::outbox::Alarm;
 use crate::{Address, Answer, Client, ClusterSettings, Lane, Link, Outbox, Ticket, Unanswered};
 
 const READ_COMMITTED: i8 = 1;
-const USUAL_FETCH: usize = 1 << 20;
+const USUAL_FETCH: usize = 512 << 10;
+const PARTITION_FETCH: usize = 1 << 20;
 const SMALLEST_FETCH: usize = 64 << 10;
 /// The speed that a fetch's size allows for, in bytes a millisecond.
 const SPEED: usize = 160 << 10;
@@ -210,7 +211,7 @@ impl Fetcher {
     fn fetch_request(&self, wanted: &[Wanted], size: usize, now: Instant) -> Request {
         let number = |bytes: usize| bytes.min(i32::MAX as usize) as i32;
         // A large answer is spread over the partitions, because each can write only so much in a round trip.
-        let each = self.settings.partition_max_bytes.unwrap_or(USUAL_FETCH.max(size / wanted.len().max(1)));
+        let each = self.settings.partition_max_bytes.unwrap_or(PARTITION_FETCH.max(size / wanted.len().max(1)));
         let partition = |Wanted { name, position, leader_epoch, .. }: &Wanted| {
             let Place::Offset(offset, last_epoch) = position.place else { return None };
             let partition = FetchPartition::default().with_partition(name.partition).with_fetch_offset(offset);
@@ -359,7 +360,7 @@ impl Client for Fetcher {
         wanted.retain(|(_, address), _| self.questions.values().all(|question| question.address != *address));
         let FetchSettings { max_bytes, allowance, .. } = self.settings;
         let brokers = (wanted.len() + self.questions.len()).max(1);
-        let size = max_bytes.unwrap_or(USUAL_FETCH.max(self.round_trip.as_millis() as usize * SPEED));
+        let size = max_bytes.unwrap_or(USUAL_FETCH + self.round_trip.as_millis() as usize * SPEED);
         let size = size.min((allowance / brokers).max(SMALLEST_FETCH));
         let buffered: usize = self.partitions.values().map(|partition| partition.buffered_bytes).sum();
         // The size of an answer with the news of its batches can be a little more than was asked for.
