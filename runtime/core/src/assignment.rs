@@ -115,11 +115,8 @@ impl Assignment {
             Some(None) => write.len(),
             // A record that stops the router has been inflated, so it is not among these.
             Some(Some(first)) if write.run.is_sealed() => {
-                if write.run.source().sequence(write.first_record()) < first {
-                    write.len()
-                } else {
-                    0
-                }
+                let is_earlier = write.run.source().sequence(write.first_record()) < first;
+                if is_earlier { write.len() } else { 0 }
             }
             Some(Some(first)) => {
                 write.run.drafts().partition_point(|draft| write.run.source().sequence(draft.record) < first)

@@ -170,7 +170,7 @@ fn metadata(from: &mut Decoder, version: i16) -> Option<Response> {
     let topics = from.structures(|from| {
         let (error, topic) = (from.error()?, topic(from)?);
         let id = if version >= WITH_TOPIC_IDS { Some(from.uuid()?).filter(|&id| id != 0) } else { None };
-        let _is_internal = from.skip(1)?;
+        from.skip(1)?; // Whether it is internal.
         let partitions = from.structures(|from| {
             let (_error, number, leader) =
                 (from.i16()?, from.i32()?, Leader { broker: from.i32()?, epoch: from.i32()? });

@@ -222,12 +222,12 @@ impl Producer {
 
     fn hear_batch(&mut self, ticket: Ticket, name: TopicPartition, meaning: Meaning, now: Instant) {
         let (outcome, why) = match (meaning, &mut self.session) {
-            (Meaning::ForBatch(outcome, why), _) => (outcome, why),
-            (Meaning::ForProducer(problem), _) => {
+            (Meaning::Batch(outcome, why), _) => (outcome, why),
+            (Meaning::Producer(problem), _) => {
                 self.fail(problem);
                 (Outcome::Failed { may_have_landed: false }, None)
             }
-            (Meaning::ForTransaction(failure), session) => {
+            (Meaning::Transaction(failure), session) => {
                 let is_current = self.sequencers.get(&name).is_some_and(|sequencer| sequencer.awaits(ticket));
                 if let (Session::Transactional(transactions), true) = (session, is_current) {
                     transactions.spoil(failure);
@@ -430,8 +430,7 @@ impl Client for Producer {
                 };
                 for name in asked {
                     if self.sequencers.get(&name).is_some_and(|sequencer| sequencer.awaits(ticket)) {
-                        let meaning =
-                            Meaning::ForBatch(Outcome::Failed { may_have_landed: was_sent }, Some(why.clone()));
+                        let meaning = Meaning::Batch(Outcome::Failed { may_have_landed: was_sent }, Some(why.clone()));
                         self.hear_batch(ticket, name, meaning, now);
                     }
                 }

@@ -6,18 +6,19 @@ use super::sequencer::Outcome;
 use super::transactions::refusal;
 use crate::messages::{Appended, Refused, ResponseError, explain};
 
+/// By what it bears on.
 pub enum Meaning {
     /// With the reason, if it is an outage.
-    ForBatch(Outcome, Option<String>),
-    ForTransaction(CommitError),
+    Batch(Outcome, Option<String>),
+    Transaction(CommitError),
     /// No retry will mend it.
-    ForProducer(Problem),
+    Producer(Problem),
 }
 
 pub fn meaning(topic: &Topic, answer: Result<Appended, Refused>, is_transactional: bool) -> Meaning {
     use ResponseError::*;
     let Refused { error, records } = match answer {
-        Ok(appended) => return Meaning::ForBatch(Outcome::Written(appended), None),
+        Ok(appended) => return Meaning::Batch(Outcome::Written(appended), None),
         Err(refused) => refused,
     };
     let why = explain(error);
@@ -26,8 +27,7 @@ pub fn meaning(topic: &Topic, answer: Result<Appended, Refused>, is_transactiona
         let culprits = records.iter().map(|(index, own)| (*index, blame(own))).collect();
         Rejection { why: blame(""), too_large, culprits, spares_transaction: true }
     };
-    let refused =
-        |help| Meaning::ForProducer(Problem::failed(format!("`{topic}` refuses every write: {why}")).help(help));
+    let refused = |help| Meaning::Producer(Problem::failed(format!("`{topic}` refuses every write: {why}")).help(help));
     let outcome = match error {
         DuplicateSequenceNumber => Outcome::Written(Appended::default()),
         MessageTooLarge | RecordListTooLarge => Outcome::Rejected(rejection(true)),
@@ -36,10 +36,10 @@ pub fn meaning(topic: &Topic, answer: Result<Appended, Refused>, is_transactiona
         OutOfOrderSequenceNumber | UnknownProducerId => Outcome::OutOfOrder,
         InvalidProducerEpoch if !is_transactional => Outcome::OutOfOrder,
         InvalidProducerEpoch | ProducerFenced | InvalidTxnState | InvalidProducerIdMapping if is_transactional => {
-            return Meaning::ForTransaction(CommitError::Fenced(why));
+            return Meaning::Transaction(CommitError::Fenced(why));
         }
-        TransactionAbortable if is_transactional => return Meaning::ForTransaction(CommitError::Abort(why)),
-        TransactionalIdAuthorizationFailed if is_transactional => return Meaning::ForTransaction(refusal(error)),
+        TransactionAbortable if is_transactional => return Meaning::Transaction(CommitError::Abort(why)),
+        TransactionalIdAuthorizationFailed if is_transactional => return Meaning::Transaction(refusal(error)),
         UnsupportedCompressionType => {
             return refused("set `output.kafka.compression` to a codec that the broker takes, or `none`");
         }
@@ -47,7 +47,7 @@ pub fn meaning(topic: &Topic, answer: Result<Appended, Refused>, is_transactiona
             return refused("the router needs the message format of Kafka 0.11 or later");
         }
         // A leader that waits for its followers can answer with many an error after it has appended the batch.
-        _ => return Meaning::ForBatch(Outcome::Failed { may_have_landed: true }, Some(why)),
+        _ => return Meaning::Batch(Outcome::Failed { may_have_landed: true }, Some(why)),
     };
-    Meaning::ForBatch(outcome, None)
+    Meaning::Batch(outcome, None)
 }
