@@ -364,7 +364,7 @@ impl Client for Fetcher {
         let size = size.min((allowance / brokers).max(SMALLEST_FETCH));
         let buffered: usize = self.partitions.values().map(|partition| partition.buffered_bytes).sum();
         // The size of an answer with the news of its batches can be a little more than was asked for.
-        if buffered <= size * brokers + size / 2 {
+        if buffered <= size * brokers + size / 8 {
             for ((broker, address), wanted) in wanted {
                 self.ask(broker, address, wanted, size, outbox, now);
             }
