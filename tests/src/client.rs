@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use futures_executor::block_on;
 use rdkafka::admin::{AdminOptions, AlterConfig, NewPartitions, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::metadata::Metadata;
 use rdkafka::{ClientConfig, Offset, TopicPartitionList};
 
@@ -247,6 +247,8 @@ impl Broker {
                 Some(Err(KafkaError::PartitionEOF(partition))) => {
                     unfinished -= i32::from(!std::mem::replace(&mut finished[partition as usize], true));
                 }
+                // The client goes on with the brokers that are up.
+                Some(Err(KafkaError::MessageConsumption(RDKafkaErrorCode::BrokerTransportFailure))) => {}
                 Some(message) => {
                     visit(Record::read(&message.expect("a record")));
                     last_heard = Instant::now();
