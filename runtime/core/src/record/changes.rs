@@ -162,11 +162,7 @@ impl<'a> View<'a> {
         )
     }
 
-    /// The bytes of its key, value and headers.
-    pub fn size(&self) -> usize {
-        self.size_and_header_count().0
-    }
-
+    /// The bytes of its key, value and headers, and how many headers it has.
     pub(crate) fn size_and_header_count(&self) -> (usize, usize) {
         let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len);
         let (key, value, headers) = self.parts();
