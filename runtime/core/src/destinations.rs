@@ -3,14 +3,13 @@
 //! A record is failed only on an answer that is at most `FRESH` older than its own arrival here. Until there is
 //! one, it waits.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use crate::metadata::{FRESH, Metadata};
 use crate::producer::Producer;
 use crate::{
-    Cause, Choice, Cluster, Destination, Draft, Failure, Origin, Partitioner, Settings, Topic, TopicMetadata,
+    Cause, Choice, Cluster, Destination, Draft, Failure, IndexMap, Origin, Partitioner, Settings, Topic, TopicMetadata,
     UnknownTopic, View,
 };
 
@@ -56,7 +55,7 @@ struct Known {
 pub struct Destinations {
     settings: Arc<Settings>,
     known: Vec<Known>,
-    indexes: BTreeMap<Topic, usize>,
+    indexes: IndexMap<Topic, usize>,
     last: usize,
     last_swept: Option<Instant>,
     /// Topics are created one at a time, so that none is made beyond `limits.topics`.
@@ -74,7 +73,7 @@ impl Destinations {
         Self {
             settings: Arc::clone(settings),
             known: Vec::new(),
-            indexes: BTreeMap::new(),
+            indexes: IndexMap::default(),
             last: 0,
             last_swept: None,
             creating: None,

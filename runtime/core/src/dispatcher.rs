@@ -1,6 +1,5 @@
 //! Turns routed records into writes: places each copy, enters it in the ledger, and queues it in a run.
 
-use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Instant;
@@ -11,6 +10,7 @@ use crate::error_policy::ErrorPolicy;
 use crate::ledger::Ledger;
 use crate::modules::{Chains, Failed, Routed, VersionHandle};
 use crate::outcomes::acknowledgement;
+use crate::placed::Placed;
 use crate::producer::Producer;
 use crate::write::{Purpose, Run, SourceBatch, Write};
 use crate::{
@@ -47,41 +47,6 @@ impl RoutedRecords {
             let bytes = size_of_val(&drafts[..]) + Draft::changes_memory(drafts) + errors;
             self.charge = Some(self.source.account.charge(bytes));
         }
-    }
-}
-
-/// The copies of one call that are placed, by destination.
-#[derive(Default)]
-struct Placed {
-    stream: Vec<Draft>,
-    topics: BTreeMap<Topic, BTreeMap<i32, ForPartition>>,
-}
-
-#[derive(Default)]
-struct ForPartition {
-    drafts: Vec<Draft>,
-    /// Counted only for `least_backup`.
-    bytes: usize,
-}
-
-impl Placed {
-    fn push(&mut self, topic: &Topic, partition: i32, draft: Draft, bytes: usize) {
-        // Not `entry` first, whose clone of the name would have all workers count on one shared word.
-        let partitions = match self.topics.get_mut(topic) {
-            Some(partitions) => partitions,
-            None => self.topics.entry(topic.clone()).or_default(),
-        };
-        let placed = partitions.entry(partition).or_default();
-        placed.drafts.push(draft);
-        placed.bytes += bytes;
-    }
-
-    fn includes(&self, destination: &Destination) -> bool {
-        destination.topic().is_none_or(|(_, topic)| self.topics.contains_key(topic))
-    }
-
-    fn bytes(&self, topic: &Topic, partition: i32) -> usize {
-        self.topics.get(topic).and_then(|partitions| partitions.get(&partition)).map_or(0, |placed| placed.bytes)
     }
 }
 
@@ -200,17 +165,11 @@ impl Dispatcher {
         ledger: &mut Ledger,
         now: Instant,
     ) {
-        let mut queue = |destination, drafts| {
-            let run = Run::new(source, drafts, Purpose::Copy(version.clone()));
-            self.producer.push(destination, Write::admit(run, ledger, now));
-        };
-        if !placed.stream.is_empty() {
-            queue(Destination::Stream, placed.stream);
+        if placed.is_empty() {
+            return;
         }
-        for (topic, partitions) in placed.topics {
-            for (partition, ForPartition { drafts, .. }) in partitions {
-                queue(Destination::Partition { cluster: Cluster::Output, partition, topic: topic.clone() }, drafts);
-            }
+        for (destination, run) in placed.into_runs(source, Purpose::Copy(version.clone())) {
+            self.producer.push(destination, Write::admit(run, ledger, now));
         }
     }
 
@@ -326,12 +285,11 @@ impl Dispatcher {
         for (draft, place) in drafts.iter().zip(&self.places) {
             match *place {
                 None => {}
-                Some(Place::Stream) => placed.stream.push(routing.headers.applied_to(draft, batch)),
+                Some(Place::Stream) => placed.push_for_stream(routing.headers.applied_to(draft, batch)),
                 Some(Place::Partition { partition, falls_back }) => {
                     let topic = draft.topic().filter(|_| !falls_back).or(routing.topic.as_ref());
                     let topic = topic.expect("a copy that has a partition has a topic");
-                    let bytes =
-                        if routing.partitioner == Partitioner::LeastBackup { draft.wire_size(batch) } else { 0 };
+                    let bytes = (routing.partitioner == Partitioner::LeastBackup).then(|| draft.wire_size(batch));
                     placed.push(topic, partition, routing.headers.applied_to(draft, batch), bytes);
                 }
             }

@@ -14,6 +14,7 @@ mod metadata;
 mod modules;
 mod outcomes;
 mod partition;
+mod placed;
 mod ports;
 mod problem;
 mod producer;
@@ -40,6 +41,10 @@ pub use telemetry::*;
 pub use time::{Now, PATIENCE, TimeSlice};
 pub use worker::{Flow, GRACE, Worker};
 pub use write::Run;
+
+/// For what is looked up for each record or batch. Its order is that of insertion, so a seed replays.
+pub type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::FixedState>;
+type IndexSet<T> = indexmap::IndexSet<T, foldhash::fast::FixedState>;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

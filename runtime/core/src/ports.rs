@@ -93,11 +93,10 @@ pub enum GroupRequest {
 }
 
 /// Where a batch of copies goes.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Destination {
     /// An output without topics, which takes every copy in one order.
     Stream,
-    // Numbers come before names, because they are quicker to compare.
     Partition {
         cluster: Cluster,
         partition: i32,

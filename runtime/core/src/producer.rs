@@ -1,6 +1,6 @@
 //! Holds the send queue of every destination, decides which batches leave, and notices those that are stalled.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,8 @@ use crate::record::SMALL_BATCH;
 use crate::send_queue::{Answer, Packing, SendQueue, Urgency};
 use crate::write::Write;
 use crate::{
-    Batching, Cluster, Destination, Forwarding, Inflation, PATIENCE, Problem, ProduceError, Receipt, Request, Settings,
-    Topic, WriteRequest,
+    Batching, Cluster, Destination, Forwarding, IndexMap, Inflation, PATIENCE, Problem, ProduceError, Receipt, Request,
+    Settings, Topic, WriteRequest,
 };
 
 /// A destination that leaves a batch unanswered for this long no longer counts as healthy.
@@ -50,9 +50,9 @@ impl Link {
 pub struct Producer {
     pub metadata: Metadata,
     settings: Arc<Settings>,
-    active: BTreeMap<Destination, SendQueue>,
+    active: IndexMap<Destination, SendQueue>,
     /// Empty queues, which remember the size of batch that their broker takes.
-    idle: BTreeMap<Destination, SendQueue>,
+    idle: IndexMap<Destination, SendQueue>,
     /// The bytes that were queued since the last commit began.
     pub new_bytes: usize,
     /// By `Cluster`.
@@ -79,8 +79,8 @@ impl Producer {
         Self {
             metadata,
             settings: Arc::clone(settings),
-            active: BTreeMap::new(),
-            idle: BTreeMap::new(),
+            active: IndexMap::default(),
+            idle: IndexMap::default(),
             new_bytes: 0,
             links: Default::default(),
             may_seal: settings.output.is_some_and(|output| output.seals),
@@ -121,7 +121,7 @@ impl Producer {
     }
 
     fn queue(&mut self, destination: Destination) -> &mut SendQueue {
-        self.active.entry(destination).or_insert_with_key(|destination| match self.idle.remove(destination) {
+        self.active.entry(destination).or_insert_with_key(|destination| match self.idle.swap_remove(destination) {
             Some(queue) => queue,
             None => SendQueue::new(limits(destination, &self.settings, &self.metadata)),
         })

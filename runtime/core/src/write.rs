@@ -69,13 +69,24 @@ struct WholeRun {
 
 impl Run {
     pub(crate) fn new(source: &Rc<SourceBatch>, drafts: Vec<Draft>, purpose: Purpose) -> Self {
-        let own = size_of::<WholeRun>() + size_of::<Write>() + drafts.capacity() * size_of::<Draft>();
+        Self::to_split(source, drafts, purpose, 1)
+    }
+
+    /// The copies of this many runs, one after another, which `split_front` then takes apart.
+    pub(crate) fn to_split(source: &Rc<SourceBatch>, drafts: Vec<Draft>, purpose: Purpose, runs: usize) -> Self {
+        let own = size_of::<WholeRun>() + runs * size_of::<Write>() + drafts.capacity() * size_of::<Draft>();
         let _charge = source.account.charge(own + Draft::changes_memory(&drafts));
         let is_unchanged =
             || drafts.iter().zip(0..).all(|(draft, index)| draft.record == index && draft.is_unchanged());
         let range = 0..if source.batch.is_sealed() { source.batch.len() as usize } else { drafts.len() };
         let is_whole_batch = range.len() == source.batch.len() as usize && is_unchanged();
         Self { whole: Rc::new(WholeRun { source: Rc::clone(source), drafts, purpose, is_whole_batch, _charge }), range }
+    }
+
+    pub(crate) fn split_front(&mut self, count: usize) -> Self {
+        let front = self.range.start..self.range.start + count;
+        self.range.start = front.end;
+        Self { whole: Rc::clone(&self.whole), range: front }
     }
 
     /// The compressed bytes that hold just these copies, if there are any.
@@ -178,10 +189,7 @@ impl Write {
 
     /// Takes the first `count` copies, which must leave some. It must not be sealed.
     pub fn split_front(&mut self, count: usize) -> Self {
-        let boundary = self.run.range.start + count;
-        let run = Run { whole: Rc::clone(&self.run.whole), range: self.run.range.start..boundary };
-        let front = Self::new(run, self.pending.split_off(count), self.queued);
-        self.run.range.start = boundary;
+        let front = Self::new(self.run.split_front(count), self.pending.split_off(count), self.queued);
         self.bytes -= front.bytes;
         self.wire_bytes -= front.wire_bytes;
         front

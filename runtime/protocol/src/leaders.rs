@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::MetadataRequest;
 use kafka_protocol::messages::metadata_request::MetadataRequestTopic;
-use router_core::{Topic, TopicPartition};
+use router_core::{IndexMap, Topic, TopicPartition};
 
 use crate::messages::{Leader, Request, Response, ResponseError, TopicId, TopicLeaders, explain, topic_name};
 use crate::outbox::Alarm;
@@ -27,7 +27,7 @@ pub struct ClusterSettings {
 pub(crate) struct Leaders {
     settings: ClusterSettings,
     brokers: BTreeMap<i32, Address>,
-    topics: BTreeMap<Topic, Result<TopicLeaders, ResponseError>>,
+    topics: IndexMap<Topic, Result<TopicLeaders, ResponseError>>,
     /// Those to ask about next.
     stale: BTreeSet<Topic>,
     asked: Option<(Ticket, BTreeSet<Topic>)>,
@@ -48,7 +48,7 @@ impl Leaders {
             next_refresh: now + settings.refresh_interval,
             settings,
             brokers: BTreeMap::new(),
-            topics: BTreeMap::new(),
+            topics: IndexMap::default(),
             stale: BTreeSet::new(),
             asked: None,
             last_heard: now,
@@ -98,7 +98,7 @@ impl Leaders {
     }
 
     pub fn forget(&mut self, topic: &Topic) {
-        self.topics.remove(topic);
+        self.topics.swap_remove(topic);
         self.stale.remove(topic);
         if let Some((_, topics)) = &mut self.asked {
             topics.remove(topic);

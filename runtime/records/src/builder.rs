@@ -22,11 +22,28 @@ impl BatchBuilder {
     /// Adds a record's key, value and headers as they are.
     #[inline]
     pub fn copy(&mut self, timestamp: Option<i64>, record: &Record<'_>) {
+        self.begin_record(timestamp, record.content.len());
+        self.records.extend_from_slice(record.content);
+    }
+
+    /// Adds a record's headers as they are, with this key and value.
+    #[inline]
+    pub fn copy_with(&mut self, timestamp: Option<i64>, key: Option<&[u8]>, value: Option<&[u8]>, record: &Record<'_>) {
+        let size = |bytes: Option<&[u8]>| bytes.map_or(1, |bytes| varint::size(bytes.len() as i64) + bytes.len());
+        let headers = record.encoded_headers();
+        self.begin_record(timestamp, size(key) + size(value) + headers.len());
+        varint::put_bytes(&mut self.records, key);
+        varint::put_bytes(&mut self.records, value);
+        self.records.extend_from_slice(headers);
+    }
+
+    #[inline]
+    fn begin_record(&mut self, timestamp: Option<i64>, content_size: usize) {
         let timestamp = timestamp.unwrap_or(-1);
         if self.count == 0 {
             (self.base_timestamp, self.max_timestamp) = (timestamp, timestamp);
         }
-        put_record(&mut self.records, timestamp.wrapping_sub(self.base_timestamp), self.count.into(), record.content);
+        put_start(&mut self.records, timestamp.wrapping_sub(self.base_timestamp), self.count.into(), content_size);
         self.max_timestamp = self.max_timestamp.max(timestamp);
         self.count += 1;
     }
@@ -69,12 +86,12 @@ impl BatchBuilder {
     }
 }
 
+/// Appends what a record has before its key.
 #[inline]
-pub(crate) fn put_record(out: &mut Vec<u8>, timestamp_delta: i64, offset_delta: i64, content: &[u8]) {
+pub(crate) fn put_start(out: &mut Vec<u8>, timestamp_delta: i64, offset_delta: i64, content_size: usize) {
     const NO_ATTRIBUTES: u8 = 0;
-    varint::put(out, (1 + varint::size(timestamp_delta) + varint::size(offset_delta) + content.len()) as i64);
+    varint::put(out, (1 + varint::size(timestamp_delta) + varint::size(offset_delta) + content_size) as i64);
     out.push(NO_ATTRIBUTES);
     varint::put(out, timestamp_delta);
     varint::put(out, offset_delta);
-    out.extend_from_slice(content);
 }

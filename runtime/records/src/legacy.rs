@@ -8,7 +8,7 @@ use bytes::{Buf, Bytes};
 use twox_hash::XxHash32;
 
 use crate::batch::{CODEC, LOG_APPEND_TIME, at, field};
-use crate::builder::put_record;
+use crate::builder::put_start;
 use crate::records::put_content;
 use crate::{Codec, RecordBatch, Unreadable, damaged};
 
@@ -53,7 +53,8 @@ pub fn convert(batch: &RecordBatch, limit: usize) -> Result<(Vec<u8>, u32), Unre
     while let Some(Message { offset, timestamp, key, value }) = take_message(&mut rest) {
         content.clear();
         put_content(&mut content, key, value, []);
-        put_record(&mut records, log_append_time.or(timestamp).unwrap_or(-1), offset.wrapping_add(shift), &content);
+        put_start(&mut records, log_append_time.or(timestamp).unwrap_or(-1), offset.wrapping_add(shift), content.len());
+        records.extend_from_slice(&content);
         count += 1;
     }
     Ok((records, count))

@@ -46,6 +46,14 @@ impl<'a> Record<'a> {
         (key, value, Headers(rest))
     }
 
+    /// Its headers in Kafka's layout, with their count.
+    #[inline]
+    pub(crate) fn encoded_headers(&self) -> &'a [u8] {
+        let mut rest = self.content;
+        let (_key, _value) = (varint::take_bytes(&mut rest), varint::take_bytes(&mut rest));
+        rest
+    }
+
     /// What its key, value and headers take in a batch, with their lengths.
     #[inline]
     pub fn encoded_size(&self) -> usize {

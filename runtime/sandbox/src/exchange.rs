@@ -1,9 +1,9 @@
 //! Converts records to the contract's two forms, and its verdicts back.
 
-use std::collections::HashMap;
 use std::rc::Rc;
 
 use bytes::Bytes;
+use foldhash::HashMap;
 use router_core::{Acknowledgement, Cause, Changes, Drafts, Edit, Header, Hook, Placement, Position, Topic, Verdict};
 
 use super::bindings::{acknowledging, batching, types};
@@ -135,7 +135,7 @@ pub fn acknowledgement(given: &Acknowledgement) -> acknowledging::Acknowledgemen
 
 /// Those that name the same topic and nothing else share one verdict, however far apart they are.
 pub fn verdicts(outcomes: Vec<Result<types::Verdict, types::Failure>>) -> Vec<Verdict> {
-    let mut forwards = HashMap::new();
+    let mut forwards = HashMap::default();
     let convert = |outcome| match outcome {
         Ok(types::Verdict::Forward(topic)) => {
             let new = |topic: &String| verdict(Ok(types::Verdict::Forward(topic.clone())));
@@ -147,26 +147,27 @@ pub fn verdicts(outcomes: Vec<Result<types::Verdict, types::Failure>>) -> Vec<Ve
 }
 
 pub fn verdict(outcome: Result<types::Verdict, types::Failure>) -> Verdict {
-    let copies = match outcome {
+    let converted = match outcome {
         Ok(types::Verdict::Keep) => return Verdict::Keep,
         Ok(types::Verdict::Discard) => return Verdict::Discard,
         Ok(types::Verdict::DeadLetter(reason)) => return Verdict::fail(Cause::Verdict, &reason),
         Err(failure) => return Verdict::fail(Cause::Error, &failure.message),
-        Ok(types::Verdict::Forward(topic)) => vec![vec![types::Edit::Topic(topic)]],
-        Ok(types::Verdict::Emit(copies)) => copies,
-    };
-    let changes = |edits: Vec<types::Edit>| {
-        // Folding is quadratic in the headers that are added and removed.
-        const MAX_EDITS: usize = 4096;
-        if edits.len() > MAX_EDITS {
-            return Err(format!("one copy has {} edits, and {MAX_EDITS} are allowed", edits.len()));
+        Ok(types::Verdict::Forward(topic)) => changes(vec![types::Edit::Topic(topic)]).map(Verdict::Edit),
+        Ok(types::Verdict::Emit(mut copies)) if copies.len() == 1 => changes(copies.remove(0)).map(Verdict::Edit),
+        Ok(types::Verdict::Emit(copies)) => {
+            copies.into_iter().map(changes).collect::<Result<_, _>>().map(Verdict::Emit)
         }
-        edits.into_iter().map(edit).collect::<Result<Changes, String>>().map(Rc::new)
     };
-    match copies.into_iter().map(changes).collect() {
-        Ok(changes) => Verdict::emit(changes),
-        Err(error) => Verdict::fail(Cause::InvalidVerdict, &error),
+    converted.unwrap_or_else(|error| Verdict::fail(Cause::InvalidVerdict, &error))
+}
+
+fn changes(edits: Vec<types::Edit>) -> Result<Rc<Changes>, String> {
+    // Folding is quadratic in the headers that are added and removed.
+    const MAX_EDITS: usize = 4096;
+    if edits.len() > MAX_EDITS {
+        return Err(format!("one copy has {} edits, and {MAX_EDITS} are allowed", edits.len()));
     }
+    edits.into_iter().map(edit).collect::<Result<Changes, String>>().map(Rc::new)
 }
 
 fn edit(edit: types::Edit) -> Result<Edit, String> {

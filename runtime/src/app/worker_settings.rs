@@ -16,7 +16,7 @@ impl Allowance {
         let sixteenth = (job.limits.in_flight.0 / job.workers / 16).max(1);
         // One transaction is filled while the last commits. librdkafka holds far more than it counts.
         let [prefetch, unsettled, producing] = match (uses_batches, job.delivery) {
-            (true, Delivery::AtLeastOnce) => [2, 8, 6],
+            (true, Delivery::AtLeastOnce) => [2, 5, 4],
             (true, Delivery::ExactlyOnce) => [2, 10, 6],
             (false, Delivery::AtLeastOnce) => [1, 4, 2],
             (false, Delivery::ExactlyOnce) => [1, 8, 2],

@@ -85,7 +85,7 @@ impl Scripted {
     }
 
     fn decide(&self, hook: Hook, Drafts { batch, drafts, .. }: Drafts<'_>) -> Result<Vec<Verdict>, router_core::Fault> {
-        let to = |topics: &[&str]| Verdict::emit(topics.iter().map(|name| self.signed(Some(name))).collect());
+        let to = |topics: &[&str]| Verdict::Emit(topics.iter().map(|name| self.signed(Some(name))).collect());
         let mut verdicts = Vec::new();
         for draft in drafts {
             let record = batch.record(draft.record);
@@ -93,7 +93,7 @@ impl Scripted {
                 (_, Kind::Keep) if self.version.hooks == Hooks::Filtering => Verdict::Keep,
                 (_, Kind::Refused) => Verdict::Keep,
                 (Hook::OnSend, Kind::Fragile) if self.version.is_bad => return Err(trap()),
-                (Hook::OnSend, _) | (_, Kind::Keep | Kind::Fragile) => Verdict::emit(vec![self.signed(None)]),
+                (Hook::OnSend, _) | (_, Kind::Keep | Kind::Fragile) => Verdict::Edit(self.signed(None)),
                 (_, Kind::Discard) => Verdict::Discard,
                 (_, Kind::ToSide) => to(&[SIDE]),
                 (_, Kind::ToBoth) => to(&[MAIN, SIDE]),

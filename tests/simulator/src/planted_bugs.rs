@@ -106,8 +106,8 @@ const BUGS: &[Bug] = &[
     Bug {
         what: "a sequence is used again for other records, though its batch may yet land",
         file: "protocol/src/producer/mod.rs",
-        right: "if sequencer.clear() {",
-        wrong: "if sequencer.clear() && false {",
+        right: "let is_in_doubt = sequencer.clear();",
+        wrong: "let is_in_doubt = sequencer.clear() && false;",
     },
     Bug {
         what: "a late request can reach the next transaction",

@@ -191,10 +191,10 @@ impl Part {
             match verdict {
                 Verdict::Keep => tally.record_copies += 1,
                 Verdict::Discard => {}
-                Verdict::Emit(copies) => {
-                    let count = copies.changes.len();
-                    let bytes = copies.memory + count * draft.changes.as_ref().map_or(0, |changes| changes.memory());
-                    if let Err(error) = tally.add(count, bytes, limits) {
+                Verdict::Edit(_) | Verdict::Emit(_) => {
+                    let earlier = draft.changes.as_ref().map_or(0, |changes| changes.memory());
+                    let bytes = verdict.changes().iter().map(|changes| earlier + changes.memory()).sum();
+                    if let Err(error) = tally.add(verdict.changes().len(), bytes, limits) {
                         *verdict = Verdict::fail(Cause::SizeLimit, &error);
                     }
                 }
@@ -217,7 +217,8 @@ impl Part {
             match verdict {
                 Verdict::Keep => drafts.push(draft),
                 Verdict::Discard => {}
-                Verdict::Emit(copies) => drafts.extend(copies.changes.iter().map(|changes| draft.changed_by(changes))),
+                Verdict::Edit(changes) => drafts.push(draft.changed_by(&changes)),
+                Verdict::Emit(copies) => drafts.extend(copies.iter().map(|changes| draft.changed_by(changes))),
                 Verdict::Fail(failure) => {
                     let policy = if failure.cause == Cause::Verdict { OnError::DeadLetter } else { step.on_error };
                     let destination = draft.topic().or(default_topic).cloned();

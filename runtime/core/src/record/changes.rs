@@ -71,7 +71,19 @@ impl Changes {
 
     /// Whether the key, the value or the headers differ from the source record's.
     pub fn touches_content(&self) -> bool {
-        self.key.is_some() || self.value.is_some() || !self.removed.is_empty() || !self.added.is_empty()
+        self.key.is_some() || self.value.is_some() || self.touches_headers()
+    }
+
+    pub fn touches_headers(&self) -> bool {
+        !self.removed.is_empty() || !self.added.is_empty()
+    }
+
+    /// How many bytes its key and value have more than the record's.
+    #[inline]
+    pub(crate) fn growth_of(&self, record: &Record<'_>) -> isize {
+        let length = |bytes: Option<&[u8]>| bytes.map_or(0, <[u8]>::len) as isize;
+        let key = self.key.as_ref().map_or(0, |key| length(key.as_deref()) - length(record.key()));
+        key + self.value.as_ref().map_or(0, |value| length(value.as_deref()) - length(record.value()))
     }
 
     pub fn memory(&self) -> usize {

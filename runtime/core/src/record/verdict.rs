@@ -79,11 +79,16 @@ impl Draft {
     pub(crate) fn sizes(&self, batch: &Batch) -> (usize, usize) {
         const FRAMING: usize = 32;
         match &self.changes {
-            Some(changes) if changes.touches_content() => {
+            Some(changes) if changes.touches_headers() => {
                 let (bytes, headers) = self.view(batch).size_and_header_count();
                 (bytes, FRAMING + bytes + 8 * headers)
             }
-            _ => (batch.size(self.record..self.record + 1), FRAMING + batch.record(self.record).encoded_size()),
+            changes => {
+                let record = batch.record(self.record);
+                let growth = changes.as_ref().map_or(0, |changes| changes.growth_of(&record));
+                let sizes = (batch.size(self.record..self.record + 1), FRAMING + record.encoded_size());
+                (sizes.0.saturating_add_signed(growth), sizes.1.saturating_add_signed(growth))
+            }
         }
     }
 
@@ -106,20 +111,21 @@ impl Draft {
 pub enum Verdict {
     Keep,
     Discard,
-    Emit(Rc<Copies>),
+    /// One changed copy.
+    Edit(Rc<Changes>),
+    /// One set of changes for each copy.
+    Emit(Rc<[Rc<Changes>]>),
     Fail(Rc<Failure>),
 }
 
-/// One set of changes for each copy.
-pub struct Copies {
-    pub changes: Vec<Rc<Changes>>,
-    pub memory: usize,
-}
-
 impl Verdict {
-    pub fn emit(changes: Vec<Rc<Changes>>) -> Self {
-        let memory = changes.iter().map(|changes| changes.memory()).sum();
-        Self::Emit(Rc::new(Copies { changes, memory }))
+    /// The changes of each copy, if it has changed any.
+    pub fn changes(&self) -> &[Rc<Changes>] {
+        match self {
+            Self::Edit(changes) => std::slice::from_ref(changes),
+            Self::Emit(copies) => copies,
+            Self::Keep | Self::Discard | Self::Fail(_) => &[],
+        }
     }
 
     pub fn fail(cause: Cause, error: &str) -> Self {

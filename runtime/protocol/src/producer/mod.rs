@@ -3,12 +3,13 @@
 //! It encodes each of the core's batches once, or takes its source's compressed bytes, and then holds it through
 //! every outage. The core hears of a batch only when it is written, is rejected, or has lost its transaction.
 
+mod encoder;
 mod idempotence;
 mod outcome;
 mod sequencer;
 mod transactions;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -16,12 +17,13 @@ use bytes::Bytes;
 use kafka_protocol::messages::ProduceRequest;
 use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use router_core::{
-    Cluster, CommitError, CommitRequest, Destination, Event, Metrics, Now, Problem, ProduceError, Receipt, Rejection,
-    Run, TopicPartition, WriteEvent, WriteRequest,
+    Cluster, CommitError, CommitRequest, Destination, Event, IndexMap, Metrics, Now, Problem, ProduceError, Receipt,
+    Topic, TopicPartition, WriteEvent, WriteRequest,
 };
-use router_records::{BatchBuilder, Codec, RecordBatch};
+use router_records::Codec;
 use tracing::warn;
 
+use self::encoder::{Encoder, oversized};
 use self::idempotence::Idempotence;
 use self::outcome::{Meaning, meaning};
 pub use self::sequencer::MOST_IN_FLIGHT;
@@ -72,16 +74,15 @@ pub struct Producer {
     settings: ProduceSettings,
     leaders: Leaders,
     session: Session,
-    builder: BatchBuilder,
-    sequencers: BTreeMap<TopicPartition, Sequencer>,
-    /// Those that have batches.
-    active: BTreeSet<TopicPartition>,
+    encoder: Encoder,
+    /// Those that have batches, or have had since the last `proceed`.
+    active: IndexMap<TopicPartition, Sequencer>,
+    idle: IndexMap<TopicPartition, Sequencer>,
     requests: BTreeMap<Ticket, (Address, Vec<TopicPartition>)>,
     events: Vec<Event>,
     last_error: Option<String>,
     /// It sends nothing more.
     has_failed: bool,
-    metrics: Arc<Metrics>,
 }
 
 impl Producer {
@@ -93,14 +94,13 @@ impl Producer {
             },
             settings,
             leaders: Leaders::new(cluster, now),
-            builder: BatchBuilder::default(),
-            sequencers: BTreeMap::new(),
-            active: BTreeSet::new(),
+            encoder: Encoder::new(metrics),
+            active: IndexMap::default(),
+            idle: IndexMap::default(),
             requests: BTreeMap::new(),
             events: Vec::new(),
             last_error: None,
             has_failed: false,
-            metrics: Arc::clone(metrics),
         }
     }
 
@@ -109,10 +109,11 @@ impl Producer {
             WriteRequest::Produce { destination: Destination::Partition { topic, partition, .. }, runs } => {
                 let default_timestamp = self.settings.stamps_undated.then_some(now.unix_ms);
                 let name = TopicPartition { topic, partition };
-                match self.encode(&runs, default_timestamp) {
+                match self.encoder.encode(&runs, default_timestamp, &self.settings) {
                     Ok(batch) => {
-                        let sequencer =
-                            self.sequencers.entry(name.clone()).or_insert_with(|| Sequencer::new(now.instant));
+                        let wake =
+                            |name: &_| self.idle.swap_remove(name).unwrap_or_else(|| Sequencer::new(now.instant));
+                        let sequencer = self.active.entry(name).or_insert_with_key(wake);
                         // A broker keeps a producer for as long as its transaction is open.
                         let age = match self.session {
                             Session::Idempotent(_) => now.unix_ms.saturating_sub(batch.max_timestamp()).max(0),
@@ -121,7 +122,6 @@ impl Producer {
                         let remembered_until = now.instant + EXPIRY.saturating_sub(Duration::from_millis(age as u64));
                         let rejection = oversized(&runs, self.settings.largest_record);
                         sequencer.push(batch, default_timestamp, remembered_until, rejection);
-                        self.active.insert(name);
                     }
                     Err(error) => self.fail(
                         Problem::failed(format!("cannot compress a batch for {name}: {error}"))
@@ -137,34 +137,10 @@ impl Producer {
                     Session::Idempotent(idempotence) => idempotence.bump(),
                     Session::Transactional(_) => return,
                 }
-                self.sequencers.retain(|name, sequencer| name.topic != topic || !sequencer.is_empty());
+                self.active.retain(|name, sequencer| name.topic != topic || !sequencer.is_empty());
+                self.idle.retain(|name, _| name.topic != topic);
             }
         }
-    }
-
-    fn encode(&mut self, runs: &[Run], default_timestamp: Option<i64>) -> std::io::Result<RecordBatch> {
-        if let [run] = runs
-            && let Some(stored) = run.stored()
-        {
-            self.metrics.batches_forwarded.inc();
-            return Ok(stored.clone());
-        }
-        for run in runs {
-            for draft in run.drafts() {
-                let view = draft.view(run.batch());
-                let timestamp = view.timestamp().or(default_timestamp);
-                match view.changes {
-                    Some(changes) if changes.touches_content() => {
-                        let (key, value, headers) = view.parts();
-                        self.builder.push(timestamp, key, value, headers);
-                    }
-                    _ => self.builder.copy(timestamp, &view.record),
-                }
-            }
-        }
-        self.metrics.batches_encoded.inc();
-        let preserved = runs.first().and_then(|run| run.batch().codec()).filter(|_| self.settings.preserves_codec);
-        self.builder.finish(preserved.unwrap_or(self.settings.codec), self.settings.compression_level)
     }
 
     /// Takes those requests of the commit port that are for a transaction.
@@ -173,7 +149,7 @@ impl Producer {
         match request {
             CommitRequest::Initialize { .. } => {
                 transactions.pursue(Goal::Initialize, now);
-                self.sequencers.clear();
+                self.idle.clear();
                 self.active.clear();
                 self.events.clear();
             }
@@ -228,19 +204,19 @@ impl Producer {
                 (Outcome::Failed { may_have_landed: false }, None)
             }
             (Meaning::Transaction(failure), session) => {
-                let is_current = self.sequencers.get(&name).is_some_and(|sequencer| sequencer.awaits(ticket));
+                let is_current = self.active.get(&name).is_some_and(|sequencer| sequencer.awaits(ticket));
                 if let (Session::Transactional(transactions), true) = (session, is_current) {
                     transactions.spoil(failure);
                 }
                 (Outcome::Failed { may_have_landed: false }, None)
             }
         };
-        let Some(sequencer) = self.sequencers.get_mut(&name) else { return };
+        let Some(sequencer) = self.active.get_mut(&name) else { return };
         match sequencer.hear(ticket, outcome, now) {
             None => {}
             Some(Conclusion::Written(receipt)) => {
                 self.answer(name, Ok(receipt));
-                if self.last_error.is_some() && self.active.iter().all(|name| self.sequencers[name].failures == 0) {
+                if self.last_error.is_some() && self.active.values().all(|it| it.failures == 0) {
                     self.note_error(None);
                 }
             }
@@ -270,7 +246,7 @@ impl Producer {
         match &mut self.session {
             Session::Idempotent(idempotence) => {
                 idempotence.bump();
-                if let Some(sequencer) = self.sequencers.get_mut(name) {
+                if let Some(sequencer) = self.active.get_mut(name) {
                     sequencer.producer = None;
                 }
             }
@@ -284,8 +260,8 @@ impl Producer {
     /// Gives back to the core the batches that were rejected, and all those of a transaction that is doomed.
     fn give_back(&mut self, alarm: &mut Alarm, now: Instant) {
         let is_doomed = |session: &Session| matches!(session, Session::Transactional(it) if it.is_doomed());
-        for name in self.active.clone() {
-            let Some(sequencer) = self.sequencers.get_mut(&name) else { continue };
+        for index in 0..self.active.len() {
+            let sequencer = &mut self.active[index];
             let has_wound_down = is_doomed(&self.session)
                 && sequencer.waiting_since().is_none_or(|since| alarm.has_come(since + WINDING_DOWN, now));
             let error = match sequencer.take_rejection() {
@@ -293,7 +269,9 @@ impl Producer {
                 None => (has_wound_down && !sequencer.is_empty()).then_some(ProduceError::TransactionFailed),
             };
             if let Some(mut error) = error {
-                if sequencer.clear() {
+                let is_in_doubt = sequencer.clear();
+                let name = self.active.keys()[index].clone();
+                if is_in_doubt {
                     self.renumber(&name);
                     if is_doomed(&self.session) {
                         error = ProduceError::TransactionFailed;
@@ -301,21 +279,17 @@ impl Producer {
                         alarm.0 = Some(now);
                     }
                 }
-                self.answer(name.clone(), Err(error));
-            }
-            if self.sequencers[&name].is_empty() {
-                self.active.remove(&name);
+                self.answer(name, Err(error));
             }
         }
     }
 
     /// A request costs both sides the same for one partition as for many. So a broker that has several to answer
     /// gets another only if that is well filled.
-    fn brokers_to_spare(&mut self, leaders: &[(TopicPartition, Address)], now: Instant) -> Vec<Address> {
+    fn brokers_to_spare(&mut self, leaders: &[(usize, Address)], now: Instant) -> Vec<Address> {
         let mut ready_bytes = BTreeMap::<&Address, usize>::new();
-        for (name, address) in leaders {
-            *ready_bytes.entry(address).or_default() +=
-                self.sequencers.get_mut(name).and_then(|it| it.sendable(now)).unwrap_or(0);
+        for (index, address) in leaders {
+            *ready_bytes.entry(address).or_default() += self.active[*index].sendable(now).unwrap_or(0);
         }
         ready_bytes.retain(|address, bytes| {
             let unanswered = self.requests.values().filter(|(asked, _)| asked == *address);
@@ -325,10 +299,10 @@ impl Producer {
     }
 
     /// Sends one batch of each partition that has one ready. Returns whether there was any.
-    fn send_round(&mut self, leaders: &[(TopicPartition, Address)], outbox: &mut Outbox, now: Instant) -> bool {
+    fn send_round(&mut self, leaders: &[(usize, Address)], outbox: &mut Outbox, now: Instant) -> bool {
         let (spared, mut filling) = (self.brokers_to_spare(leaders, now), BTreeMap::<Address, Filling>::new());
-        for (name, address) in leaders.iter().filter(|(_, address)| !spared.contains(address)) {
-            let Some(sequencer) = self.sequencers.get_mut(name) else { continue };
+        for (index, address) in leaders.iter().filter(|(_, address)| !spared.contains(address)) {
+            let Some((name, sequencer)) = self.active.get_index_mut(*index) else { continue };
             let Some(size) = sequencer.sendable(now) else { continue };
             let producer = match &mut self.session {
                 Session::Idempotent(idempotence) => sequencer.producer.or(idempotence.newest),
@@ -355,12 +329,13 @@ impl Producer {
 
     fn send(&mut self, address: Address, Filling { ticket, batches, .. }: Filling, outbox: &mut Outbox) {
         const ALL_REPLICAS: i16 = -1;
-        let partition = |(name, batch): &(TopicPartition, Bytes)| {
-            PartitionProduceData::default().with_index(name.partition).with_records(Some(batch.clone()))
-        };
-        let topics = batches.chunk_by(|a, b| a.0.topic == b.0.topic).map(|of_topic| {
-            let topic = TopicProduceData::default().with_name(topic_name(&of_topic[0].0.topic));
-            topic.with_partition_data(of_topic.iter().map(partition).collect())
+        let mut topics = IndexMap::<&Topic, Vec<_>>::default();
+        for (name, batch) in &batches {
+            let partition = PartitionProduceData::default().with_index(name.partition);
+            topics.entry(&name.topic).or_default().push(partition.with_records(Some(batch.clone())));
+        }
+        let topics = topics.into_iter().map(|(topic, partitions)| {
+            TopicProduceData::default().with_name(topic_name(topic)).with_partition_data(partitions)
         });
         let request = ProduceRequest::default()
             .with_transactional_id(self.settings.transactions.as_ref().map(|it| text(&it.id).into()))
@@ -371,11 +346,10 @@ impl Producer {
         self.requests.insert(ticket, (address, batches.into_iter().map(|(name, _)| name).collect()));
     }
 
-    /// The partitions that may send now, each with its leader.
-    fn follow_leaders(&mut self, alarm: &mut Alarm, now: Instant) -> Vec<(TopicPartition, Address)> {
+    /// The partitions that may send now, each as its index in `active` and its leader.
+    fn follow_leaders(&mut self, alarm: &mut Alarm, now: Instant) -> Vec<(usize, Address)> {
         let (mut ready, mut error) = (Vec::new(), None);
-        for name in &self.active {
-            let Some(sequencer) = self.sequencers.get_mut(name) else { continue };
+        for (index, (name, sequencer)) in self.active.iter_mut().enumerate() {
             let Some((leader, address)) = self.leaders.find(name) else {
                 error.get_or_insert_with(|| self.leaders.explain(&name.topic));
                 continue;
@@ -385,7 +359,7 @@ impl Producer {
                 self.leaders.refresh(&name.topic);
             }
             if alarm.has_come(sequencer.not_before, now) && sequencer.has_unsent() {
-                ready.push((name.clone(), address));
+                ready.push((index, address));
             }
         }
         if error.is_some() {
@@ -393,18 +367,6 @@ impl Producer {
         }
         ready
     }
-}
-
-/// The rejection of a batch that has records of more than `most` bytes.
-fn oversized(runs: &[Run], most: Option<usize>) -> Option<Rejection> {
-    let most = most?;
-    let why = format!("it is too large for `message.max.bytes` ({most})");
-    let mut rejection = Rejection { why, too_large: true, culprits: BTreeMap::new(), spares_transaction: true };
-    let sizes = runs.iter().flat_map(|run| run.drafts().iter().map(|draft| draft.size(run.batch())));
-    for (index, _) in sizes.enumerate().filter(|&(_, size)| size > most) {
-        rejection.culprits.insert(index, rejection.why.clone());
-    }
-    (!rejection.culprits.is_empty()).then_some(rejection)
 }
 
 impl Client for Producer {
@@ -429,7 +391,7 @@ impl Client for Producer {
                     other => Unanswered::of(other),
                 };
                 for name in asked {
-                    if self.sequencers.get(&name).is_some_and(|sequencer| sequencer.awaits(ticket)) {
+                    if self.active.get(&name).is_some_and(|sequencer| sequencer.awaits(ticket)) {
                         let meaning = Meaning::Batch(Outcome::Failed { may_have_landed: was_sent }, Some(why.clone()));
                         self.hear_batch(ticket, name, meaning, now);
                     }
@@ -449,6 +411,7 @@ impl Client for Producer {
         if !self.has_failed && !matches!(&self.session, Session::Transactional(it) if it.is_doomed()) {
             while self.send_round(&ready, outbox, now) {}
         }
+        self.idle.extend(self.active.extract_if(.., |_, sequencer| sequencer.is_empty()));
         match &mut self.session {
             Session::Idempotent(_) if self.has_failed => {}
             Session::Idempotent(idempotence) => idempotence.proceed(&mut self.leaders, outbox, &mut alarm, now),

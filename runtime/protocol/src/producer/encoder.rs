@@ -1,0 +1,66 @@
+//! Makes a record batch of the core's runs, or takes their source's compressed bytes.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+
+use router_core::{Metrics, Rejection, Run};
+use router_records::{BatchBuilder, RecordBatch};
+
+use super::ProduceSettings;
+
+pub struct Encoder {
+    builder: BatchBuilder,
+    metrics: Arc<Metrics>,
+}
+
+impl Encoder {
+    pub fn new(metrics: &Arc<Metrics>) -> Self {
+        Self { builder: BatchBuilder::default(), metrics: Arc::clone(metrics) }
+    }
+
+    pub fn encode(
+        &mut self,
+        runs: &[Run],
+        default_timestamp: Option<i64>,
+        settings: &ProduceSettings,
+    ) -> io::Result<RecordBatch> {
+        if let [run] = runs
+            && let Some(stored) = run.stored()
+        {
+            self.metrics.batches_forwarded.inc();
+            return Ok(stored.clone());
+        }
+        for run in runs {
+            for draft in run.drafts() {
+                let view = draft.view(run.batch());
+                let timestamp = view.timestamp().or(default_timestamp);
+                match view.changes {
+                    Some(changes) if changes.touches_headers() => {
+                        let (key, value, headers) = view.parts();
+                        self.builder.push(timestamp, key, value, headers);
+                    }
+                    Some(changes) if changes.touches_content() => {
+                        self.builder.copy_with(timestamp, view.key(), view.value(), &view.record);
+                    }
+                    _ => self.builder.copy(timestamp, &view.record),
+                }
+            }
+        }
+        self.metrics.batches_encoded.inc();
+        let preserved = runs.first().and_then(|run| run.batch().codec()).filter(|_| settings.preserves_codec);
+        self.builder.finish(preserved.unwrap_or(settings.codec), settings.compression_level)
+    }
+}
+
+/// The rejection of a batch that has records of more than `most` bytes.
+pub fn oversized(runs: &[Run], most: Option<usize>) -> Option<Rejection> {
+    let most = most?;
+    let why = format!("it is too large for `message.max.bytes` ({most})");
+    let mut rejection = Rejection { why, too_large: true, culprits: BTreeMap::new(), spares_transaction: true };
+    let sizes = runs.iter().flat_map(|run| run.drafts().iter().map(|draft| draft.size(run.batch())));
+    for (index, _) in sizes.enumerate().filter(|&(_, size)| size > most) {
+        rejection.culprits.insert(index, rejection.why.clone());
+    }
+    (!rejection.culprits.is_empty()).then_some(rejection)
+}
