@@ -225,6 +225,7 @@ guest_cargo() (
   shift
   cd "$ROOT" || exit
   # Panic messages hold source paths, which must not be those of whoever built the module.
-  RUSTFLAGS="--remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo --remap-path-prefix=$ROOT=." \
+  # Left to itself, getrandom would ask JavaScript.
+  RUSTFLAGS="--cfg getrandom_backend=\"custom\" --remap-path-prefix=${CARGO_HOME:-$HOME/.cargo}=cargo --remap-path-prefix=$ROOT=." \
     cargo "$command" --locked --profile guest --target "$GUEST_TARGET" --target-dir target/guests "$@"
 )

@@ -6,13 +6,14 @@ use std::process::Command;
 use tempfile::TempDir;
 use wasm_router_tests::{Router, root};
 
-const LIBRARIES: [&str; 8] = [
+const LIBRARIES: [&str; 9] = [
     "wasm-router-config",
     "wasm-router-core",
     "wasm-router-kafka",
     "wasm-router-protocol",
     "wasm-router-records",
     "wasm-router-sandbox",
+    "wasm-router-sdk",
     "wasm-router-security",
     "wasm-router-stdio",
 ];

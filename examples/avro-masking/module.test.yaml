@@ -11,17 +11,19 @@ schemas:
   - {id: 2, text: '{"type": "record", "name": "Payment", "fields": [{"name": "total", "type": "int"}]}'}
 cases:
   - name: a payment without an amount stops the router
-    input: [{value_base64: AAAAAAIC}]
+    input: [{value_schema: 2, value: {total: 1}}]
     expect:
       error: it matches no case
 
   - name: a large payment is masked, and a small one is discarded
     input:
-      # 120.50, from a@example.com, with the card 4111
-      - {value_base64: AAAAAAEELxIaYUBleGFtcGxlLmNvbQIINDExMQA=}
-      # 9.99, with no card
-      - {value_base64: AAAAAAEEA+caYUBleGFtcGxlLmNvbQA=}
+      - {value_schema: 1, value: {amount: 120.50, payer: {email: a@example.com}, cards: [{number: "4111"}]}}
+      - {value_schema: 1, value: {amount: 9.99, payer: {email: a@example.com}, cards: []}}
     expect:
       discards: 1
       records:
-        - value_base64: AAAAAAEELxKAATljNjM4NWI4OTVjOTBiYzI4NGFmZDY5ZDk2MzBkOGEzNzkzYzY3ZWVkZDIyN2Y0NDg2N2Q1MTZiZTExZjQwNTQCBioqKgA=
+        - value_schema: 1
+          value:
+            amount: 120.50
+            payer: {email: 9c6385b895c90bc284afd69d9630d8a3793c67eedd227f44867d516be11f4054}
+            cards: [{number: "***"}]

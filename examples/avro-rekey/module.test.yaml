@@ -7,14 +7,16 @@ schemas:
 cases:
   - name: the field moves into the key, and both get a schema of their own
     input:
-      # {"col1": "a1", "col2": "a", "col3": "test1"}, in schema 1
-      - {value_base64: AAAAAAECBGExAmEKdGVzdDE=, timestamp: 1700000000847}
+      - {value_schema: 1, value: {col1: a1, col2: a, col3: test1}, timestamp: 1700000000847}
     expect:
       records:
-        # {"COL1": "a1"} in schema 2, and {"col2": "a", "col3": "test1"} in schema 3
-        - {key_base64: AAAAAAICBGEx, value_base64: AAAAAAMCYQp0ZXN0MQ==, timestamp: 1700000000847}
+        - key_schema: rows-by-col1-key
+          key: {COL1: a1}
+          value_schema: rows-by-col1-value
+          value: {col2: a, col3: test1}
+          timestamp: 1700000000847
 
   - name: a null field gives a null key
-    input: [{key: old, value_base64: AAAAAAEAAmEKdGVzdDE=}]
+    input: [{key: old, value_schema: 1, value: {col1: null, col2: a, col3: test1}}]
     expect:
       records: [{key: null}]

@@ -7,8 +7,8 @@ schemas:
 cases:
   - name: a union is its plain value
     input:
-      - {value_base64: AAAAAAECBGExAmEKdGVzdDE=}
-      - {value_base64: AAAAAAEAAmEKdGVzdDE=}
+      - {value_schema: 1, value: {col1: a1, col2: a, col3: test1}}
+      - {value_schema: 1, value: {col1: null, col2: a, col3: test1}}
     expect:
       records:
         - {value: '{"col1":"a1","col2":"a","col3":"test1"}'}

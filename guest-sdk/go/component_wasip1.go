@@ -47,7 +47,7 @@ func reportPanic() {
 	os.Exit(2)
 }
 
-//go:wasmexport router:guest/lifecycle@1.0.0#configure
+//go:wasmexport router:guest/lifecycle@1.1.0#configure
 func configure(address, length uint32) uint32 {
 	config := blockAt(address, length)
 	var failure *string
@@ -67,14 +67,14 @@ func configure(address, length uint32) uint32 {
 	return result.address()
 }
 
-//go:wasmexport router:guest/lifecycle@1.0.0#close
+//go:wasmexport router:guest/lifecycle@1.1.0#close
 func closeModule() {
 	if exported.Close != nil {
 		call(exported.Close)
 	}
 }
 
-//go:wasmexport router:guest/batching@1.0.0#hooks
+//go:wasmexport router:guest/batching@1.1.0#hooks
 func hooks() uint32 {
 	m := exported
 	var used []byte
@@ -88,7 +88,7 @@ func hooks() uint32 {
 	return result.address()
 }
 
-//go:wasmexport router:guest/batching@1.0.0#process
+//go:wasmexport router:guest/batching@1.1.0#process
 func process(hook, topicAt, topicLength uint32, partition int32, namesAt, nameCount, _, dataAt, dataLength uint32) uint32 {
 	topic, data := string(blockAt(topicAt, topicLength)), reader(blockAt(dataAt, dataLength))
 	destinations := liftList(namesAt, nameCount, 8, func(name block) string { return name.text(0) })
@@ -103,13 +103,13 @@ func process(hook, topicAt, topicLength uint32, partition int32, namesAt, nameCo
 	return result.address()
 }
 
-//go:wasmexport router:guest/acknowledging@1.0.0#on-acknowledgement
+//go:wasmexport router:guest/acknowledging@1.1.0#on-acknowledgement
 func onAcknowledgement(address, count uint32) {
 	acknowledgements := liftList(address, count, acknowledgementSize, liftAcknowledgement)
 	call(func() { exported.OnAcknowledgement(acknowledgements) })
 }
 
-//go:wasmexport router:guest/committing@1.0.0#on-commit
+//go:wasmexport router:guest/committing@1.1.0#on-commit
 func onCommit(address, count uint32) {
 	offsets := liftList(address, count, positionSize, liftPosition)
 	call(func() { exported.OnCommit(offsets) })

@@ -27,6 +27,8 @@ var errNoRegistry = errors.New("the schema registry needs the router; use router
 
 func schemaByID(int32) (Schema, error) { return Schema{}, errNoRegistry }
 
+func schemaByGUID(string) (Schema, error) { return Schema{}, errNoRegistry }
+
 func latestSchema(string) (Schema, error) { return Schema{}, errNoRegistry }
 
 func registerSchema(string, string, string) (int32, error) { return 0, errNoRegistry }

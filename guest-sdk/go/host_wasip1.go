@@ -4,19 +4,19 @@ package router
 
 import "unsafe"
 
-//go:wasmimport router:guest/host@1.0.0 log
+//go:wasmimport router:guest/host@1.1.0 log
 func hostLog(level uint32, text string)
 
-//go:wasmimport router:guest/host@1.0.0 count
+//go:wasmimport router:guest/host@1.1.0 count
 func hostCount(name string, labels, labelCount uint32, amount uint64)
 
-//go:wasmimport router:guest/host@1.0.0 now
+//go:wasmimport router:guest/host@1.1.0 now
 func now() int64
 
-//go:wasmimport router:guest/host@1.0.0 declare-topic
+//go:wasmimport router:guest/host@1.1.0 declare-topic
 func hostDeclareTopic(topic string)
 
-//go:wasmimport router:guest/host@1.0.0 partition-count
+//go:wasmimport router:guest/host@1.1.0 partition-count
 func hostPartitionCount(topic string, result unsafe.Pointer)
 
 func log(level uint32, text string) { hostLog(level, validText(text)) }

@@ -19,6 +19,9 @@ type SchemaReference struct {
 // SchemaByID asks the schema registry. The router caches answers and waits out outages, so an error is final.
 func SchemaByID(id int32) (Schema, error) { return schemaByID(id) }
 
+// SchemaByGUID takes the GUID of a header in the usual form of a UUID. The schema's ID can then be -1.
+func SchemaByGUID(guid string) (Schema, error) { return schemaByGUID(guid) }
+
 // LatestSchema returns the latest version of a subject.
 func LatestSchema(subject string) (Schema, error) { return latestSchema(subject) }
 

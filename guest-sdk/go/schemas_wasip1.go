@@ -7,13 +7,16 @@ import (
 	"unsafe"
 )
 
-//go:wasmimport router:guest/schemas@1.0.0 by-id
+//go:wasmimport router:guest/schemas@1.1.0 by-id
 func hostSchemaByID(id int32, result unsafe.Pointer)
 
-//go:wasmimport router:guest/schemas@1.0.0 latest
+//go:wasmimport router:guest/schemas@1.1.0 by-guid
+func hostSchemaByGUID(guid string, result unsafe.Pointer)
+
+//go:wasmimport router:guest/schemas@1.1.0 latest
 func hostLatestSchema(subject string, result unsafe.Pointer)
 
-//go:wasmimport router:guest/schemas@1.0.0 register
+//go:wasmimport router:guest/schemas@1.1.0 register
 func hostRegisterSchema(subject, format, text string, result unsafe.Pointer)
 
 // ask makes a call whose result the router allocates here, and reads it unless it is a failure.
@@ -39,6 +42,10 @@ func readSchema(found block) Schema {
 
 func schemaByID(id int32) (Schema, error) {
 	return ask(func(result unsafe.Pointer) { hostSchemaByID(id, result) }, readSchema)
+}
+
+func schemaByGUID(guid string) (Schema, error) {
+	return ask(func(result unsafe.Pointer) { hostSchemaByGUID(validText(guid), result) }, readSchema)
 }
 
 func latestSchema(subject string) (Schema, error) {

@@ -1,7 +1,7 @@
 // Implements the contract's `batch-interceptor` world with the exports of `module.js`.
 
-import * as host from 'router:guest/host@1.0.0';
-import { byId, latest, register } from 'router:guest/schemas@1.0.0';
+import * as host from 'router:guest/host@1.1.0';
+import { byGuid, byId, latest, register } from 'router:guest/schemas@1.1.0';
 // @ts-ignore: only a project has it.
 import * as exported from '../module.js';
 import { DISCARD, KEEP, Record, Verdict, router } from './wasm-router.js';
@@ -122,7 +122,7 @@ export const lifecycle = {
   configure(config) {
     const { log, count, now, declareTopic, partitionCount } = host;
     Object.assign(router, { log, count, now, declareTopic });
-    for (const [name, call] of Object.entries({ partitionCount, byId, latest, register })) {
+    for (const [name, call] of Object.entries({ partitionCount, byGuid, byId, latest, register })) {
       Object.assign(router, { [name]: throwingErrors(call) });
     }
     router.declared.forEach((topic) => declareTopic(topic));

@@ -158,6 +158,8 @@ export declare function partitionCount(topic: string): number;
 export declare const schemas: {
     /** @type {(id: number) => Schema} */
     byId: (id: number) => Schema;
+    /** @type {(guid: string) => Schema} */
+    byGuid: (guid: string) => Schema;
     /** @type {(subject: string) => Schema} */
     latest: (subject: string) => Schema;
     /** @type {(subject: string, format: 'AVRO' | 'JSON' | 'PROTOBUF', text: string) => number} */

@@ -249,6 +249,8 @@ export const router = {
   partitionCount: () => needsRouter('partitionCount'),
   /** @type {(id: number) => Schema} */
   byId: () => needsRouter('schemas'),
+  /** @type {(guid: string) => Schema} */
+  byGuid: () => needsRouter('schemas'),
   /** @type {(subject: string) => Schema} */
   latest: () => needsRouter('schemas'),
   /** @type {(subject: string, format: string, text: string) => number} */
@@ -298,6 +300,8 @@ export function partitionCount(topic) {
 export const schemas = {
   /** @type {(id: number) => Schema} */
   byId: (id) => router.byId(toWhole(id, "a schema's id")),
+  /** @type {(guid: string) => Schema} */
+  byGuid: (guid) => router.byGuid(toText(guid, 'a GUID')),
   /** @type {(subject: string) => Schema} */
   latest: (subject) => router.latest(toText(subject, 'a subject')),
   /** @type {(subject: string, format: 'AVRO' | 'JSON' | 'PROTOBUF', text: string) => number} */

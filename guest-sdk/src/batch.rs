@@ -26,8 +26,8 @@ impl<'a> Batch<'a> {
         const RECENT: usize = 8;
         // After this many outcomes that were all new, the hook is taken to rewrite each record.
         const HOPELESS: usize = 32;
-        #[cfg(feature = "avro")]
-        crate::codec::avro::enter_topic(self.topic);
+        #[cfg(feature = "codecs")]
+        crate::codec::enter_topic(self.topic);
         let mut outcomes = vec![Ok(Verdict::Keep), Ok(Verdict::Discard)];
         let mut choices = Vec::with_capacity(self.count as usize);
         let mut has_shared = false;

@@ -23,7 +23,7 @@ pub fn explain(json: &[u8], fault: Malformed) -> Error {
     let cause = match json.trim_ascii() {
         _ if is_space => ", at a no-break space; replace it with a plain one".to_owned(),
         [0, _, _, _, _, ..] => {
-            "; it starts as a schema registry's frame does, so it may need `format: avro`".to_owned()
+            "; it starts as a schema registry's frame does, so it may need `format: registry`".to_owned()
         }
         [b'[', ..] if after.is_empty() => format!(", where its array is still open; {ONE_ARRAY}"),
         [b'{', .., b'}', b','] => format!(", at a comma after its end; {ONE_ARRAY}"),
@@ -69,7 +69,7 @@ mod tests {
             ("{\"price\":\u{a0}1}", "in `price`, at a no-break space"),
             ("[", "one JSON array"),
             (r#"  {"a":"secret"},"#, "one JSON array"),
-            ("\0\0\0\0\x01secret", "`format: avro`"),
+            ("\0\0\0\0\x01secret", "`format: registry`"),
         ] {
             let error = Record::new(json).field("a").unwrap_err().to_string();
             assert!(error.contains(expected) && !error.contains("secret"), "{error}");

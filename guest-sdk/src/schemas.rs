@@ -6,6 +6,7 @@ use crate::Result;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Schema {
+    /// It can be -1 for a schema that was found by its GUID.
     pub id: i32,
     /// `AVRO`, `JSON` or `PROTOBUF`.
     pub format: String,
@@ -16,6 +17,11 @@ pub struct Schema {
 
 pub fn by_id(id: i32) -> Result<Schema> {
     router::by_id(id)
+}
+
+/// The GUID is in the usual form of a UUID.
+pub fn by_guid(guid: &str) -> Result<Schema> {
+    router::by_guid(guid)
 }
 
 pub fn latest(subject: &str) -> Result<Schema> {
@@ -42,6 +48,10 @@ mod router {
         lift(schemas::by_id(id))
     }
 
+    pub fn by_guid(guid: &str) -> Result<Schema> {
+        lift(schemas::by_guid(guid))
+    }
+
     pub fn latest(subject: &str) -> Result<Schema> {
         lift(schemas::latest(subject))
     }
@@ -59,6 +69,10 @@ mod router {
     const ABSENT: &str = "there is no schema registry under `cargo test`; use `router test`";
 
     pub fn by_id(_: i32) -> Result<Schema> {
+        bail!(ABSENT)
+    }
+
+    pub fn by_guid(_: &str) -> Result<Schema> {
         bail!(ABSENT)
     }
 

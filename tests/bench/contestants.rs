@@ -5,13 +5,15 @@ use std::path::Path;
 
 use wasm_router_tests::{Record, Router, last_release};
 
+use crate::encodings::{self, Encoding};
 use crate::trades::is_nyse;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Job {
-    /// Keeps the NYSE trades, as the next four do.
+    /// Keeps the NYSE trades, as the next five do.
     Filter,
     Where,
+    WhereEncoded(Encoding),
     WhereTwoFields,
     Rewriting,
     Chain,
@@ -27,6 +29,7 @@ impl Job {
         match self {
             Self::Filter => "example filter".to_owned(),
             Self::Where => "`--where`".to_owned(),
+            Self::WhereEncoded(encoding) => format!("`--where` on {encoding:?}"),
             Self::WhereTwoFields => "`--where` on two fields".to_owned(),
             Self::Rewriting => "filter and `builtin:map`".to_owned(),
             Self::Chain => "chain of three modules".to_owned(),
@@ -41,6 +44,9 @@ impl Job {
         match self {
             Self::Filter => router.with("--module @filter"),
             Self::Where => router.with("--where value.marketid=='nyse'"),
+            Self::WhereEncoded(_) => Self::Where
+                .give_to(router, to)
+                .with(&format!("--format registry --schema-registry {}", *encodings::REGISTRY)),
             Self::WhereTwoFields => router.with("--where value.quantity>=0&&value.marketid=='nyse'"),
             Self::Rewriting => router.with("--module @filter --module builtin:map --set set.settlement=value.side"),
             Self::Chain => router.with("--module builtin:ttl --module @filter --module @stamp_a"),
@@ -62,7 +68,7 @@ impl Job {
         match self {
             Self::ByHeader | Self::Copy | Self::FanOut(_) => Some(trade),
             _ if !is_nyse(number) => None,
-            Self::Filter | Self::Where | Self::WhereTwoFields => Some(trade),
+            Self::Filter | Self::Where | Self::WhereEncoded(_) | Self::WhereTwoFields => Some(trade),
             Self::Chain => Some(trade.header("version", "a")),
             Self::Rewriting => {
                 let side = if trade.text().contains(r#""side":"buy""#) { "buy" } else { "sell" };

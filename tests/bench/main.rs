@@ -5,6 +5,8 @@ mod chart;
 mod contest;
 mod contestants;
 mod distance;
+mod encodings;
+mod formats;
 mod growth;
 mod inflation;
 mod languages;
@@ -42,6 +44,8 @@ enum Part {
         /// Only the rows whose names hold one of these texts
         only: Vec<String>,
     },
+    /// Routing on one field of JSON, Avro and Protobuf, and the first start of a JSON job
+    Formats,
     /// A plain copy at a round trip of 100 ms, against librdkafka
     Distance,
     /// Memory on 2 GB of records that are stored a hundred times smaller, and more
@@ -76,6 +80,7 @@ fn main() {
     let Arguments { part, records, rounds } = Arguments::parse();
     let all = [
         Part::Throughput { only: Vec::new() },
+        Part::Formats,
         Part::Distance,
         Part::Inflation,
         Part::Latency,
@@ -89,6 +94,7 @@ fn main() {
     for part in part.map_or(all.into(), |part| vec![part]) {
         match part {
             Part::Throughput { only } => contest::run(records, rounds, &only),
+            Part::Formats => formats::run(records, rounds),
             Part::Distance => distance::run(records, rounds),
             Part::Inflation => inflation::run(),
             Part::Latency => latency::run(rounds),

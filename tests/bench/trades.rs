@@ -4,6 +4,8 @@ use std::time::UNIX_EPOCH;
 
 use wasm_router_tests::{Record, Writer};
 
+use crate::encodings::Encoding;
+
 pub const PARTITIONS: i32 = 12;
 
 /// SplitMix64, so that every run has the same varied content.
@@ -52,6 +54,7 @@ pub struct Workload {
     pub has_stale: bool,
     /// Their timestamps are years old, so the router keeps one batch in flight for a partition.
     pub is_old: bool,
+    pub encoding: Encoding,
 }
 
 impl Workload {
@@ -65,6 +68,7 @@ impl Workload {
             is_unbatched: false,
             has_stale: false,
             is_old: false,
+            encoding: Encoding::Json,
         }
     }
 
@@ -100,6 +104,6 @@ impl Workload {
             }
             value.extend(br#""}"#);
         }
-        record
+        Record { value: record.value.map(|json| self.encoding.encode(json)), ..record }
     }
 }

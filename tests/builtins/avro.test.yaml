@@ -221,3 +221,14 @@ cases:
     modules: [{use: "builtin:map", config: {topic: '"out"', output_format: avro, value: value.s}}]
     input: [{value: {s: A}}, {value: {s: Z}}]
     expect: {records: [{value_base64: AAAAAAEA}], dead_letters: [{error: "is not of the type `E`"}]}
+
+  - name: a new value takes the branch of a field that no expression names
+    schemas:
+      - id: 1
+        text: >-
+          {"type": "record", "name": "R", "fields": [{"name": "id", "type": "int"}, {"name": "pay", "type": [
+          {"type": "record", "name": "Debit", "fields": [{"name": "amount", "type": "int"}]},
+          {"type": "record", "name": "Credit", "fields": [{"name": "amount", "type": "int"}]}]}]}
+    modules: [{use: "builtin:map", config: {format: avro, value: '{"id": value.id, "pay": {"amount": 0}}'}}]
+    input: [{value_schema: 1, value: {id: 1, pay: {Credit: {amount: 5}}}}]
+    expect: {records: [{value_base64: AAAAAAECAgA=}]}

@@ -46,7 +46,7 @@ cases:
       - {id: 1, text: '"int"'}
     modules: [{use: "builtin:map", config: {key: value}}]
     input: [{value_base64: AAAAAAEw}]
-    expect: {dead_letters: [{error: "may need `format: avro`"}]}
+    expect: {dead_letters: [{error: "may need `format: registry`"}]}
 
   - name: a byte-order mark before LTSV is no part of it
     modules: [{use: "builtin:map", config: {format: ltsv, key: value.a}}]

@@ -1,5 +1,6 @@
 //! What must hold of each parser, whatever its input.
 
+mod formats;
 mod kafka;
 
 use router_config::Limits;
@@ -19,7 +20,7 @@ pub struct Target {
     pub check: fn(&[u8]) -> bool,
 }
 
-pub const TARGETS: [Target; 7] = [
+pub const TARGETS: [Target; 9] = [
     Target { name: "answers", seed: kafka::ANSWER, check: kafka::answers },
     Target { name: "record-batch", seed: kafka::BATCH, check: kafka::record_batch },
     Target {
@@ -28,6 +29,13 @@ pub const TARGETS: [Target; 7] = [
         check: json,
     },
     Target { name: "ltsv", seed: b"host:a\ttime:09:59\tpath:C:\\temp\n", check: ltsv },
+    Target { name: "protobuf", seed: b"\x0a\x04\x12\x02\x01\x03\x1a\x05\x08\x01\x12\x01a\x22\x02\x08\x07\x2b\x08\x01\x2c\x48\x05", check: formats::protobuf },
+    Target {
+        name: "connect",
+        seed: br#"{"schema":{"type":"struct","fields":[{"field":"a","type":"array","items":{"type":"bytes",
+"name":"org.apache.kafka.connect.data.Decimal","parameters":{"scale":"2"}}},{"field":"b","type":"int8"}]},"payload":{"a":["/2o="],"b":1}}"#,
+        check: formats::connect,
+    },
     Target { name: "batch", seed: &[0; 80], check: batch },
     Target {
         name: "variables",

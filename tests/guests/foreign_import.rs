@@ -9,7 +9,7 @@ wit_bindgen::generate!({
         package test:guest;
         interface web { resource request { constructor(); } }
         interface client { use web.{request}; send: func(request: request); }
-        world browsing { import client; export router:guest/routing@1.0.0; }
+        world browsing { import client; export router:guest/routing@1.1.0; }
     ",
     world: "test:guest/browsing",
     generate_all,

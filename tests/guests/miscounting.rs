@@ -5,7 +5,7 @@ use exports::router::guest::batching::{Batch, Decisions, Guest, Hook, Verdict};
 
 wit_bindgen::generate!({
     path: "../../wit",
-    inline: "package test:guest; world batches { export router:guest/batching@1.0.0; }",
+    inline: "package test:guest; world batches { export router:guest/batching@1.1.0; }",
     world: "test:guest/batches",
     generate_all,
 });

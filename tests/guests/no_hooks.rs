@@ -5,7 +5,7 @@ use exports::router::guest::lifecycle::{Failure, Guest};
 
 wit_bindgen::generate!({
     path: "../../wit",
-    inline: "package test:guest; world idle { export router:guest/lifecycle@1.0.0; }",
+    inline: "package test:guest; world idle { export router:guest/lifecycle@1.1.0; }",
     world: "test:guest/idle",
     generate_all,
 });

@@ -110,7 +110,7 @@ cases:
 
   - name: the schema registry
     schemas:
-      - {id: 7, subject: known, text: '"Inner"', references: [{name: Inner, text: é}]}
+      - {id: 7, guid: 0a1b2c3d-0000-4000-8000-00000000beef, subject: known, text: '"Inner"', references: [{name: Inner, text: é}]}
     input:
       - {value: known, headers: {do: schemas}}
       - {value: unknown, headers: {do: schemas}}

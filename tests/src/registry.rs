@@ -4,14 +4,14 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, Command, Stdio};
 use std::sync::{LazyLock, Mutex};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use crate::{Broker, Request, free_ports, root};
+use crate::{Broker, Request, free_ports, root, serve_web};
 
 pub struct Registry {
     pub url: String,
     /// It stops the registry when this process dies.
-    _script: Child,
+    _script: Option<Child>,
 }
 
 impl Registry {
@@ -35,7 +35,25 @@ impl Registry {
             script.wait().expect("its status");
             return None;
         };
-        Some(Self { url: url.to_owned(), _script: script })
+        Some(Self { url: url.to_owned(), _script: Some(script) })
+    }
+
+    /// The same registry behind a proxy that gives each schema a GUID, which Apicurio's Confluent API lacks. As in
+    /// Confluent's own, the answer for a GUID has no id.
+    pub fn with_guids(&'static self) -> Self {
+        const START: &str = "00000000-0000-4000-8000-";
+        let url = serve_web(None, |request| {
+            let path = request.path.replace(&format!("/schemas/guids/{START}"), "/schemas/ids/");
+            let (status, body) = self.answer(&Request { path, ..request.clone() });
+            let Ok(Value::Object(mut answer)) = serde_json::from_str(&body) else { return (status, body) };
+            if request.path.contains(START) {
+                answer.remove("id");
+            } else if let Some(id) = answer.get("id").and_then(Value::as_u64) {
+                answer.insert("guid".to_owned(), format!("{START}{id:012}").into());
+            }
+            (status, Value::Object(answer).to_string())
+        });
+        Self { url, _script: None }
     }
 
     /// Passes a request on, as a proxy in front of it would.
@@ -60,19 +78,26 @@ impl Registry {
         serde_json::from_str(version["schema"].as_str().expect("a schema")).expect("JSON")
     }
 
-    /// `order` has a `schema`, its `references` by name, and `values`.
-    pub fn write_avro(&self, broker: &Broker, topic: &str, order: &Value) {
+    /// `confluent_peer.py` says what an order holds.
+    pub fn write(&self, broker: &Broker, topic: &str, order: &Value) {
         // Apicurio can answer 409 when two subjects are given the same new schema at once.
         static REGISTERING: Mutex<()> = Mutex::new(());
         let _alone = REGISTERING.lock();
-        self.peer("write", broker, topic, &order.to_string());
+        self.peer("write", broker, topic, order);
+    }
+
+    /// Reads with the serializers of the order that wrote its source.
+    pub fn read(&self, broker: &Broker, topic: &str, order: &Value) -> Vec<Value> {
+        let mut order = order.clone();
+        order.as_object_mut().expect("an order").remove("values");
+        self.peer("read", broker, topic, &order).lines().map(|line| serde_json::from_str(line).expect("JSON")).collect()
     }
 
     pub fn read_avro(&self, broker: &Broker, topic: &str) -> Vec<Value> {
-        self.peer("read", broker, topic, "").lines().map(|line| serde_json::from_str(line).expect("JSON")).collect()
+        self.read(broker, topic, &json!({}))
     }
 
-    fn peer(&self, command: &str, broker: &Broker, topic: &str, stdin: &str) -> String {
+    fn peer(&self, command: &str, broker: &Broker, topic: &str, order: &Value) -> String {
         let mut peer = Command::new("python")
             .arg(root().join("tests/registry/confluent_peer.py"))
             .args([command, &broker.address, &self.url, topic])
@@ -80,7 +105,7 @@ impl Registry {
             .stdout(Stdio::piped())
             .spawn()
             .expect("scripts/test puts Python on the PATH");
-        peer.stdin.take().expect("its stdin").write_all(stdin.as_bytes()).expect("it reads");
+        peer.stdin.take().expect("its stdin").write_all(order.to_string().as_bytes()).expect("it reads");
         let output = peer.wait_with_output().expect("its output");
         assert!(output.status.success(), "Confluent's client fails; its errors are above");
         String::from_utf8(output.stdout).expect("text")

@@ -212,10 +212,10 @@ fn inspect_shows_hooks_imports_contract_and_digest() {
     let typed = inspect("inspect @obedient_typed");
     for line in [
         &digest,
-        "contract  router:guest@1.0.0\n",
+        "contract  router:guest@1.1.0\n",
         "form      typed\n",
         "hooks     route\n",
-        " router:guest/host@1.0.0\n",
+        " router:guest/host@1.1.0\n",
     ] {
         assert!(typed.contains(line), "{line} is not in {typed}");
     }

@@ -5,20 +5,20 @@ use std::fs;
 use serde_json::{Value, json};
 use wasm_router_tests::{Broker, Record, Registry, Router, root};
 
-const FORMS: [&str; 2] = ["plain", "wrapped"];
+pub const FORMS: [&str; 2] = ["plain", "wrapped"];
 
-fn example(name: &str) -> Router {
+pub fn example(name: &str) -> Router {
     Router::new("run").arg(root().join(format!("examples/{name}/router.yaml")).to_str().unwrap())
 }
 
 /// The example's modules, between stdin and stdout.
-fn piped(name: &str) -> Router {
+pub fn piped(name: &str) -> Router {
     let config = fs::read_to_string(root().join(format!("examples/{name}/router.yaml"))).unwrap();
     let modules = &config[config.find("\nmodules:").unwrap()..config.find("\noutput:").unwrap()];
     Router::new("run --input-format records --output-format records").config(modules)
 }
 
-fn debezium(name: &str, form: &str) -> String {
+pub fn debezium(name: &str, form: &str) -> String {
     fs::read_to_string(root().join(format!("tests/debezium/{name}.{form}.jsonl"))).unwrap()
 }
 
@@ -143,7 +143,7 @@ fn the_readmes_command_filters_and_masks_what_confluents_serializer_wrote() {
     let large = "1234567890123456789012.10";
     let values =
         [payment("99.99", "a".into(), "1"), payment("100.00", "2".into(), "2"), payment(large, Value::Null, "3")];
-    registry.write_avro(kafka, "payments", &json!({"schema": schema, "values": values}));
+    registry.write(kafka, "payments", &json!({"schema": schema, "values": values}));
     let readme = fs::read_to_string(root().join("README.md")).unwrap();
     let command =
         readme.lines().find_map(|line| line.strip_prefix("router run examples/avro-masking/router.yaml")).unwrap();

@@ -21,7 +21,7 @@ pub fn record(name: &str, fields: Value) -> Value {
 pub fn avro_topic() -> String {
     let (kafka, schema) = (Broker::shared(), record("One", json!([{"name": "a", "type": "int"}])));
     let source = kafka.topic("source", 1);
-    Registry::shared().write_avro(kafka, &source, &json!({"schema": schema, "values": [{"a": 1}]}));
+    Registry::shared().write(kafka, &source, &json!({"schema": schema, "values": [{"a": 1}]}));
     source
 }
 
@@ -39,7 +39,7 @@ fn rekey_moves_a_column_into_an_avro_key_and_registers_both_schemas() {
     let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 25));
     let column = |name| json!({"name": name, "type": ["null", "string"], "default": null});
     let schema = record("Row", json!([column("col1"), column("col2"), column("col3")]));
-    registry.write_avro(
+    registry.write(
         kafka,
         &source,
         &json!({"schema": schema, "values": [{"col1": "a1", "col2": "a", "col3": "test1"}]}),
@@ -78,7 +78,7 @@ fn unions_nulls_large_integers_and_references_survive_a_rewrite() {
     );
     let buyer = record("Buyer", json!([{"name": "id", "type": "long"}, {"name": "name", "type": "string"}]));
     let order = |name| json!({"note": "a", "tier": null, "buyer": {"id": 9_007_199_254_740_993_i64, "name": name}});
-    registry.write_avro(
+    registry.write(
         kafka,
         &source,
         &json!({"schema": schema, "references": {"test.Buyer": buyer}, "values": [order("x")]}),

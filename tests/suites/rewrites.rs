@@ -4,15 +4,13 @@ use std::process::Command;
 
 use wasm_router_tests::{Router, root};
 
-fn agrees_with_the_peer(format: &str) {
+fn agrees_with_the_peer(script: &str, arguments: &[&str]) {
     const CASES: usize = 100;
     for seed in 1..=3 {
         let mut peer = Command::new("python");
-        peer.arg(root().join("tests/registry/random_rewrites.py")).args([
-            format,
-            &seed.to_string(),
-            &CASES.to_string(),
-        ]);
+        peer.arg(root().join("tests/registry").join(script))
+            .args(arguments)
+            .args([seed, CASES].map(|it| it.to_string()));
         let written = peer.output().unwrap();
         assert!(written.status.success(), "{}", String::from_utf8_lossy(&written.stderr));
 
@@ -25,10 +23,15 @@ fn agrees_with_the_peer(format: &str) {
 
 #[test]
 fn avro_agrees_with_fastavro() {
-    agrees_with_the_peer("avro");
+    agrees_with_the_peer("random_rewrites.py", &["avro"]);
 }
 
 #[test]
 fn messagepack_agrees_with_pythons_msgpack() {
-    agrees_with_the_peer("msgpack");
+    agrees_with_the_peer("random_rewrites.py", &["msgpack"]);
+}
+
+#[test]
+fn protobuf_agrees_with_googles_runtime() {
+    agrees_with_the_peer("random_messages.py", &[]);
 }

@@ -52,7 +52,7 @@ fn each_mistake_is_refused_with_nothing_committed() {
     refuses(
         &good.with("--module @no_hooks"),
         2,
-        "no hook that the router knows; it exports `router:guest/lifecycle@1.0.0`",
+        "no hook that the router knows; it exports `router:guest/lifecycle@1.1.0`",
     );
     refuses(&good.with("--module @filter --limit module_size=1KiB"), 2, "over `limits.module_size` (1KiB)");
     refuses(&good.with("--module @by_market --set topic.lse=x"), 2, "refuses its config: topic: there is no such key");
@@ -92,7 +92,7 @@ fn a_broker_that_refuses_or_never_answers_is_named() {
 #[test]
 fn a_module_of_another_major_version_is_refused_with_the_remedy() {
     let mut bytes = fs::read(module("obedient_typed")).unwrap();
-    while let Some(at) = bytes.windows(6).position(|window| window == b"@1.0.0") {
+    while let Some(at) = bytes.windows(6).position(|window| window == b"@1.1.0") {
         bytes[at + 1] = b'2';
     }
     refuses(&Router::new("run --module two.wasm").file("two.wasm", bytes), 2, "is for another version of the contract");

@@ -6,12 +6,13 @@ use std::collections::BTreeSet;
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr, LiteralValue};
+use wasm_router_sdk::codec::Format;
 use wasm_router_sdk::{Error, Result, bail, ensure};
 
 use crate::interpreter::Interpreter;
-use crate::scope::Variable;
+use crate::scope::{Formats, Variable};
 use crate::tree::{children, node, operands, selection, text_literal};
-use crate::{Role, patterns};
+use crate::{Role, decimals, patterns};
 
 #[derive(Default)]
 pub struct Analysis {
@@ -20,6 +21,7 @@ pub struct Analysis {
     /// Top-level fields of `value`.
     pub fields: Vec<String>,
     pub reads_whole_value: bool,
+    pub makes_decimals: bool,
 }
 
 struct Walk<'a> {
@@ -28,12 +30,13 @@ struct Walk<'a> {
     locals: Vec<String>,
     source: &'a str,
     role: Role,
+    formats: Formats,
     interpreter: &'a Interpreter,
 }
 
 impl Analysis {
-    pub fn of(tree: &IdedExpr, source: &str, role: Role, interpreter: &Interpreter) -> Result<Self> {
-        let mut walk = Walk { analysis: Self::default(), locals: Vec::new(), source, role, interpreter };
+    pub fn of(tree: &IdedExpr, source: &str, role: Role, formats: Formats, interpreter: &Interpreter) -> Result<Self> {
+        let mut walk = Walk { analysis: Self::default(), locals: Vec::new(), source, role, formats, interpreter };
         walk.visit(tree)?;
         Ok(walk.analysis)
     }
@@ -67,8 +70,11 @@ impl Walk<'_> {
     fn visit(&mut self, tree: &IdedExpr) -> Result<()> {
         match (selection(tree).map(|(parent, field)| (self.variable(parent), field)), self.variable(tree)) {
             (Some((Some(Variable::Value), field)), _) => self.analysis.fields.push(field.to_owned()),
+            (Some((Some(Variable::Key), _)), _) if self.formats.key.is_some_and(|format| format != Format::Text) => {}
             (Some((Some(Variable::Key), field)), _) => {
-                bail!("`key` is text, which has no fields\nhelp: for a JSON key, write `from_json(key).{field}`")
+                bail!(
+                    "`key` is text, which has no fields\nhelp: give `key_format`, or for a JSON key write `from_json(key).{field}`"
+                )
             }
             (_, Some(Variable::Value)) => self.analysis.reads_whole_value = true,
             (_, Some(variable)) => _ = self.analysis.variables.insert(variable),
@@ -131,6 +137,7 @@ impl Walk<'_> {
         let name = &call.func_name;
         ensure!(is_known, "there is no function `{name}` that is called this way\nhelp: see docs/expressions.md");
 
+        self.analysis.makes_decimals |= decimals::FUNCTIONS.contains(&name.as_str());
         let operands = operands(call);
         if let "matches" | "regex_replace" = name.as_str() {
             let expected = if name == "matches" { 2 } else { 3 };

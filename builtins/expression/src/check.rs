@@ -7,10 +7,10 @@ use wasm_router_sdk::codec::Format;
 
 use crate::analysis::hyphen_help;
 use crate::interpreter::Interpreter;
-use crate::scope::Variable;
+use crate::scope::{Formats, Variable};
 use crate::tree::{children, operands, text_literal};
 use crate::types::{Signatures, Types, Usage};
-use crate::{Gives, paths, patterns};
+use crate::{Gives, decimals, paths, patterns};
 
 /// What is known of a value before any record is seen.
 #[derive(Clone, Copy)]
@@ -42,7 +42,7 @@ type Checked = Result<Known, String>;
 pub struct Checker<'a> {
     pub interpreter: &'a Interpreter,
     pub signatures: &'a Signatures,
-    pub format: Format,
+    pub formats: Formats,
     pub source: &'a str,
 }
 
@@ -99,15 +99,17 @@ impl Checker<'_> {
         use Kind::{Boolean, Bytes, Double, Int, List, Map, NullType, String, UInt};
         let (raw, data) =
             (&[String, Bytes, NullType], &[String, Int, Double, UInt, Boolean, Bytes, List, Map, NullType]);
-        let (own, parts): (&[Kind], &[Kind]) = match (variable, self.format) {
+        let format = if variable == Variable::Key { self.formats.key } else { Some(self.formats.value) };
+        let (own, parts): (&[Kind], &[Kind]) = match (variable, format) {
+            (Variable::Destination, _) => (&[String, NullType], &[]),
             (Variable::Topic, _) => (&[String], &[]),
             (Variable::Partition | Variable::Offset, _) => (&[Int], &[]),
             (Variable::Timestamp, _) => (&[Int, NullType], &[]),
-            (Variable::Key, _) => (raw, &[]),
+            (Variable::Key, None) => (raw, &[]),
             (Variable::Headers, _) => (&[Map], raw),
-            (Variable::Value, Format::Text) => (&[String, NullType], &[]),
-            (Variable::Value, Format::Ltsv) => (&[Map, NullType], &[String]),
-            (Variable::Value | Variable::Item | Variable::Current, _) => (data, data),
+            (Variable::Value | Variable::Key, Some(Format::Text)) => (&[String, NullType], &[]),
+            (Variable::Value | Variable::Key, Some(Format::Ltsv)) => (&[Map, NullType], &[String]),
+            (Variable::Value | Variable::Key | Variable::Item | Variable::Current, _) => (data, data),
         };
         Known { own: Types::of(own), parts: Types::of(parts), deeper: Types::of(data), is_constant: false }
     }
@@ -147,10 +149,17 @@ impl Checker<'_> {
             ));
         }
         let names = Types::of(&[Kind::String, Kind::Int, Kind::UInt, Kind::Boolean]);
-        let own = if range.own.has(&[Kind::Map]) { range.parts | names } else { range.parts };
+        let part = Known { own: range.parts, parts: range.deeper, ..range };
+        let first = match (&it.iter_var2, range.own.has(&[Kind::Map])) {
+            (Some(_), true) => names.into(),
+            (Some(_), false) => Types::of(&[Kind::Int]).into(),
+            (None, true) => Known { own: part.own | names, ..part },
+            (None, false) => part,
+        };
         let sum = self.visit(&it.accu_init, place)?.own.into();
         let mut inner = Place { is_conditional: true, ..place.clone() };
-        inner.locals.extend([(&*it.iter_var, Known { own, parts: range.deeper, ..range }), (&*it.accu_var, sum)]);
+        inner.locals.extend([(&*it.iter_var, first), (&*it.accu_var, sum)]);
+        inner.locals.extend(it.iter_var2.as_deref().map(|second| (second, part)));
         self.visit(&it.loop_step, &inner)?;
         self.visit(&it.result, &inner)
     }
@@ -230,6 +239,8 @@ impl Checker<'_> {
             _ => {}
         }
         match is_constant.then(|| self.interpreter.kind_of(tree)) {
+            // The operators take a decimal with any number, which the samples cannot show.
+            Some(Ok(_)) if decimals::FUNCTIONS.contains(&name) => Ok(own.into()),
             Some(Ok(kind)) => Ok(Known { is_constant, ..Types::of(&[kind]).into() }),
             Some(Err(_)) if !place.is_conditional || matches!(name, "timestamp" | "duration") => Err(format!(
                 "`{name}` refuses the constant that it is given\nhelp: correct it; a time is written as \"2026-01-31T09:00:00Z\", and a duration as \"1h30m\""

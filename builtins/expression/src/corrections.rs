@@ -5,19 +5,21 @@
 use std::cmp::Ordering;
 use std::collections::HashMap;
 
-use cel::common::ast::{CallExpr, ComprehensionExpr, Expr, ListExpr, LiteralValue, MapExpr, operators};
+use cel::common::ast::{
+    CallExpr, ComprehensionExpr, EntryExpr, Expr, IdedEntryExpr, ListExpr, LiteralValue, MapEntryExpr, MapExpr,
+    operators,
+};
 use cel::common::types::{
-    CelBool, CelBytes, CelDouble, CelInt, CelList, CelMap, CelString, CelTimestamp, DYN_TYPE, Kind, LIST_TYPE,
+    CelBool, CelBytes, CelDouble, CelInt, CelList, CelString, CelTimestamp, DYN_TYPE, Kind, LIST_TYPE,
 };
 use cel::common::value::{CowVal, Val};
 use cel::{Env, ExecutionError, IdedExpr};
-use chrono::DateTime;
-use wasm_router_sdk::codec::{Data, Number, NumberKind};
+use wasm_router_sdk::codec::{Data, Number};
 
 use crate::functions::{Answer, Arguments, CHECKED_REPLACE};
 use crate::scope::Variable;
 use crate::tree::{call, children_mut, node, operands, text_literal};
-use crate::{paths, sourced};
+use crate::{decimals, paths, sourced, times};
 
 const DIGITS: &str = "digits ";
 const WHOLE_PART: &str = "whole part ";
@@ -81,6 +83,11 @@ pub fn apply(tree: &mut IdedExpr, has_unions: bool) {
             }
         }
         Expr::Call(call) => correct_call(call),
+        Expr::Comprehension(it) if matches!(it.accu_init.expr, Expr::Map(_)) && it.iter_var2.is_some() => {
+            it.accu_init = node(Expr::List(ListExpr::new(Vec::new())));
+            list_entries(&mut it.loop_step);
+            wrap(tree, ORDERED_MAP);
+        }
         Expr::Comprehension(it) if has_unions => keep_element_types(it),
         _ => {}
     }
@@ -136,7 +143,8 @@ fn keep_element_types(comprehension: &mut ComprehensionExpr) {
             (operators::CONDITIONAL, [_, then, _]) => step = then,
             (operators::ADD, [_, IdedExpr { expr: Expr::List(list), .. }]) => {
                 for result in list.elements.iter_mut().filter(|result| !matches!(result.expr, Expr::Ident(_))) {
-                    let element = node(Expr::Ident(comprehension.iter_var.clone()));
+                    let element =
+                        node(Expr::Ident(comprehension.iter_var2.as_ref().unwrap_or(&comprehension.iter_var).clone()));
                     *result = call(IN_PLACE_OF, vec![element, std::mem::take(result)]);
                 }
                 return;
@@ -144,6 +152,21 @@ fn keep_element_types(comprehension: &mut ComprehensionExpr) {
             _ => return,
         }
     }
+}
+
+/// `transformMap` would lose the order of its entries, so its step lists them instead, each as a map.
+fn list_entries(step: &mut IdedExpr) {
+    let Expr::Call(CallExpr { func_name, args, .. }) = &mut step.expr else { return };
+    let entries = match (func_name.as_str(), &mut args[..]) {
+        (operators::CONDITIONAL, [_, then, _]) => return list_entries(then),
+        (_, [_, key, value]) => {
+            let entry = MapEntryExpr { key: std::mem::take(key), value: std::mem::take(value), optional: false };
+            node(Expr::Map(MapExpr { entries: vec![IdedEntryExpr { id: 0, expr: EntryExpr::MapEntry(entry) }] }))
+        }
+        (_, [_, entries]) => std::mem::take(entries),
+        _ => return,
+    };
+    *step = call(operators::ADD, vec![args.swap_remove(0), node(Expr::List(ListExpr::new(vec![entries])))]);
 }
 
 /// The number that a double was read from.
@@ -154,7 +177,7 @@ fn source_number(val: &dyn Val) -> Option<Number<'static>> {
 
 fn digits<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
     Ok(match source_number(arguments[0].as_ref()) {
-        Some(number) if matches!(number.kind(), NumberKind::Decimal { .. }) || !number.survives_as_double() => {
+        Some(number) if number.is_decimal() || !number.survives_as_double() => {
             CowVal::owned(CelString::from(number.as_str().to_owned()))
         }
         _ => arguments.remove(0),
@@ -168,14 +191,12 @@ fn whole_part<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
 }
 
 fn time<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
-    const SECOND: i128 = 1_000_000_000;
     let source = sourced::origin_of(arguments[0].as_ref()).and_then(Result::ok);
     let Some(nanoseconds) = source.and_then(|data| data.nanoseconds_since_1970()) else {
         return Ok(arguments.remove(0));
     };
-    let seconds = i64::try_from(nanoseconds.div_euclid(SECOND)).ok();
-    let time = seconds.and_then(|seconds| DateTime::from_timestamp(seconds, nanoseconds.rem_euclid(SECOND) as u32));
-    let time = time.ok_or_else(|| ExecutionError::function_error("timestamp", "it is out of range"))?;
+    let time = times::from_nanoseconds(nanoseconds)
+        .ok_or_else(|| ExecutionError::function_error("timestamp", "it is out of range"))?;
     Ok(CowVal::owned(CelTimestamp::from(time.fixed_offset())))
 }
 
@@ -199,14 +220,22 @@ fn same_content<'b, 'v>(operands: Arguments<'b, 'v>) -> Answer<'b, 'v> {
     Ok(CowVal::owned(CelBool::from(left.equals(right) || is_same(left, right) || is_same(right, left))))
 }
 
-/// It is given a list of maps with one entry each, or none.
+/// It is given a list of maps, and joins them.
 fn ordered_map<'b, 'v>(arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
     let parts = arguments[0].downcast_ref::<CelList>().map_or(&[][..], CelList::inner);
     let (mut map, mut names) = (HashMap::with_capacity(parts.len()), Vec::with_capacity(parts.len()));
-    for (name, value) in parts.iter().filter_map(|part| part.downcast_ref::<CelMap>()).flat_map(CelMap::inner) {
-        names.push(name.inner().clone_as_boxed());
-        if map.insert(name.clone(), value.clone()).is_some() {
-            return Err(ExecutionError::DuplicateKey(cel::Value::Null));
+    for part in parts {
+        let (Kind::Map, Some(own_names), Some(fields)) =
+            (part.get_type().kind(), part.as_iterable(), part.as_indexer())
+        else {
+            return Err(ExecutionError::function_error("transformMapEntry", "it needs a map"));
+        };
+        let mut own_names = own_names.iter();
+        while let Some(name) = own_names.next() {
+            names.push(name.clone_as_boxed());
+            if map.insert(name.clone_as_boxed().try_into()?, fields.get(name)?.into_owned()).is_some() {
+                return Err(ExecutionError::DuplicateKey(cel::Value::Null));
+            }
         }
     }
     Ok(CowVal::Owned(sourced::ordered_map(map.into(), names)))
@@ -224,7 +253,8 @@ fn in_place_of<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
 fn compare<'b, 'v>(operator: &str, operands: &Arguments<'b, 'v>, holds: fn(Ordering) -> bool) -> Answer<'b, 'v> {
     let is_number =
         |operand: &CowVal<'_, '_>| matches!(operand.get_type().kind(), Kind::Int | Kind::UInt | Kind::Double);
-    match operands[0].as_comparer().and_then(|left| left.compare(operands[1].as_ref()).ok()) {
+    let (left, right) = (operands[0].as_ref(), operands[1].as_ref());
+    match decimals::compare(left, right).or_else(|| left.as_comparer()?.compare(right).ok()) {
         Some(order) => Ok(CowVal::owned(CelBool::from(holds(order)))),
         None if operands.iter().all(is_number) => Ok(CowVal::owned(CelBool::from(false))),
         None => {

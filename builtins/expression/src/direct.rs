@@ -160,6 +160,7 @@ impl Field {
     fn find<'a>(&self, scope: &'a Scope<'_>, locals: Locals<'a>) -> Result<Found<Cow<'a, Data<'a>>>> {
         Ok(match (self.variable, &self.names[..], locals.get(self.variable)) {
             (Variable::Value, ..) => inside(&scope.value()?.data, &self.names).map(Cow::Borrowed),
+            (Variable::Key, ..) if let Some(key) = scope.key() => inside(&key?.data, &self.names).map(Cow::Borrowed),
             (.., Some(local)) => inside(local, &self.names).map(Cow::Borrowed),
             (Variable::Headers, [], _) => Ok(Cow::Owned(scope.headers())),
             (Variable::Headers, [name], _) => scope.header(name).map(Cow::Owned).ok_or(Truth::Missing),

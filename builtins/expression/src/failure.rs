@@ -84,7 +84,17 @@ fn what_failed(error: &ExecutionError) -> String {
         Error::UnexpectedType { got, want } => format!("it has a {got} where it needs a {want}"),
         // The router's own messages show no payload.
         Error::FunctionError { function, message }
-            if matches!(&**function, "from_json" | "matches" | "regex_replace") =>
+            if matches!(
+                &**function,
+                "from_json"
+                    | "matches"
+                    | "regex_replace"
+                    | "hmac_sha256"
+                    | "decimal"
+                    | "round"
+                    | "format_time"
+                    | "parse_time"
+            ) =>
         {
             format!("`{function}` refuses what it is given ({message})")
         }

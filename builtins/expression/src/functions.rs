@@ -1,8 +1,9 @@
 //! The functions that the router adds to CEL.
 
-use cel::common::types::{BYTES_TYPE, CelBool, CelString, DYN_TYPE, STRING_TYPE};
+use cel::common::types::{BYTES_TYPE, CelBool, CelInt, CelString, DYN_TYPE, STRING_TYPE};
 use cel::common::value::{CowVal, Val};
 use cel::{Env, ExecutionError};
+use hmac::{Hmac, Mac};
 use sha2::{Digest, Sha256};
 use wasm_router_sdk::codec::{Codec, Data, Format};
 
@@ -25,20 +26,22 @@ pub fn add(env: &mut Env) -> Result<(), cel::DeclarationError> {
     })?;
     env.add_overload(CHECKED_REPLACE, "checked_regex_replace", texts(3), |it| regex_replace(&it, true))?;
     env.add_overload("sha256", "sha256", vec![DYN_TYPE], sha256)?;
+    env.add_overload("hmac_sha256", "hmac_sha256", vec![DYN_TYPE, DYN_TYPE], hmac_sha256)?;
+    env.add_overload("hash", "hash", vec![DYN_TYPE], hash)?;
     env.add_overload("to_json", "to_json", vec![DYN_TYPE], to_json)?;
     env.add_overload("from_json", "text_from_json", texts(1), from_json)?;
     env.add_overload("from_json", "bytes_from_json", vec![BYTES_TYPE], from_json)
 }
 
-fn text<'a>(arguments: &'a Arguments<'_, '_>, index: usize) -> &'a str {
+pub fn text<'a>(arguments: &'a Arguments<'_, '_>, index: usize) -> &'a str {
     arguments.get(index).and_then(|argument| argument.downcast_ref::<CelString>()).map_or("", CelString::inner)
 }
 
-fn answer<'b, 'v>(text: String) -> Answer<'b, 'v> {
+pub fn answer<'b, 'v>(text: String) -> Answer<'b, 'v> {
     Ok(CowVal::owned(CelString::from(text)))
 }
 
-fn data(function: &str, argument: &dyn Val) -> Result<Data<'static>, ExecutionError> {
+pub fn data(function: &str, argument: &dyn Val) -> Result<Data<'static>, ExecutionError> {
     bridge::to_data(argument).map_err(|error| ExecutionError::function_error(function, error))
 }
 
@@ -62,6 +65,28 @@ fn sha256<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
         data => Some(format!("{:x}", Sha256::digest(data.to_bytes()))),
     };
     digest.map_or_else(|| Ok(arguments.remove(0)), answer)
+}
+
+/// With an empty key, anyone could work the result out.
+fn hmac_sha256<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
+    let (key, message) = (data("hmac_sha256", arguments[0].as_ref())?, data("hmac_sha256", arguments[1].as_ref())?);
+    let key = Some(key.to_bytes()).filter(|bytes| !bytes.is_empty() && key != Data::Null);
+    let mac = key.and_then(|key| Hmac::<Sha256>::new_from_slice(&key).ok());
+    let mac = mac.ok_or_else(|| ExecutionError::function_error("hmac_sha256", "its key is empty"))?;
+    if message == Data::Null {
+        return Ok(arguments.remove(1));
+    }
+    answer(format!("{:x}", mac.chain_update(message.to_bytes()).finalize().into_bytes()))
+}
+
+/// As Kafka's partitioner has it.
+fn hash<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
+    Ok(match data("hash", arguments[0].as_ref())? {
+        Data::Null => arguments.remove(0),
+        data => CowVal::owned(CelInt::from(i64::from(
+            murmur2::murmur2(&data.to_bytes(), murmur2::KAFKA_SEED) & 0x7fff_ffff,
+        ))),
+    })
 }
 
 fn to_json<'b, 'v>(arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {

@@ -14,41 +14,50 @@ use wasm_router_sdk::{Error, Result, anyhow, ensure};
 
 use crate::scope::{LazyValue, Locals, Scope, Variable};
 use crate::tree::node;
-use crate::{Expression, Gives, bridge, corrections, failure, functions, sourced};
+use crate::{Expression, Gives, bridge, corrections, decimals, failure, functions, sourced, times};
 
 pub struct Interpreter {
     env: Arc<Env>,
 }
 
-/// A record's value as CEL has it. All expressions share it, so that no part is converted twice.
+/// A record's value and key as CEL has them. All expressions share them, so that no part is converted twice.
 #[derive(Default)]
-pub struct Converted<'a>(OnceLock<Box<dyn Val + 'a>>);
+pub struct Converted<'a>([OnceLock<Box<dyn Val + 'a>>; 2]);
 
 struct Variables<'e, 'a, 'r> {
-    value: &'a LazyValue<'r>,
+    /// The value, and the key if it has a format.
+    decoded: [Option<&'a LazyValue<'r>>; 2],
     converted: &'e Converted<'a>,
     /// An error from a variable could be swallowed by `||`, and a value that does not parse must not be.
-    is_value_read: AtomicBool,
+    is_read: [AtomicBool; 2],
     others: Vec<(Variable, Box<dyn Val + 'e>)>,
 }
 
 impl VariableResolver for Variables<'_, '_, '_> {
     fn resolve<'b>(&'b self, name: &str) -> Option<CowVal<'b, 'b>> {
         let variable = Variable::named(name)?;
-        if variable != Variable::Value {
+        let index = usize::from(variable == Variable::Key);
+        let Some(lazy) = self.decoded[index].filter(|_| matches!(variable, Variable::Value | Variable::Key)) else {
             return Some(CowVal::Borrowed(&*self.others.iter().find(|(known, _)| *known == variable)?.1));
-        }
-        self.is_value_read.store(true, Ordering::Relaxed);
-        let data = &self.value.get().ok()?.data;
-        Some(CowVal::Borrowed(&**self.converted.0.get_or_init(|| sourced::val(data))))
+        };
+        self.is_read[index].store(true, Ordering::Relaxed);
+        let data = &lazy.get().ok()?.data;
+        Some(CowVal::Borrowed(&**self.converted.0[index].get_or_init(|| sourced::val(data))))
     }
 }
 
 impl Interpreter {
     pub fn new() -> Self {
         let mut env = Env::stdlib();
-        let standard = [extensions::strings, extensions::lists, extensions::math, extensions::encoders];
-        for extension in standard.into_iter().chain([functions::add, corrections::add]) {
+        let standard = [
+            extensions::strings,
+            extensions::lists,
+            extensions::math,
+            extensions::encoders,
+            extensions::bindings,
+            extensions::two_var_comprehensions,
+        ];
+        for extension in standard.into_iter().chain([functions::add, decimals::add, times::add, corrections::add]) {
             env.add_extension(extension).expect("the functions have names of their own");
         }
         Self { env: Arc::new(env) }
@@ -56,7 +65,11 @@ impl Interpreter {
 
     pub fn parse(&self, source: &str) -> Result<IdedExpr> {
         ensure!(!source.trim().is_empty(), "the expression is empty\nhelp: empty text is '\"\"'");
-        self.env.parser().parse(source).map_err(|errors| syntax_error(&errors.errors, source))
+        self.env
+            .parser()
+            .enable_ident_escape_syntax(true)
+            .parse(source)
+            .map_err(|errors| syntax_error(&errors.errors, source))
     }
 
     /// Whether every name in an expression with no variables is declared.
@@ -82,18 +95,21 @@ impl Interpreter {
         });
         let others: Vec<_> = others.collect();
         let data_of = |variable| match variable {
-            Variable::Value => scope.decoded_value().map(|value| &value.data),
+            Variable::Value => scope.value.known(),
+            Variable::Key if let Some(key) = &scope.key => key.known(),
             _ => locals.get(variable).or_else(|| Some(&others.iter().find(|(known, _)| *known == variable)?.1)),
         };
         let vals = others.iter().filter_map(|(variable, _)| Some((*variable, sourced::val(data_of(*variable)?))));
-        let variables =
-            Variables { value: &scope.value, converted, is_value_read: false.into(), others: vals.collect() };
+        let decoded = [Some(&scope.value), scope.key.as_deref()];
+        let variables = Variables { decoded, converted, is_read: Default::default(), others: vals.collect() };
         let mut context = Context::with_env(Arc::clone(&self.env));
         context.set_variable_resolver(&variables);
 
         let result = Value::resolve_val(&expression.tree, &context);
-        if variables.is_value_read.load(Ordering::Relaxed) {
-            scope.value()?;
+        for (lazy, is_read) in decoded.into_iter().flatten().zip(&variables.is_read) {
+            if is_read.load(Ordering::Relaxed) {
+                lazy.get()?;
+            }
         }
         match result {
             Ok(val) if val.downcast_ref::<CelOptional>().is_some_and(|it| it.option().is_none()) => Ok(None),

@@ -9,6 +9,7 @@ mod analysis;
 mod bridge;
 mod check;
 mod corrections;
+mod decimals;
 mod direct;
 mod failure;
 mod functions;
@@ -19,6 +20,7 @@ mod paths;
 mod patterns;
 mod scope;
 mod sourced;
+mod times;
 mod tree;
 mod types;
 mod watch;
@@ -35,6 +37,7 @@ use self::analysis::Analysis;
 use self::check::Checker;
 use self::direct::{Form, Truth};
 use self::interpreter::{Converted, Interpreter};
+use self::scope::Formats;
 use self::types::Signatures;
 use self::watch::{Watch, Watched};
 
@@ -91,26 +94,32 @@ impl Cel {
 
     /// `key` is where it stands in the config. `values` learns which fields it reads.
     pub fn compile(&self, key: &str, source: &str, role: Role, values: &mut Values) -> Result<Expression> {
-        let (interpreter, format) = (self.interpreter(), values.codec().format());
-        let (mut tree, analysis) = self.read(source, role, format).map_err(|error| anyhow!("{key}: {error}"))?;
+        let (interpreter, formats) = (self.interpreter(), values.formats());
+        let (mut tree, analysis) = self.read(source, role, formats).map_err(|error| anyhow!("{key}: {error}"))?;
         let signatures = self.signatures.get_or_init(|| Signatures::new(interpreter));
-        if let Some(mistake) = (Checker { interpreter, signatures, format, source }).first_mistake(&tree, role.gives) {
+        if let Some(mistake) = (Checker { interpreter, signatures, formats, source }).first_mistake(&tree, role.gives) {
             host::report_mistake(&format!("{key}: {mistake}"));
         }
         let form = Form::of(&tree);
         let watched = if role.gives == Gives::Truth { self.watch.add(&tree) } else { Watched::default() };
-        corrections::apply(&mut tree, format == Format::Avro);
+        let has_schemas = formats.value.has_schemas() || formats.key.is_some_and(Format::has_schemas);
+        corrections::apply(&mut tree, has_schemas);
+        // Expressions that were written for `avro` count on its decimals being computed with as doubles.
+        let has_decimals = |format: Format| format.has_schemas() && format != Format::Avro;
+        if has_decimals(formats.value) || formats.key.is_some_and(has_decimals) || analysis.makes_decimals {
+            decimals::make_exact(&mut tree);
+        }
 
         let expression = Expression { source: source.to_owned(), gives: role.gives, tree, analysis, form, watched };
         values.add(&expression.analysis, expression.form.as_ref().map_or(expression.reads_value(), Form::needs_tree));
         Ok(expression)
     }
 
-    fn read(&self, source: &str, role: Role, format: Format) -> Result<(IdedExpr, Analysis)> {
+    fn read(&self, source: &str, role: Role, formats: Formats) -> Result<(IdedExpr, Analysis)> {
         let tree = self.interpreter().parse(source)?;
-        let analysis = Analysis::of(&tree, source, role, self.interpreter())?;
+        let analysis = Analysis::of(&tree, source, role, formats, self.interpreter())?;
         ensure!(
-            format != Format::Text || analysis.fields.is_empty(),
+            formats.value != Format::Text || analysis.fields.is_empty(),
             "a `text` value has no fields\nhelp: use `value` whole, or `from_json(value).NAME`"
         );
         Ok((tree, analysis))

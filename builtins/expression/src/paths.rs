@@ -73,10 +73,13 @@ fn gather<'t>(tree: &'t IdedExpr, locals: &mut Locals<'t>, found: &mut Vec<Field
         gather(&it.iter_range, locals, found);
         gather(&it.accu_init, locals, found);
         let elements = resolve(&it.iter_range, locals).map(|range| range.then(Step::Every, "[*]"));
-        locals.extend([(it.iter_var.as_str(), elements), (it.accu_var.as_str(), None)]);
+        // Of two variables, the first is an index or a name. `cel.bind` keeps its variable in the accumulator.
+        let (outer, bound) = (locals.len(), resolve(&it.accu_init, locals));
+        locals.extend([(it.iter_var.as_str(), None), (it.accu_var.as_str(), bound)]);
+        locals.push((it.iter_var2.as_ref().unwrap_or(&it.iter_var), elements));
         gather(&it.loop_step, locals, found);
         gather(&it.result, locals, found);
-        locals.truncate(locals.len() - 2);
+        locals.truncate(outer);
     } else {
         for child in children(tree) {
             gather(child, locals, found);

@@ -3,7 +3,8 @@
 use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::OnceLock;
 
-use wasm_router_sdk::codec::{Codec, Data, Decoded, Format};
+use wasm_router_sdk::codec::protobuf::Proto;
+use wasm_router_sdk::codec::{Codec, Data, Decoded, Format, Part, Stored};
 use wasm_router_sdk::{Field, Record, Result, anyhow};
 
 use crate::analysis::Analysis;
@@ -11,6 +12,8 @@ use crate::analysis::Analysis;
 /// How a module reads values: in which format, and which top-level fields.
 pub struct Values {
     codec: Codec,
+    /// Without one, `key` is text or bytes.
+    key_codec: Option<Codec>,
     /// `None` is all of them.
     fields: Option<Vec<String>>,
     needs_tree: bool,
@@ -18,7 +21,24 @@ pub struct Values {
 
 impl Values {
     pub fn new(format: Format) -> Self {
-        Self { codec: Codec::keeping_types(format), fields: Some(Vec::new()), needs_tree: format != Format::Json }
+        let (codec, needs_tree) = (Codec::keeping_types(format), format != Format::Json);
+        Self { codec, key_codec: None, fields: Some(Vec::new()), needs_tree }
+    }
+
+    /// From the config's keys of the same names.
+    pub fn configured(
+        format: Format,
+        proto: Option<&Proto>,
+        key_format: Option<Format>,
+        key_proto: Option<&Proto>,
+    ) -> Result<Self> {
+        let key_codec = Codec::keeping_types(key_format.unwrap_or_default()).with_proto("key_proto", key_proto)?;
+        let codec = Codec::keeping_types(format).with_proto("proto", proto)?;
+        Ok(Self { codec, key_codec: key_format.map(|_| key_codec), ..Self::new(format) })
+    }
+
+    pub(crate) fn formats(&self) -> Formats {
+        Formats { value: self.codec.format(), key: self.key_codec.as_ref().map(Codec::format) }
     }
 
     pub fn read_every_field(&mut self) {
@@ -31,8 +51,9 @@ impl Values {
 
     #[inline]
     pub fn scope<'a>(&'a self, record: &'a Record<'a>) -> Scope<'a> {
-        let value = LazyValue { values: self, bytes: record.value(), decoded: OnceLock::new() };
-        Scope { record, value, only_field: Cell::new(None), watching: OnceCell::new() }
+        let value = LazyValue::new(&self.codec, record, Part::Value, self.fields.as_deref());
+        let key = self.key_codec.as_ref().map(|codec| Box::new(LazyValue::new(codec, record, Part::Key, None)));
+        Scope { values: self, record, value, key, only_field: Cell::new(None), watching: OnceCell::new() }
     }
 
     pub(crate) fn add(&mut self, analysis: &Analysis, needs_tree: bool) {
@@ -48,9 +69,18 @@ impl Values {
     }
 }
 
+#[derive(Clone, Copy)]
+pub(crate) struct Formats {
+    pub value: Format,
+    pub key: Option<Format>,
+}
+
 pub struct Scope<'a> {
+    values: &'a Values,
     pub(crate) record: &'a Record<'a>,
     pub(crate) value: LazyValue<'a>,
+    /// If it has a format.
+    pub(crate) key: Option<Box<LazyValue<'a>>>,
     only_field: Cell<Option<Field<'a>>>,
     /// Boxed, because only the first records need it.
     watching: OnceCell<Box<Watching<'a>>>,
@@ -82,21 +112,32 @@ impl<'a> Locals<'a> {
 
 /// Apart from the record, because the interpreter wants what it is lent to be `Sync`.
 pub(crate) struct LazyValue<'a> {
-    values: &'a Values,
-    bytes: Option<&'a [u8]>,
+    codec: &'a Codec,
+    part: Part,
+    stored: Option<Stored<'a>>,
+    fields: Option<&'a [String]>,
     decoded: OnceLock<Result<Decoded<'a>>>,
 }
 
 impl<'a> LazyValue<'a> {
     #[inline(always)]
+    fn new(codec: &'a Codec, record: &'a Record<'a>, part: Part, fields: Option<&'a [String]>) -> Self {
+        Self { codec, part, stored: codec.locate(record, part), fields, decoded: OnceLock::new() }
+    }
+
+    #[inline(always)]
     pub(crate) fn get(&self) -> Result<&Decoded<'a>> {
-        let Values { codec, fields, .. } = self.values;
-        let decoded = self.decoded.get_or_init(|| match (self.bytes, fields) {
-            (None, _) => Ok(Data::Null.into()),
-            (Some(bytes), Some(fields)) => codec.decode_some(bytes, fields),
-            (Some(bytes), None) => codec.decode(bytes),
+        let decoded = self.decoded.get_or_init(|| match self.stored {
+            Some(stored) => self.codec.read_stored(stored, self.fields),
+            None => Ok(Data::Null.into()),
         });
-        decoded.as_ref().map_err(|error| anyhow!("{error:#}"))
+        let prefix = if self.part == Part::Key { "reading the key as a value: " } else { "" };
+        decoded.as_ref().map_err(|error| anyhow!("{prefix}{error:#}"))
+    }
+
+    /// If an expression has needed it.
+    pub(crate) fn known(&self) -> Option<&Data<'a>> {
+        Some(&self.decoded.get()?.as_ref().ok()?.data)
     }
 }
 
@@ -107,20 +148,20 @@ impl<'a> Scope<'a> {
         self.value.get()
     }
 
-    /// The value, if an expression has needed it.
-    pub(crate) fn decoded_value(&self) -> Option<&Decoded<'a>> {
-        self.value.decoded.get()?.as_ref().ok()
+    /// `None` if the config gives it no format.
+    pub fn key(&self) -> Option<Result<&Decoded<'a>>> {
+        self.key.as_ref().map(|key| key.get())
     }
 
     /// The value if a condition has read it, with the names that no expression has too, unless it is large.
     pub(crate) fn value_with_names(&self) -> Option<&Data<'a>> {
         const LARGE: usize = 64 << 10;
-        let is_read = self.decoded_value().is_some() || self.only_field.get().is_some();
-        let (bytes, values) = (self.value.bytes.filter(|_| is_read)?, self.value.values);
-        if values.fields.is_none() || values.codec.format() != Format::Json || bytes.len() > LARGE {
+        let is_read = self.value.known().is_some() || self.only_field.get().is_some();
+        let (stored, values) = (self.value.stored.filter(|_| is_read)?, self.values);
+        if values.fields.is_none() || stored.bytes.len() > LARGE {
             return Some(&self.value().ok()?.data);
         }
-        self.watching().whole.get_or_init(|| Some(values.codec.decode(bytes).ok()?.data)).as_ref()
+        self.watching().whole.get_or_init(|| Some(values.codec.read_stored(stored, None).ok()?.data)).as_ref()
     }
 
     /// True once for each watched field, so that a record counts once however many conditions name the field.
@@ -140,8 +181,8 @@ impl<'a> Scope<'a> {
     /// `None` also for a value that is malformed, which `value` then reports.
     #[inline(always)]
     pub(crate) fn only_field(&self) -> Option<Field<'a>> {
-        if let Values { fields: Some(names), needs_tree: false, .. } = self.value.values
-            && let ([name], Some([b'{', ..]), None) = (&names[..], self.value.bytes, self.only_field.get())
+        if let Values { fields: Some(names), needs_tree: false, .. } = self.values
+            && let ([name], Some([b'{', ..]), None) = (&names[..], self.record.value(), self.only_field.get())
         {
             self.only_field.set(self.record.field_at(&[name]).ok());
         }
@@ -149,7 +190,7 @@ impl<'a> Scope<'a> {
     }
 
     pub(crate) fn codec(&self) -> &Codec {
-        self.value.values.codec()
+        self.values.codec()
     }
 
     /// Any variable that is not `value`, `headers` or one of the `Locals`.
@@ -158,6 +199,7 @@ impl<'a> Scope<'a> {
         match variable {
             Variable::Key => record.key().map_or(Data::Null, text_or_bytes),
             Variable::Topic => record.topic().into(),
+            Variable::Destination => record.destination().map_or(Data::Null, Data::from),
             Variable::Partition => i64::from(record.partition()).into(),
             Variable::Offset => record.offset().into(),
             Variable::Timestamp => record.timestamp().map_or(Data::Null, |time| Data::timestamp(time, 0)),
@@ -189,6 +231,7 @@ pub(crate) enum Variable {
     Key,
     Headers,
     Topic,
+    Destination,
     Partition,
     Offset,
     Timestamp,
@@ -197,11 +240,12 @@ pub(crate) enum Variable {
 }
 
 impl Variable {
-    pub(crate) const NAMED: [(&str, Self); 9] = [
+    pub(crate) const NAMED: [(&str, Self); 10] = [
         ("value", Self::Value),
         ("key", Self::Key),
         ("headers", Self::Headers),
         ("topic", Self::Topic),
+        ("destination", Self::Destination),
         ("partition", Self::Partition),
         ("offset", Self::Offset),
         ("timestamp", Self::Timestamp),

@@ -6,6 +6,7 @@
 
 use std::any::Any;
 use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock};
 
@@ -21,7 +22,7 @@ use cel::common::value::{Builtin, BuiltinRef, CowVal, StaticVal, Val};
 use wasm_router_sdk::Result;
 use wasm_router_sdk::codec::{Data, Number, NumberKind};
 
-use crate::bridge;
+use crate::{bridge, decimals};
 
 type Boxed<'v> = Box<dyn Val + 'v>;
 
@@ -258,7 +259,8 @@ impl Val for Sourced<'_> {
 
     fn equals(&self, other: &dyn Val) -> bool {
         let Some(mut slot) = other.downcast_ref::<Probe>().and_then(|probe| probe.0.lock().ok()) else {
-            return self.plain().equals(other);
+            // Decimals that differ can have the same nearest double.
+            return self.plain().equals(other) && decimals::compare(self, other).is_none_or(Ordering::is_eq);
         };
         *slot = self.data();
         false

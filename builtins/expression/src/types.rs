@@ -111,7 +111,8 @@ impl Signatures {
         // The samples cannot show these: they fail on their content, or are too many to try.
         match usage.name.as_str() {
             _ if tried == Types::NONE => tried,
-            "timestamp" => Types::of(&[Kind::Timestamp]),
+            "decimal" | "round" => Types::of(&[Kind::Double, Kind::Int, Kind::UInt, Kind::NullType]),
+            "timestamp" | "parse_time" => Types::of(&[Kind::Timestamp]),
             "duration" => Types::of(&[Kind::Duration]),
             "type" => Types::of(&[Kind::Type]),
             "regex_replace" | "replace" | "substring" | "join" | "format" | "to_json" => Types::of(&[Kind::String]),

@@ -4,8 +4,8 @@ mod settings;
 mod time;
 
 use wasm_router_sdk::__private::{ONE_ARRAY, is_no_break_space};
-use wasm_router_sdk::codec::{Codec, Data, Decoded, FieldWatch, Format, Path};
-use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, host};
+use wasm_router_sdk::codec::{Codec, Data, Decoded, Encoded, FieldWatch, Format, Origin, Part, Path, Target};
+use wasm_router_sdk::{Config, Context, Edit, Edits, Module, Record, Result, Verdict, bail, host};
 
 use self::settings::{Fallback, Output, Paths, Settings, TimeSource};
 
@@ -13,6 +13,7 @@ struct Fields {
     settings: Settings,
     paths: Paths,
     codec: Codec,
+    output: Codec,
     watch: FieldWatch,
 }
 
@@ -20,14 +21,15 @@ wasm_router_sdk::export!(
     impl Module for Fields {
         fn configure(config: &Config) -> Result<Self> {
             let (settings, paths) = Settings::read(config)?;
-            Ok(Self { codec: Codec::keeping_types(settings.format), watch: settings.watch(&paths), settings, paths })
+            let codec = Codec::keeping_types(settings.format).with_proto("proto", settings.proto.as_ref())?;
+            Ok(Self { codec, output: settings.output()?, watch: settings.watch(&paths), settings, paths })
         }
 
         fn route(&mut self, record: &Record) -> Result<Verdict> {
             let Settings { add_prefix, add_suffix, tag_key, time_key, time_format, .. } = &self.settings;
             let parts = [add_prefix.as_deref(), Some(record.topic()), add_suffix.as_deref()];
             let tag = parts.into_iter().flatten().collect::<Vec<_>>().join(".");
-            let Decoded { mut data, json_schema_id, .. } = read(&self.codec, &self.settings, record)?;
+            let Decoded { mut data, origin, .. } = read(&self.codec, &self.settings, record)?;
             let time = self.new_time(&data)?;
             if let Some(name) = tag_key {
                 data.set(&Path::of_field(name), tag.as_str().into())?;
@@ -42,10 +44,9 @@ wasm_router_sdk::export!(
             if record.is_tombstone() {
                 return Ok(edits.into());
             }
-            let stays_json = matches!(&self.settings.output_format, Output::Whole(output) if [output.format(), self.codec.format()] == [Format::Json; 2]);
-            Ok(Verdict::edit(match self.write(data, json_schema_id)? {
-                Some(value) if stays_json => edits.value(value),
-                Some(value) => edits.rewrite_value(record, Some(value)),
+            let topic = edits.as_slice().iter().find_map(|edit| if let Edit::Topic(topic) = edit { Some(&**topic) } else { None });
+            Ok(Verdict::edit(match self.write(data, &origin, topic)? {
+                Some(value) => edits.rewrite(record, value),
                 None => edits,
             }))
         }
@@ -67,10 +68,10 @@ fn hidden_cause(field: &Data<'_>) -> &'static str {
 }
 
 /// A map, or null for a tombstone.
-fn read<'a>(codec: &Codec, settings: &'a Settings, record: &Record<'a>) -> Result<Decoded<'a>> {
-    let Some(value) = record.value() else { return Ok(Data::Null.into()) };
-    let decoded = codec.decode(value)?;
+fn read<'a>(codec: &Codec, settings: &'a Settings, record: &'a Record) -> Result<Decoded<'a>> {
+    let decoded = codec.read(record, Part::Value)?;
     match decoded.data.plain() {
+        _ if record.is_tombstone() => Ok(decoded),
         _ if codec.format() == Format::Text => {
             Ok(Data::Map(vec![(settings.message_key.as_deref().unwrap_or("message").into(), decoded.data)]).into())
         }
@@ -112,7 +113,7 @@ impl Fields {
 
         let key = bytes(&paths.message_key, &settings.default_message_key);
         if key.is_some() {
-            edits = edits.rewrite_key(record, key.clone());
+            edits = edits.replace(record, Part::Key, key.clone());
         }
         let number = present(data, &paths.partition).map(|found| {
             let number = str::from_utf8(&found.to_bytes()).ok().and_then(|text| text.parse::<i32>().ok());
@@ -140,7 +141,7 @@ impl Fields {
     }
 
     /// `None` if its bytes stay.
-    fn write(&self, mut data: Data<'_>, json_schema_id: Option<i32>) -> Result<Option<Vec<u8>>> {
+    fn write(&self, mut data: Data<'_>, origin: &Origin<'_>, topic: Option<&str>) -> Result<Option<Encoded>> {
         let mut is_changed = self.settings.tag_key.is_some() || self.settings.time_key.is_some();
         for path in &self.paths.excluded {
             is_changed |= data.remove(path).context("exclude_fields")?.is_some();
@@ -149,12 +150,12 @@ impl Fields {
             is_changed |= matches!(data.remove(path), Ok(Some(_)));
         }
         match &self.settings.output_format {
-            Output::Whole(codec) => (is_changed || codec.format() != self.codec.format())
-                .then(|| codec.encode_framed(&data, json_schema_id))
+            Output::Whole(_) => (is_changed || self.settings.converts())
+                .then(|| self.output.write(&data, origin, Target::value(topic)))
                 .transpose(),
             Output::Attribute(path) => {
                 let found = present(&data, path).with_context(|| format!("there is no field `{path}` to write"))?;
-                Ok(Some(found.to_bytes().into_owned()))
+                Ok(Some(Encoded::new(Part::Value, found.to_bytes().into_owned())))
             }
         }
     }

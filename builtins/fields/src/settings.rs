@@ -2,7 +2,8 @@
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
-use wasm_router_sdk::codec::{Codec, FieldWatch, Format, Path};
+use wasm_router_sdk::codec::protobuf::Proto;
+use wasm_router_sdk::codec::{Codec, FieldWatch, Format, Path, SubjectStrategy, Subjects};
 use wasm_router_sdk::{Config, Error, Result, anyhow, bail, ensure, host};
 
 use crate::time::TimeFormat;
@@ -11,6 +12,7 @@ use crate::time::TimeFormat;
 #[serde(default, deny_unknown_fields)]
 pub struct Settings {
     pub format: Format,
+    pub proto: Option<Proto>,
     pub message_key: Option<String>,
     pub topic_key: Option<String>,
     pub default_topic: Option<String>,
@@ -36,6 +38,9 @@ pub struct Settings {
     pub tag_key: Option<String>,
     pub time_key: Option<String>,
     pub output_format: Output,
+    output_proto: Option<Proto>,
+    subject_strategy: SubjectStrategy,
+    record_name: Option<String>,
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -58,13 +63,13 @@ pub enum TimeSource {
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 pub enum Output {
-    Whole(Codec),
+    Whole(Format),
     Attribute(Path),
 }
 
 impl Default for Output {
     fn default() -> Self {
-        Self::Whole(Codec::new(Format::Json))
+        Self::Whole(Format::Json)
     }
 }
 
@@ -72,13 +77,19 @@ impl TryFrom<String> for Output {
     type Error = Error;
 
     fn try_from(name: String) -> Result<Self> {
-        Ok(Self::Whole(Codec::new(match (name.as_str(), name.strip_prefix("attr:")) {
+        Ok(Self::Whole(match (name.as_str(), name.strip_prefix("attr:")) {
             ("json", _) => Format::Json,
             ("ltsv", _) => Format::Ltsv,
             ("msgpack", _) => Format::Msgpack,
+            ("avro", _) => Format::Avro,
+            ("registry", _) => Format::Registry,
+            ("protobuf", _) => Format::Protobuf,
+            ("connect", _) => Format::Connect,
             (_, Some(name)) if !name.is_empty() => return field(name).map(Self::Attribute),
-            _ => bail!("this is not one of its choices\nhelp: use `json`, `ltsv`, `msgpack` or `attr:FIELD`"),
-        })))
+            _ => bail!(
+                "this is not one of its choices\nhelp: use `json`, `ltsv`, `msgpack`, `avro`, `registry`, `protobuf`, `connect` or `attr:FIELD`"
+            ),
+        }))
     }
 }
 
@@ -112,6 +123,19 @@ impl Settings {
         settings.default_topic.iter().for_each(|topic| host::declare_topic(topic));
         let paths = settings.paths()?;
         Ok((settings, paths))
+    }
+
+    /// A value that keeps its format is written as it was read.
+    pub fn output(&self) -> Result<Codec> {
+        let format = if let Output::Whole(format) = self.output_format { format } else { Format::Text };
+        let subjects = Subjects { strategy: self.subject_strategy, record_name: self.record_name.clone() };
+        let proto = self.output_proto.as_ref().or(self.proto.as_ref().filter(|_| format == self.format));
+        let codec = Codec::new(format).with_subjects(subjects).with_proto("output_proto", proto)?;
+        Ok(if self.converts() { codec.converting() } else { codec })
+    }
+
+    pub fn converts(&self) -> bool {
+        self.output_proto.is_some() || !matches!(self.output_format, Output::Whole(format) if format == self.format)
     }
 
     /// For the fields that the config names itself. A dotted name can mean two, so it is left out.

@@ -1,5 +1,6 @@
 //! `builtin:map`: rewrites a record by expressions, each of which sees it as it arrived.
 
+mod output;
 mod rewrite;
 mod settings;
 

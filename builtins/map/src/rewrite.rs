@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use wasm_router_expression::{Evaluator, Locals, Scope};
-use wasm_router_sdk::codec::{Data, Decoded, Format};
-use wasm_router_sdk::{Context, Edits, Record, Result, bail, schemas};
+use wasm_router_sdk::codec::{Data, Decoded, Encoded, Format, Part, Target};
+use wasm_router_sdk::{Context, Edits, Record, Result, bail};
 
+use crate::output::is_raw;
 use crate::settings::{Mapping, Rule};
 
 #[derive(Clone, Copy)]
@@ -19,8 +20,13 @@ pub struct Rewrite<'a, 's, 'r> {
     pub template: Option<&'a Data<'a>>,
 }
 
-fn is_raw(data: &Data<'_>) -> bool {
-    matches!(data.plain(), Data::Text(_) | Data::Bytes(_))
+/// Debezium's stand-in for a large column that has not changed. Masked, it would pass for the column's new value.
+fn is_unavailable(data: &Data<'_>) -> bool {
+    const PLACEHOLDER: &[u8] = b"__debezium_unavailable_value";
+    match data.plain() {
+        Data::List(items) => matches!(&items[..], [only] if is_unavailable(only)),
+        _ => is_raw(data) && *data.to_bytes() == *PLACEHOLDER,
+    }
 }
 
 impl<'a> Rewrite<'a, '_, '_> {
@@ -40,15 +46,9 @@ impl<'a> Rewrite<'a, '_, '_> {
             Some(Data::Text(topic)) => (edits, destination) = (edits.topic(&**topic), Some(&**topic)),
             Some(other) => bail!("topic: it gives {}, and not text", other.kind()),
         }
-        match self.evaluate(&mapping.key)?.as_deref() {
-            None => {}
-            Some(Data::Null) => edits = edits.rewrite_key(self.record, None),
-            Some(key) => {
-                edits = edits.rewrite_key(self.record, Some(self.encode_key(key, destination).context("key")?))
-            }
-        }
+        edits = self.with_key(edits, destination)?;
         if let Some(hashed) = self.evaluate(&mapping.partition_by)?.filter(|hashed| **hashed != Data::Null) {
-            edits = edits.partition_by(self.encode_key(&hashed, destination).context("partition_by")?);
+            edits = edits.partition_by(self.encode_key(&hashed, destination).context("partition_by")?.bytes);
         }
         match self.evaluate(&mapping.timestamp)?.as_deref().map(Data::plain) {
             None | Some(Data::Null) => {}
@@ -72,81 +72,64 @@ impl<'a> Rewrite<'a, '_, '_> {
         Ok(edits)
     }
 
+    fn with_key(self, edits: Edits, destination: Option<&str>) -> Result<Edits> {
+        let key = match (self.evaluate(&self.mapping.key)?, self.record.key()) {
+            (Some(key), _) => key,
+            (None, Some(_))
+                if self.mapping.key_output.converts
+                    && let Some(key) = self.scope.key() =>
+            {
+                Cow::Borrowed(&key?.data)
+            }
+            (None, _) => return Ok(edits),
+        };
+        Ok(match &*key {
+            Data::Null => edits.replace(self.record, Part::Key, None),
+            key => edits.rewrite(self.record, self.encode_key(key, destination).context("key")?),
+        })
+    }
+
+    fn encode_key(self, key: &Data<'_>, destination: Option<&str>) -> Result<Encoded> {
+        let source = self.scope.key().and_then(Result::ok);
+        self.mapping.key_output.write_key(key, source, Target::key(destination))
+    }
+
     fn with_value(self, edits: Edits, destination: Option<&str>) -> Result<Edits> {
-        let Mapping { output, names_output, value, .. } = self.mapping;
+        let Mapping { output, value, .. } = self.mapping;
         let Some(data) = self.new_value()? else { return Ok(edits) };
-        let subject = || destination.map(|topic| format!("{topic}-value"));
-        let bytes = match &*data {
-            Data::Null if value.is_some() && self.item == Some(&Data::Null) => {
+        let target = Target::value(destination);
+        let encoded = match &*data {
+            data if value.is_none() => output.codec.write(data, &self.scope.value()?.origin, target)?,
+            Data::Null if self.item == Some(&Data::Null) => {
                 bail!("value: an element is null, which would delete its key; filter it out in `for_each`")
             }
-            Data::Null if value.is_some() => None,
-            raw if value.is_some() && is_raw(raw) => Some(self.encode_raw(raw, subject().as_deref()).context("value")?),
-            // JSON that stays JSON stays in its schema, whether a frame or a header names that.
-            data if output.format() == Format::Json && !names_output => {
-                let is_part = value.is_some() && self.item.is_some();
-                let is_edited =
-                    value.is_none() && self.item.is_none() && self.mapping.values.codec().format() == Format::Json;
-                let id = self.json_schema_id().filter(|_| !is_part);
-                return Ok(edits.value(match self.record.value() {
-                    Some(source) if is_edited => output.encode_edited(data, source, id)?,
-                    _ => output.encode_framed(data, id)?,
-                }));
-            }
-            data => {
-                let like = self.avro_source()?.and_then(|source| source.avro.as_ref());
-                let bytes = output.encode_for(data, like, subject().as_deref());
-                Some(if value.is_some() { bytes.context("value")? } else { bytes? })
-            }
+            Data::Null => return Ok(edits.replace(self.record, Part::Value, None)),
+            raw if is_raw(raw) => output.write_raw(raw, self.source().ok().flatten(), target).context("value")?,
+            data => output.write(data, self.source()?, target.piece(self.item.is_some())).context("value")?,
         };
-        Ok(edits.rewrite_value(self.record, bytes))
+        Ok(edits.rewrite(self.record, encoded))
     }
 
-    /// A value that `value` replaces need not be JSON at all.
-    fn json_schema_id(self) -> Option<i32> {
-        self.record.value().filter(|bytes| bytes.starts_with(&[0]))?;
-        self.scope.value().ok()?.json_schema_id
-    }
-
-    /// The value as it was read, if it is Avro and is written as Avro.
-    fn avro_source(self) -> Result<Option<&'a Decoded<'a>>> {
+    /// The value as it was read, if that bears on how its replacement is written. Else it need not be readable at all.
+    fn source(self) -> Result<Option<&'a Decoded<'a>>> {
         let Mapping { values, output, .. } = self.mapping;
-        let is_avro = values.codec().format() == Format::Avro && output.format() == Format::Avro;
-        Ok(if is_avro { Some(self.scope.value()?) } else { None })
+        Ok(match (values.codec().format(), output.codec.format()) {
+            (from, to) if from.has_schemas() && to.has_schemas() => Some(self.scope.value()?),
+            (Format::Json, Format::Json) if self.is_framed() => self.scope.value().ok(),
+            _ => None,
+        })
     }
 
-    /// Text and bytes are written as they are, unless an Avro schema of just that is meant.
-    fn encode_raw(self, data: &Data<'_>, subject: Option<&str>) -> Result<Vec<u8>> {
-        let Mapping { output, names_output, .. } = self.mapping;
-        if let Ok(Some(source)) = self.avro_source()
-            && is_raw(&source.data)
-        {
-            return output.encode_for(data, source.avro.as_ref(), subject);
-        }
-        if output.format() != Format::Avro || !*names_output {
-            return Ok(data.to_bytes().into_owned());
-        }
-        // Without a schema for values, `output_format` is meant for the key. Bytes may be Avro already.
-        let has_schema = || subject.is_some_and(|subject| schemas::latest(subject).is_ok());
-        let is_framed = matches!(data.plain(), Data::Bytes(bytes) if bytes.starts_with(&[0]));
-        match output.encode_for(data, None, subject) {
-            Err(_) if is_framed || !has_schema() => Ok(data.to_bytes().into_owned()),
-            encoded => encoded,
-        }
-    }
-
-    fn encode_key(self, key: &Data<'_>, destination: Option<&str>) -> Result<Vec<u8>> {
-        if is_raw(key) {
-            return Ok(key.to_bytes().into_owned());
-        }
-        self.mapping.output.encode_for(key, None, destination.map(|topic| format!("{topic}-key")).as_deref())
+    fn is_framed(self) -> bool {
+        self.record.value().is_some_and(|bytes| bytes.starts_with(&[0]))
     }
 
     /// `None` if its bytes stay.
     fn new_value(self) -> Result<Option<Cow<'a, Data<'a>>>> {
-        let Mapping { values, output, names_output, value, set, replace, remove, .. } = self.mapping;
+        let Mapping { values, output, value, set, replace, remove, .. } = self.mapping;
         let given = self.evaluate(value)?;
-        let converts = output.format() != values.codec().format() || (*names_output && self.json_schema_id().is_some());
+        let converts =
+            output.converts || (output.is_named && output.codec.format() == Format::Json && self.is_framed());
         let edits_fields = !set.is_empty() || !replace.is_empty() || !remove.is_empty();
         if given.is_none() && (self.record.is_tombstone() || !(edits_fields || converts)) {
             return Ok(None);
@@ -156,7 +139,7 @@ impl<'a> Rewrite<'a, '_, '_> {
             (Some(mut given), _) => {
                 if !is_raw(&given)
                     && *given != Data::Null
-                    && let Some(source) = self.avro_source()?
+                    && let Some(source) = self.source()?
                 {
                     given.to_mut().assume_types_of(&source.data);
                 }
@@ -164,7 +147,7 @@ impl<'a> Rewrite<'a, '_, '_> {
             }
             (None, None) => Cow::Borrowed(self.template.unwrap_or(&self.scope.value()?.data)),
             // The scope holds only the fields that the expressions name.
-            (None, Some(_)) => Cow::Owned(values.codec().decode(self.record.value().unwrap_or_default())?.data),
+            (None, Some(_)) => Cow::Owned(values.codec().read(self.record, Part::Value)?.data),
         };
         let is_edited = self.edit_fields(&mut data)?;
         Ok((is_new || is_edited).then_some(data))
@@ -208,7 +191,11 @@ impl<'a> Rewrite<'a, '_, '_> {
         watch.borrow_mut().observe_all(data);
         for (selector, rule) in replace {
             for place in selector.required_places(data).context("replace")? {
-                let Some(current) = data.at(&place).filter(|current| **current != Data::Null) else { continue };
+                let Some(current) =
+                    data.at(&place).filter(|current| **current != Data::Null && !is_unavailable(current))
+                else {
+                    continue;
+                };
                 let field = self.replacement(rule, current).with_context(|| rule.key.clone())?;
                 data.to_mut().put(selector, &place, field);
                 is_changed = true;

@@ -5,9 +5,11 @@ use std::cell::RefCell;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use wasm_router_expression::{Cel, Expression, Gives, Role, Values};
-use wasm_router_sdk::codec::avro::TextToBytes;
-use wasm_router_sdk::codec::{Codec, FieldWatch, Format, Selector};
+use wasm_router_sdk::codec::protobuf::Proto;
+use wasm_router_sdk::codec::{FieldWatch, Format, Part, Selector, SubjectStrategy, Subjects, TextToBytes};
 use wasm_router_sdk::{Config, Result, anyhow, bail, host};
+
+use crate::output::{Output, OutputSettings};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -31,7 +33,17 @@ struct Settings {
     replace: Map<String, Value>,
     remove: Vec<Selector>,
     format: Format,
+    proto: Option<Proto>,
     output_format: Option<Format>,
+    output_proto: Option<Proto>,
+    subject_strategy: SubjectStrategy,
+    record_name: Option<String>,
+    key_format: Option<Format>,
+    key_proto: Option<Proto>,
+    output_key_format: Option<Format>,
+    output_key_proto: Option<Proto>,
+    key_subject_strategy: SubjectStrategy,
+    key_record_name: Option<String>,
     text_to_bytes: Option<TextToBytes>,
 }
 
@@ -49,9 +61,8 @@ pub struct Rule {
 pub struct Mapping {
     pub cel: Cel,
     pub values: Values,
-    pub output: Codec,
-    /// The config has an `output_format`.
-    pub names_output: bool,
+    pub output: Output,
+    pub key_output: Output,
     pub when: Option<Rule>,
     pub for_each: Option<Rule>,
     pub topic: Option<Rule>,
@@ -105,16 +116,68 @@ impl Compiler {
     }
 }
 
+impl Settings {
+    /// For the value, and for the key.
+    fn outputs(&self) -> Result<(Output, Output)> {
+        let text_to_bytes = self.text_to_bytes.unwrap_or_default();
+        let value = OutputSettings {
+            part: Part::Value,
+            read_as: Some(self.format),
+            proto: self.proto.as_ref(),
+            output_format: self.output_format,
+            output_proto: self.output_proto.as_ref(),
+            subjects: Subjects { strategy: self.subject_strategy, record_name: self.record_name.clone() },
+            text_to_bytes,
+        };
+        let value = value.into_output(self.format)?;
+        let key = OutputSettings {
+            part: Part::Key,
+            read_as: self.key_format,
+            proto: self.key_proto.as_ref(),
+            output_format: self.output_key_format,
+            output_proto: self.output_key_proto.as_ref(),
+            subjects: Subjects { strategy: self.key_subject_strategy, record_name: self.key_record_name.clone() },
+            text_to_bytes,
+        };
+        // A key with no format of its own takes the value's, if that needs no schema or is Avro.
+        let like_value = Some(value.codec.format()).filter(|format| !format.has_schemas() || *format == Format::Avro);
+        let key = key.into_output(like_value.unwrap_or(Format::Json))?;
+        let has_bytes = |output: &Output| output.codec.uses_registry() || output.codec.format() == Format::Protobuf;
+        if self.text_to_bytes.is_some() && !has_bytes(&value) && !has_bytes(&key) {
+            bail!(
+                "text_to_bytes: only Avro and Protobuf have schemas that say which fields are bytes\nhelp: remove it"
+            );
+        }
+        if self.output_key_format.is_some()
+            && self.key_format.is_none()
+            && self.key.is_none()
+            && self.partition_by.is_none()
+        {
+            bail!(
+                "output_key_format: there is no key to write\nhelp: give `key`, or `key_format` to convert the record's own"
+            );
+        }
+        Ok((value, key))
+    }
+}
+
 impl Mapping {
     pub fn compile(config: &Config) -> Result<Self> {
         let settings: Settings = config.parse()?;
-        let output = Codec::new(settings.output_format.unwrap_or(settings.format));
-        if settings.text_to_bytes.is_some() && output.format() != Format::Avro {
-            bail!("text_to_bytes: only Avro has a schema that says which fields are bytes\nhelp: remove it");
-        }
-        let mut compiler = Compiler { cel: Cel::default(), values: Values::new(settings.format) };
+        let values = Values::configured(
+            settings.format,
+            settings.proto.as_ref(),
+            settings.key_format,
+            settings.key_proto.as_ref(),
+        )?;
+        let (output, key_output) = settings.outputs()?;
+        let mut compiler = Compiler { cel: Cel::default(), values };
         let edits_fields = !settings.set.is_empty() || !settings.replace.is_empty() || !settings.remove.is_empty();
-        if settings.value.is_none() && (edits_fields || settings.output_format.is_some()) {
+        // A new value takes the types of the fields that it replaces, whether or not it names them.
+        let passes_types_on = settings.format.has_schemas() && output.codec.format().has_schemas();
+        let needs_every_field =
+            if settings.value.is_some() { passes_types_on } else { edits_fields || output.is_named };
+        if needs_every_field {
             compiler.values.read_every_field();
         }
 
@@ -146,8 +209,8 @@ impl Mapping {
         Ok(Self {
             cel: compiler.cel,
             values: compiler.values,
-            output: output.with_text_to_bytes(settings.text_to_bytes.unwrap_or_default()),
-            names_output: settings.output_format.is_some(),
+            output,
+            key_output,
             when,
             for_each,
             topic,

@@ -1,74 +1,43 @@
 //! `builtin:rekey`: makes a new key of a record's fields, as ksqlDB's `PARTITION BY` does.
 
-mod derive;
 mod settings;
 
-use std::collections::HashMap;
-
+use wasm_router_derive::{Derived, NamedField};
 use wasm_router_sdk::__private::ONE_ARRAY;
-use wasm_router_sdk::codec::{Codec, Data, Decoded, FieldWatch, Format, Path, avro};
-use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, ensure, schemas};
+use wasm_router_sdk::codec::{
+    Codec, Data, Decoded, Encoded, FieldWatch, Format, Origin, Part, Path, Schema, Subjects, Target,
+};
+use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, ensure};
 
-use self::derive::Outline;
-use self::settings::{KeyField, KeyFormat, NullField, Settings, Source, Tombstones};
+use self::settings::{KeyFormat, NullField, Settings, Source, Tombstones};
 
 struct Rekey {
     settings: Settings,
-    fields: Vec<KeyField>,
+    fields: Vec<NamedField>,
     removed: Vec<Path>,
     key_format: KeyFormat,
     codec: Codec,
-    avro: Codec,
-    registered: Registered,
+    key_codec: Codec,
+    keys: Derived,
+    values: Derived,
     watch: FieldWatch,
-}
-
-/// By subject, and the topic and the id of the schema that each was derived from.
-#[derive(Default)]
-struct Registered(HashMap<(String, String, i32), avro::Schema>);
-
-impl Registered {
-    fn get(
-        &mut self,
-        record: &Record,
-        part: &str,
-        source: &schemas::Schema,
-        derive: impl FnOnce(&Outline) -> Result<String>,
-    ) -> Result<&avro::Schema> {
-        const MOST: usize = 2000;
-        let key = (subject(record, part)?, record.topic().to_owned(), source.id);
-        if !self.0.contains_key(&key) {
-            let (text, subject) = (derive(&Outline::of(source)?)?, &key.0);
-            let id =
-                schemas::register(subject, "AVRO", &text).with_context(|| format!("cannot register `{subject}`"))?;
-            let schema = avro::Schema::parse(schemas::Schema { id, text, format: "AVRO".into(), references: vec![] })?;
-            if self.0.len() >= MOST {
-                self.0.clear();
-            }
-            self.0.insert(key.clone(), schema);
-        }
-        Ok(&self.0[&key])
-    }
-}
-
-fn subject(record: &Record, part: &str) -> Result<String> {
-    let topic =
-        record.destination().context("Avro is registered for the destination, and there is none; give `--to`")?;
-    Ok(format!("{topic}-{part}"))
 }
 
 wasm_router_sdk::export!(
     impl Module for Rekey {
         fn configure(config: &Config) -> Result<Self> {
             let (settings, fields, key_format) = Settings::read(config)?;
-            let (codec, avro) = (Codec::keeping_types(settings.format), Codec::new(Format::Avro));
+            let codec = Codec::keeping_types(settings.format).with_proto("proto", settings.proto.as_ref())?;
+            let key_codec = Codec::new(key_format.format()).converting().with_proto("key_proto", settings.key_proto.as_ref())?;
+            let key_codec = key_codec.with_subjects(Subjects { strategy: settings.key_subject_strategy, record_name: None });
             let mut removed = fields.iter().filter(|_| settings.remove_from_value).map(|it| it.path.clone()).collect();
             Path::order_for_removal(&mut removed);
             let mut watch = FieldWatch::default();
             for field in &fields {
                 watch.add(field.path.selector().clone());
             }
-            Ok(Self { settings, fields, removed, key_format, codec, avro, registered: Registered::default(), watch })
+            let (keys, values) = (Derived::new(settings.key_subject_strategy), Derived::new(settings.subject_strategy));
+            Ok(Self { settings, fields, removed, key_format, codec, key_codec, keys, values, watch })
         }
 
         fn route(&mut self, record: &Record) -> Result<Verdict> {
@@ -77,21 +46,17 @@ wasm_router_sdk::export!(
                 (Source::Value, None) => {
                     bail!("a tombstone has no fields for its new key; use `from: key`, or `tombstones: discard`")
                 }
-                (Source::Value, Some(value)) => self.codec.decode(value)?,
-                (Source::Key, _) => match record.key() {
-                    Some(key) => self.codec.decode(key).context("reading the key as a value")?,
-                    None => Data::Null.into(),
-                },
+                (Source::Value, Some(_)) => self.codec.read(record, Part::Value)?,
+                (Source::Key, _) => self.codec.read(record, Part::Key).context("reading the key as a value")?,
             };
             self.watch.observe_all(&source.data);
             // Hashed outright, so that no earlier edit and no partitioner places it otherwise.
             let edits = match self.key(record, &source)? {
-                Some(key) => Edits::new().rewrite_key(record, Some(key.clone())).partition_by(key),
-                None => Edits::new().rewrite_key(record, None).any_partition(),
+                Some(key) => Edits::new().rewrite(record, key.clone()).partition_by(key.bytes),
+                None => Edits::new().replace(record, Part::Key, None).any_partition(),
             };
             Ok(Verdict::edit(match self.value(record, source)? {
-                Some(value) if self.settings.format == Format::Json => edits.value(value),
-                Some(value) => edits.rewrite_value(record, Some(value)),
+                Some(value) => edits.rewrite(record, value),
                 None => edits,
             }))
         }
@@ -103,16 +68,20 @@ wasm_router_sdk::export!(
 );
 
 impl Rekey {
-    fn key(&mut self, record: &Record, source: &Decoded<'_>) -> Result<Option<Vec<u8>>> {
-        let Settings { name, namespace, null_field, .. } = &self.settings;
-        let schema = match source.avro.as_ref().filter(|_| self.key_format == KeyFormat::Avro) {
-            Some(written) => Some(self.registered.get(record, "key", written.schema.source(), |outline| {
-                outline.key(&self.fields, name.as_deref(), namespace.as_deref())
+    fn key(&mut self, record: &Record, source: &Decoded<'_>) -> Result<Option<Encoded>> {
+        let (Settings { name, namespace, null_field, .. }, target) =
+            (&self.settings, Target::key(record.destination()));
+        let is_derived =
+            self.key_codec.uses_registry() && (self.key_format != KeyFormat::Avro || source.avro.is_some());
+        let schema = match source.origin.schema().filter(|_| is_derived) {
+            Some(schema) => Some(self.keys.get(source, target, || {
+                let own_name = source.origin.record_name().unwrap_or_default();
+                wasm_router_derive::key(schema, &own_name, &self.fields, name.as_deref(), namespace.as_deref())
             })?),
             None => None,
         };
         let mut entries = Vec::new();
-        for KeyField { name, path } in &self.fields {
+        for NamedField { name, path } in &self.fields {
             // Avro leaves no field out, so there a missing one is a mistake in the config.
             let found = path.parts().iter().try_fold(&source.data, |data, part| match data.plain() {
                 Data::Map(_) => data.field(part),
@@ -131,42 +100,39 @@ impl Rekey {
         if entries.iter().all(|(_, data)| *data == Data::Null) {
             return Ok(None);
         }
+        let is_bare = self.settings.format == Format::Connect && !source.origin.is_wrapped();
         Ok(Some(match (self.key_format, schema) {
-            (KeyFormat::String, _) => entries[0].1.to_bytes().into_owned(),
-            (KeyFormat::Json, _) => Data::Map(entries).to_json(),
-            (KeyFormat::Avro, Some(schema)) => schema.encode(&Data::Map(entries), None)?,
-            (KeyFormat::Avro, None) => {
-                self.avro.encode_for(&Data::Map(entries), None, Some(&subject(record, "key")?))?
-            }
+            (KeyFormat::String, _) => Encoded::new(Part::Key, entries[0].1.to_bytes().into_owned()),
+            (KeyFormat::Connect, _) if is_bare => Encoded::new(Part::Key, Data::Map(entries).to_json()),
+            (_, Some(schema)) => schema.encode(&Data::Map(entries), Part::Key, None)?,
+            (_, None) => self.key_codec.write(&Data::Map(entries), &Origin::default(), target)?,
         }))
     }
 
     /// `None` if its bytes stay.
-    fn value(&mut self, record: &Record, source: Decoded<'_>) -> Result<Option<Vec<u8>>> {
-        let Some(bytes) = record.value() else { return Ok(None) };
+    fn value(&mut self, record: &Record, source: Decoded<'_>) -> Result<Option<Encoded>> {
         let mut value = match self.settings.from {
+            _ if record.is_tombstone() => return Ok(None),
             Source::Value => source,
-            Source::Key if self.settings.format == Format::Avro => self.codec.decode(bytes)?,
+            Source::Key if self.settings.format == Format::Avro || source.avro.is_some() => {
+                self.codec.read(record, Part::Value)?
+            }
             Source::Key => return Ok(None),
         };
-        let removed = &self.removed;
-        let mut is_changed = false;
-        for path in removed {
+        let (target, mut is_changed) = (Target::value(record.destination()), false);
+        for path in &self.removed {
             is_changed |= value.data.remove(path)?.is_some();
         }
-        let Some(written) = &value.avro else {
-            return is_changed.then(|| self.codec.encode_framed(&value.data, value.json_schema_id)).transpose();
+        // An Avro value is always registered for its destination, as in ksqlDB. Any Protobuf field can be left unset.
+        let is_derived = |schema: &&std::sync::Arc<Schema>| {
+            value.avro.is_some() || (is_changed && matches!(***schema, Schema::Json(_)))
         };
-
-        let source = written.schema.source();
-        let schema = self.registered.get(record, "value", source, |outline| {
-            let paths: Vec<_> = removed.iter().map(Path::parts).collect();
-            Ok(if paths.is_empty() && source.references.is_empty() {
-                source.text.clone()
-            } else {
-                outline.value(&paths)
-            })
-        })?;
-        (is_changed || schema.source().id != source.id).then(|| schema.encode(&value.data, Some(written))).transpose()
+        let Some(own) = value.origin.schema().filter(is_derived) else {
+            return is_changed.then(|| self.codec.write(&value.data, &value.origin, target)).transpose();
+        };
+        let schema = self.values.get(&value, target, || wasm_router_derive::without(own, &self.removed))?;
+        (is_changed || schema.source().id != own.source().id)
+            .then(|| schema.encode(&value.data, Part::Value, None))
+            .transpose()
     }
 }

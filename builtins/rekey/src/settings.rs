@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use wasm_router_sdk::codec::{Format, Path};
+use wasm_router_derive::NamedField;
+use wasm_router_sdk::codec::protobuf::Proto;
+use wasm_router_sdk::codec::{Format, Path, SubjectStrategy};
 use wasm_router_sdk::{Config, Result, anyhow, bail, ensure};
 
 #[derive(Default, Deserialize)]
@@ -12,6 +14,10 @@ pub struct Settings {
     key_format: Option<KeyFormat>,
     pub from: Source,
     pub format: Format,
+    pub proto: Option<Proto>,
+    pub key_proto: Option<Proto>,
+    pub subject_strategy: SubjectStrategy,
+    pub key_subject_strategy: SubjectStrategy,
     pub remove_from_value: bool,
     pub name: Option<String>,
     pub namespace: Option<String>,
@@ -33,6 +39,22 @@ pub enum KeyFormat {
     String,
     Json,
     Avro,
+    Registry,
+    Protobuf,
+    Connect,
+}
+
+impl KeyFormat {
+    pub fn format(self) -> Format {
+        match self {
+            Self::String => Format::Text,
+            Self::Json => Format::Json,
+            Self::Avro => Format::Avro,
+            Self::Registry => Format::Registry,
+            Self::Protobuf => Format::Protobuf,
+            Self::Connect => Format::Connect,
+        }
+    }
 }
 
 #[derive(Default, PartialEq, Deserialize)]
@@ -51,21 +73,19 @@ pub enum Tombstones {
     Discard,
 }
 
-pub struct KeyField {
-    pub name: String,
-    pub path: Path,
-}
-
 fn is_avro_name(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_numeric()) && name.chars().all(|it| it.is_alphanumeric() || it == '_')
 }
 
 impl Settings {
-    pub fn read(config: &Config) -> Result<(Self, Vec<KeyField>, KeyFormat)> {
+    pub fn read(config: &Config) -> Result<(Self, Vec<NamedField>, KeyFormat)> {
         let settings: Self = config.parse()?;
         let fields = settings.key_fields()?;
         let key_format = settings.key_format.unwrap_or(match settings.format {
+            _ if settings.key_proto.is_some() => KeyFormat::Protobuf,
             Format::Avro => KeyFormat::Avro,
+            Format::Registry | Format::Protobuf if settings.proto.is_none() => KeyFormat::Registry,
+            Format::Connect => KeyFormat::Connect,
             _ if fields.len() > 1 || settings.fields.is_object() => KeyFormat::Json,
             _ => KeyFormat::String,
         });
@@ -73,12 +93,12 @@ impl Settings {
         Ok((settings, fields, key_format))
     }
 
-    fn key_fields(&self) -> Result<Vec<KeyField>> {
+    fn key_fields(&self) -> Result<Vec<NamedField>> {
         const HELP: &str = "help: write `fields: [PATH, ...]`, or `fields: {NAME: PATH, ...}`";
         let field = |name: Option<&String>, path: &Value| {
             let Some(path) = path.as_str() else { bail!("fields: a path must be text\n{HELP}") };
             let path: Path = path.parse().map_err(|error| anyhow!("fields: {error}"))?;
-            Ok(KeyField { name: name.map_or(path.name(), String::as_str).to_owned(), path })
+            Ok(NamedField { name: name.map_or(path.name(), String::as_str).to_owned(), path })
         };
         let fields: Vec<_> = match &self.fields {
             Value::Null => Vec::new(),
@@ -87,14 +107,14 @@ impl Settings {
             path => vec![field(None, path)?],
         };
         ensure!(!fields.is_empty(), "it needs `fields`, of which the key is made\n{HELP}");
-        for (index, KeyField { name, .. }) in fields.iter().enumerate() {
+        for (index, NamedField { name, .. }) in fields.iter().enumerate() {
             let is_new = fields[..index].iter().all(|earlier| earlier.name != *name);
             ensure!(is_new, "fields: two are named `{name}`\nhelp: name them, as in `fields: {{NAME: PATH, ...}}`");
         }
         Ok(fields)
     }
 
-    fn check(&self, fields: &[KeyField], key_format: KeyFormat) -> Result<()> {
+    fn check(&self, fields: &[NamedField], key_format: KeyFormat) -> Result<()> {
         const NAME_HELP: &str = "help: use letters, digits and `_`, and start with a letter";
         ensure!(self.format != Format::Text, "format: `text` has no fields\nhelp: use `builtin:map` with `key`");
         ensure!(
@@ -105,14 +125,20 @@ impl Settings {
             !self.remove_from_value || self.from == Source::Value,
             "remove_from_value: the fields come from the key\nhelp: use `builtin:map` with `remove`"
         );
-        let registers = key_format == KeyFormat::Avro && self.format == Format::Avro;
+        let is_framed = |format, proto: &Option<Proto>| {
+            matches!(format, Format::Avro | Format::Registry | Format::Protobuf) && proto.is_none()
+        };
+        let registers = is_framed(key_format.format(), &self.key_proto) && is_framed(self.format, &self.proto);
         for (key, given) in [("name", &self.name), ("namespace", &self.namespace)] {
             let Some(given) = given else { continue };
-            ensure!(registers, "{key}: it names the schema of an Avro key\nhelp: set `format: avro`, or remove it");
+            ensure!(
+                registers,
+                "{key}: it names a key's schema that is derived from the value's\nhelp: set `format: registry`, or remove it"
+            );
             ensure!(given.split('.').all(is_avro_name), "{key}: this is not a name in Avro\n{NAME_HELP}");
         }
         match fields.iter().find(|field| registers && !is_avro_name(&field.name)) {
-            Some(KeyField { name, .. }) => bail!("fields: `{name}` is not a name in Avro\n{NAME_HELP}"),
+            Some(NamedField { name, .. }) => bail!("fields: `{name}` is not a name in Avro\n{NAME_HELP}"),
             None => Ok(()),
         }
     }

@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use wasm_router_expression::{Cel, Expression, Role, Values};
 use wasm_router_sdk::codec::Format;
+use wasm_router_sdk::codec::protobuf::Proto;
 use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, ensure, host};
 
 #[derive(Deserialize)]
@@ -14,6 +15,9 @@ struct Settings {
     tombstones: Option<Tombstones>,
     #[serde(default)]
     format: Format,
+    proto: Option<Proto>,
+    key_format: Option<Format>,
+    key_proto: Option<Proto>,
 }
 
 #[derive(Deserialize)]
@@ -112,7 +116,8 @@ wasm_router_sdk::export!(
         fn configure(config: &Config) -> Result<Self> {
             let settings: Settings = config.parse()?;
             ensure!(!settings.cases.is_empty(), "cases: there are none\nhelp: add `- {{when: CONDITION, to: TOPIC}}`");
-            let (cel, mut values) = (Cel::default(), Values::new(settings.format));
+            let Settings { format, proto, key_format, key_proto, .. } = &settings;
+            let (cel, mut values) = (Cel::default(), Values::configured(*format, proto.as_ref(), *key_format, key_proto.as_ref())?);
             let cases = settings.cases.into_iter().enumerate().map(|(index, case)| {
                 let key = format!("cases[{index}]");
                 let when = cel.compile(&format!("{key}.when"), &case.when, Role::CONDITION, &mut values)?;

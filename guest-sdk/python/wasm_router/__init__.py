@@ -21,6 +21,7 @@ from ._host import (
     now,
     partition_count,
     register_schema,
+    schema_by_guid,
     schema_by_id,
     warn,
 )
@@ -49,6 +50,7 @@ __all__ = [
     "now",
     "partition_count",
     "register_schema",
+    "schema_by_guid",
     "schema_by_id",
     "warn",
 ]

@@ -71,6 +71,10 @@ class _Router(_host.Router):
         with _as_lookup_error():
             return _schema(schemas.by_id(schema_id))
 
+    def schema_by_guid(self, guid: str) -> _host.Schema:
+        with _as_lookup_error():
+            return _schema(schemas.by_guid(guid))
+
     def latest_schema(self, subject: str) -> _host.Schema:
         with _as_lookup_error():
             return _schema(schemas.latest(subject))

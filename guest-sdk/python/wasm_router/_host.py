@@ -45,6 +45,9 @@ class Router:
     def schema_by_id(self, schema_id: int) -> Schema:
         raise RuntimeError(f"schema_by_id {_NEEDS_ROUTER}")
 
+    def schema_by_guid(self, guid: str) -> Schema:
+        raise RuntimeError(f"schema_by_guid {_NEEDS_ROUTER}")
+
     def latest_schema(self, subject: str) -> Schema:
         raise RuntimeError(f"latest_schema {_NEEDS_ROUTER}")
 
@@ -98,6 +101,11 @@ def partition_count(topic: str) -> int:
 def schema_by_id(schema_id: int) -> Schema:
     """The router caches the registry's answers and waits out outages, so a ``LookupError`` is final."""
     return router.schema_by_id(whole_number(schema_id, "a schema's id", 31))
+
+
+def schema_by_guid(guid: str) -> Schema:
+    """Takes the GUID of a header in the usual form of a UUID. The schema's id can then be -1."""
+    return router.schema_by_guid(to_text(guid, "a GUID"))
 
 
 def latest_schema(subject: str) -> Schema:

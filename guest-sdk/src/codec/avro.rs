@@ -3,18 +3,16 @@
 //! A union reads and writes as its plain value, an enum as text, a decimal as a number with its exact
 //! digits, and dates and times as the numbers that they are stored as.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
-use serde::Deserialize;
-
+pub use super::TextToBytes;
 use super::avro_read::Reader;
 use super::avro_schema::Types;
-pub use super::avro_schema::without_comments;
+pub use super::avro_schema::{is_time, without_comments};
 use super::avro_write::Writer;
+use super::schema::described;
 use super::{Data, frame};
-use crate::{Context, Result, ensure, host, schemas};
+use crate::{Context, Result, ensure, schemas};
 
 pub struct Schema {
     source: schemas::Schema,
@@ -29,23 +27,11 @@ pub struct Written {
     pub(super) original: Option<Arc<Data<'static>>>,
 }
 
-/// How text is written into a schema's `bytes` or `fixed`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum TextToBytes {
-    #[default]
-    Utf8,
-    /// It undoes what JSON does to bytes.
-    Base64,
-}
-
 impl Schema {
     pub fn parse(source: schemas::Schema) -> Result<Self> {
-        let id = source.id;
-        ensure!(source.format == "AVRO", "the schema with the id {id} is {}, and not Avro", source.format);
+        ensure!(source.format == "AVRO", "{} is {}, and not Avro", described(&source), source.format);
         let texts = source.references.iter().map(|(_, text)| text).chain([&source.text]).map(String::as_str);
-        let types = Types::parse(texts).with_context(|| format!("the schema with the id {id} is not valid Avro"))?;
+        let types = Types::parse(texts).with_context(|| format!("{} is not valid Avro", described(&source)))?;
         Ok(Self { source, types })
     }
 
@@ -56,103 +42,26 @@ impl Schema {
 
     /// A field that is left out gets its default, or null. With `like`, unions keep the branches that they had.
     pub fn encode(&self, data: &Data<'_>, like: Option<&Written>) -> Result<Vec<u8>> {
-        self.encode_noting_gaps(data, like, TextToBytes::Utf8).map(|(bytes, _)| bytes)
+        let data = data.with_types_of(like.and_then(|like| like.original.as_deref()));
+        self.write(&data, TextToBytes::Utf8, frame::start(self.source.id)).map(|(bytes, _)| bytes)
     }
 
-    /// Also returns whether a field was left out.
-    pub(super) fn encode_noting_gaps(
-        &self,
-        data: &Data<'_>,
-        like: Option<&Written>,
-        text_to_bytes: TextToBytes,
-    ) -> Result<(Vec<u8>, bool)> {
-        let typed = like.and_then(|like| like.original.as_ref()).map(|original| {
-            let mut typed = data.clone();
-            typed.restore_types_of(original);
-            typed
-        });
-        let mut writer = Writer::new(&self.types, text_to_bytes, frame::start(self.source.id));
-        let written = writer.write_all(typed.as_ref().unwrap_or(data));
-        written.with_context(|| format!("it does not fit the Avro schema with the id {}", self.source.id))?;
+    pub(super) fn name(&self) -> &str {
+        self.types[self.types.root].name.as_str()
+    }
+
+    #[inline]
+    pub(super) fn read<'a>(&self, body: &'a [u8], names: Option<&'a [String]>) -> Result<Data<'a>> {
+        Reader::read_all(&self.types, body, names)
+            .with_context(|| format!("the value is not Avro of {}", described(&self.source)))
+    }
+
+    /// Adds the datum to `bytes`, and also returns whether a field was left out.
+    pub(super) fn write(&self, data: &Data<'_>, text_to_bytes: TextToBytes, bytes: Vec<u8>) -> Result<(Vec<u8>, bool)> {
+        let mut writer = Writer::new(&self.types, text_to_bytes, bytes);
+        let misfit = || format!("it does not fit {}", described(&self.source).replace("schema", "Avro schema"));
+        writer.write_all(data).with_context(misfit)?;
         Ok((writer.bytes, writer.has_filled_in))
-    }
-}
-
-thread_local! {
-    /// The topic of the records in hand. An id is unique only within the context of a topic's subjects.
-    static TOPIC: RefCell<Arc<str>> = RefCell::new("".into());
-}
-
-pub(crate) fn enter_topic(topic: &str) {
-    TOPIC.set(topic.into());
-}
-
-/// Parsed schemas. The router caches their text.
-#[derive(Default)]
-pub(super) struct Schemas(Mutex<Known>);
-
-#[derive(Default)]
-struct Known {
-    /// By id, which schemas of several contexts can share.
-    parsed: HashMap<i32, Vec<Arc<Schema>>>,
-    parsed_count: usize,
-    by_topic: HashMap<(Arc<str>, i32), Arc<Schema>>,
-    /// With when it was asked for.
-    latest: HashMap<String, (i64, Arc<Schema>)>,
-}
-
-const MOST_SCHEMAS: usize = 500;
-const MOST_NAMES: usize = 20_000;
-
-impl Schemas {
-    pub(super) fn decode<'a>(&self, bytes: &'a [u8]) -> Result<(Data<'a>, Arc<Schema>)> {
-        let (id, body) = frame::split(bytes)
-            .context("the value is not Avro from a schema registry: it does not start with a zero byte and an id")?;
-        let schema = self.by_id(id, || schemas::by_id(id))?;
-        let data = Reader::read_all(&schema.types, body)
-            .with_context(|| format!("the value is not Avro of the schema with the id {id}"))?;
-        Ok((data, schema))
-    }
-
-    pub(super) fn latest(&self, subject: &str) -> Result<Arc<Schema>> {
-        const FRESH_MILLISECONDS: i64 = 1000;
-        let (now, mut known) = (host::now(), self.known());
-        if let Some((_, schema)) =
-            known.latest.get(subject).filter(|(asked, _)| (now - asked).abs() < FRESH_MILLISECONDS)
-        {
-            return Ok(Arc::clone(schema));
-        }
-        let schema = known.parse(schemas::latest(subject)?)?;
-        known.latest.insert(subject.to_owned(), (now, Arc::clone(&schema)));
-        Ok(schema)
-    }
-
-    fn by_id(&self, id: i32, fetch: impl FnOnce() -> Result<schemas::Schema>) -> Result<Arc<Schema>> {
-        let (key, mut known) = ((TOPIC.with_borrow(Arc::clone), id), self.known());
-        if let Some(schema) = known.by_topic.get(&key) {
-            return Ok(Arc::clone(schema));
-        }
-        let schema = known.parse(fetch()?)?;
-        known.by_topic.insert(key, Arc::clone(&schema));
-        Ok(schema)
-    }
-
-    fn known(&self) -> std::sync::MutexGuard<'_, Known> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Known {
-    fn parse(&mut self, source: schemas::Schema) -> Result<Arc<Schema>> {
-        if self.parsed_count >= MOST_SCHEMAS || self.by_topic.len() + self.latest.len() >= MOST_NAMES {
-            *self = Self::default();
-        }
-        let namesakes = self.parsed.entry(source.id).or_default();
-        if let Some(same) = namesakes.iter().find(|known| known.source == source) {
-            return Ok(Arc::clone(same));
-        }
-        self.parsed_count += 1;
-        Ok(Arc::clone(namesakes.push_mut(Arc::new(Schema::parse(source)?))))
     }
 }
 
@@ -184,16 +93,13 @@ mod tests {
         schemas::Schema { id: 7, format: "AVRO".into(), text: text.into(), references: Vec::new() }
     }
 
-    fn schemas() -> Schemas {
-        let all = Schemas::default();
-        all.by_id(7, || Ok(source(ORDER))).unwrap();
-        all
+    fn codec(text: &str) -> Codec {
+        Codec::new(Format::Avro).knowing(source(text))
     }
 
     fn through(json: &str) -> Result<String> {
-        let all = schemas();
-        let bytes = all.by_id(7, || bail!("known"))?.encode(&json::decode(json.as_bytes(), None)?, None)?;
-        Ok(String::from_utf8(all.decode(&bytes)?.0.to_json())?)
+        let bytes = Schema::parse(source(ORDER))?.encode(&json::decode(json.as_bytes(), None)?, None)?;
+        Ok(String::from_utf8(codec(ORDER).decode(&bytes)?.data.to_json())?)
     }
 
     #[test]
@@ -220,8 +126,7 @@ mod tests {
 
     #[test]
     fn a_codec_that_gives_plain_data_keeps_branches_too_or_says_that_it_cannot() {
-        let codec = Codec::new(Format::Avro);
-        codec.schemas.by_id(7, || Ok(source(LEDGER))).unwrap();
+        let codec = codec(LEDGER);
         let edited = |debit: u8, edit: fn(&mut Vec<Data<'_>>)| {
             let bytes = [0, 0, 0, 0, 7, 4, 0, debit * 2, 2, 4, 0];
             let mut value = codec.decode(&bytes)?;
@@ -248,20 +153,17 @@ mod tests {
         assert!(schema.encode(&json::decode(json.as_bytes(), None).unwrap(), None).is_err());
     }
 
-    #[test]
-    fn the_same_id_is_another_schema_in_another_topic() {
-        let all = schemas();
-        enter_topic("ledger");
-        assert_eq!(all.by_id(7, || Ok(source(LEDGER))).unwrap().source.text, LEDGER);
-    }
-
     proptest! {
         #![proptest_config(crate::seeded(512))]
 
         #[test]
-        fn any_bytes_are_read_or_refused(body in vec(prop_oneof![0..4u8, any::<u8>()], 0..24)) {
+        fn one_field_is_read_or_refused_as_the_whole_is(body in vec(prop_oneof![9 => 0..2u8, 2 => Just(2), 1 => any::<u8>()], 0..16)) {
             let bytes = [&[0, 0, 0, 0, 7], &body[..]].concat();
-            prop_assert!(schemas().decode(&bytes).ok().is_none_or(|(data, _)| data.field("next").is_some()));
+            let (codec, names) = (codec(ORDER), ["side".to_owned()]);
+
+            let (all, some) = (codec.decode(&bytes).ok(), codec.decode_some(&bytes, &names).ok());
+
+            prop_assert_eq!(all.map(|it| it.data.field("side").cloned()), some.map(|it| it.data.field("side").cloned()));
         }
     }
 }

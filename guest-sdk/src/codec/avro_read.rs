@@ -1,8 +1,10 @@
 //! Reads one Avro datum.
 
-use super::avro_schema::{Meaning, Shape, Time, TypeId, Types};
-use super::{Data, Number, NumberKind, TypeName, avro_logical};
-use crate::scan::MAX_DEPTH;
+use super::avro_schema::{Field, Meaning, Shape, TypeId, Types};
+use super::data::check_utf8;
+use super::logical::Time;
+use super::{Data, Number, NumberKind, TypeName, decimal};
+use crate::scan::{MAX_DEPTH, is_same};
 use crate::{Context, Result, bail, ensure};
 
 pub struct Reader<'s, 'a> {
@@ -13,15 +15,65 @@ pub struct Reader<'s, 'a> {
 }
 
 impl<'s, 'a> Reader<'s, 'a> {
-    pub fn read_all(types: &'s Types, bytes: &'a [u8]) -> Result<Data<'a>> {
+    /// With `names`, the other fields of a record are only checked.
+    pub fn read_all(types: &'s Types, bytes: &'a [u8], names: Option<&'a [String]>) -> Result<Data<'a>> {
         // Confluent's serializers give no length to bytes that are the whole value.
         if let Shape::Binary { size: None, meaning } = types[types.root].shape {
             return binary(bytes, meaning);
         }
         let mut reader = Self { types, rest: bytes, items_left: bytes.len() + 10_000 };
-        let data = reader.read(types.root, 0)?;
+        let data = match (&types[types.root].shape, names) {
+            (Shape::Record(fields), Some(names)) => reader.some_fields(fields, names)?,
+            _ => reader.read(types.root, 0)?,
+        };
         ensure!(reader.rest.is_empty(), "{} bytes follow its end", reader.rest.len());
         Ok(data)
+    }
+
+    fn some_fields(&mut self, fields: &[Field], names: &'a [String]) -> Result<Data<'a>> {
+        let mut entries = Vec::with_capacity(names.len());
+        for field in fields {
+            let read = match names.iter().find(|name| is_same(name.as_bytes(), field.name.as_bytes())) {
+                Some(name) => self.read(field.kind, 1).map(|data| entries.push((name.as_str().into(), data))),
+                None => self.check(field.kind, 1),
+            };
+            read.with_context(|| format!("in `{}`", field.name))?;
+        }
+        Ok(Data::Map(entries))
+    }
+
+    /// Passes over a datum. The common types are passed with nothing built.
+    #[inline(always)]
+    fn check(&mut self, id: TypeId, depth: u32) -> Result<()> {
+        match &self.types[id].shape {
+            Shape::Integer { .. } => self.long().map(drop),
+            Shape::Double => self.take(8).map(drop),
+            Shape::String { .. } => check_utf8(self.bytes()?),
+            _ => self.check_other(id, depth),
+        }
+    }
+
+    fn check_other(&mut self, id: TypeId, depth: u32) -> Result<()> {
+        ensure!(depth <= MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
+        let types = self.types;
+        match &types[id].shape {
+            Shape::Float => self.take(4).map(drop),
+            Shape::Binary { size: Some(size), .. } => self.take(*size).map(drop),
+            Shape::Binary { size: None, .. } => self.bytes().map(drop),
+            Shape::Enum(symbols) => symbols.get(self.index()?).map(drop).context("an enum is out of range"),
+            Shape::Union(union) => {
+                let branch = *union.branches.get(self.index()?).context("a union has no such branch")?;
+                self.check(branch, depth)
+            }
+            Shape::Record(fields) => fields.iter().try_for_each(|field| {
+                self.check(field.kind, depth + 1).with_context(|| format!("in `{}`", field.name))
+            }),
+            Shape::Array(items) => self.blocks(|reader| reader.check(*items, depth + 1)).map(drop),
+            Shape::Map(values) => {
+                self.blocks(|reader| reader.text().and_then(|_| reader.check(*values, depth + 1))).map(drop)
+            }
+            _ => self.read(id, depth).map(drop),
+        }
     }
 
     fn read(&mut self, id: TypeId, depth: u32) -> Result<Data<'a>> {
@@ -35,12 +87,7 @@ impl<'s, 'a> Reader<'s, 'a> {
                 _ => bail!("a boolean is neither true nor false"),
             },
             &Shape::Integer { is_long, time } => {
-                let kind = match time {
-                    Some(Time::Since1970(unit)) => NumberKind::Timestamp { unit, extra_nanoseconds: 0 },
-                    Some(Time::OfDay(unit)) => NumberKind::TimeOfDay(unit),
-                    None if is_long => NumberKind::Long,
-                    None => NumberKind::Plain,
-                };
+                let kind = time.map_or(if is_long { NumberKind::Long } else { NumberKind::Plain }, Time::number_kind);
                 Data::Number(Number::new(self.long()?.to_string(), kind))
             }
             Shape::Float => f32::from_le_bytes(self.take(4)?.try_into()?).into(),
@@ -90,10 +137,12 @@ impl<'s, 'a> Reader<'s, 'a> {
         }
     }
 
+    #[inline(always)]
     fn take(&mut self, length: usize) -> Result<&'a [u8]> {
         self.rest.split_off(..length).context("it is cut short")
     }
 
+    #[inline(always)]
     fn long(&mut self) -> Result<i64> {
         let mut zigzag = 0;
         for shift in (0..64).step_by(7) {
@@ -106,10 +155,12 @@ impl<'s, 'a> Reader<'s, 'a> {
         bail!("an integer has more than 64 bits")
     }
 
+    #[inline(always)]
     fn index(&mut self) -> Result<usize> {
         usize::try_from(self.long()?).ok().context("a length or an index is out of range")
     }
 
+    #[inline(always)]
     fn bytes(&mut self) -> Result<&'a [u8]> {
         let length = self.index()?;
         self.take(length)
@@ -122,7 +173,7 @@ impl<'s, 'a> Reader<'s, 'a> {
 
 fn binary(bytes: &[u8], meaning: Meaning) -> Result<Data<'_>> {
     match meaning {
-        Meaning::Decimal { precision, scale } => avro_logical::read_decimal(bytes, precision, scale),
+        Meaning::Decimal { precision, scale } => decimal::read(bytes, scale.into(), NumberKind::Decimal { precision }),
         Meaning::Bytes | Meaning::Uuid => Ok(Data::Bytes(bytes.into())),
     }
 }

@@ -5,6 +5,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::logical::Time;
 use super::{Data, TimeUnit, TypeName, json};
 use crate::{Context, Result, bail};
 
@@ -41,12 +42,6 @@ pub enum Shape {
     Array(TypeId),
     Map(TypeId),
     Union(Union),
-}
-
-#[derive(Clone, Copy)]
-pub enum Time {
-    Since1970(TimeUnit),
-    OfDay(TimeUnit),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -97,6 +92,12 @@ pub fn without_comments(text: &str) -> Result<String> {
     let mut text = text.to_owned();
     json_strip_comments::strip(&mut text)?;
     Ok(text)
+}
+
+/// Whether the values of the type that this JSON gives are read as dates or times.
+pub fn is_time(text: &str) -> bool {
+    Types::parse([text].into_iter())
+        .is_ok_and(|types| matches!(types[types.root].shape, Shape::Integer { time: Some(_), .. }))
 }
 
 impl Types {
@@ -248,6 +249,9 @@ fn primitive<'d>(name: &'d str, schema: &'d Data<'_>) -> Option<(&'d str, Shape)
         ("long", "timestamp-nanos" | "local-timestamp-nanos") => Some(Time::Since1970(Nanoseconds)),
         _ => None,
     };
+    let is_logical_time = time.is_some();
+    // Kafka Connect's converter has no logical type for Debezium's times, and gives their names instead.
+    let time = time.or_else(|| Time::of_connect_name(text(schema, "connect.name")?));
     let shape = match name {
         "null" => Shape::Null,
         "boolean" => Shape::Boolean,
@@ -258,12 +262,8 @@ fn primitive<'d>(name: &'d str, schema: &'d Data<'_>) -> Option<(&'d str, Shape)
         "bytes" => binary(schema, None),
         _ => return None,
     };
-    let is_logical = matches!(
-        shape,
-        Shape::Integer { time: Some(_), .. }
-            | Shape::String { is_uuid: true }
-            | Shape::Binary { meaning: Meaning::Decimal { .. }, .. }
-    );
+    let is_logical = is_logical_time
+        || matches!(shape, Shape::String { is_uuid: true } | Shape::Binary { meaning: Meaning::Decimal { .. }, .. });
     Some((if is_logical { logical } else { name }, shape))
 }
 

@@ -2,8 +2,9 @@
 
 use std::collections::HashMap;
 
-use super::avro_schema::{Meaning, Shape, Time, Type, Union};
+use super::avro_schema::{Meaning, Shape, Type, Union};
 use super::avro_write::Writer;
+use super::logical::Time;
 use super::{Data, NumberKind};
 use crate::{Error, Result, anyhow, bail};
 
@@ -131,7 +132,11 @@ fn is_own_type(branch: &Type, data: &Data<'_>) -> bool {
             | (Shape::Integer { time: Some(Time::OfDay(_)), .. }, _, Some(NumberKind::TimeOfDay(_)))
             | (Shape::Float, _, Some(NumberKind::Float))
             | (Shape::Double, _, Some(NumberKind::Double))
-            | (Shape::Binary { meaning: Meaning::Decimal { .. }, .. }, _, Some(NumberKind::Decimal { .. }))
+            | (
+                Shape::Binary { meaning: Meaning::Decimal { .. }, .. },
+                _,
+                Some(NumberKind::Decimal { .. } | NumberKind::Exact)
+            )
     )
 }
 

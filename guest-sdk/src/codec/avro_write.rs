@@ -2,13 +2,9 @@
 
 use std::borrow::Cow;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
-
-use super::avro::TextToBytes;
 use super::avro_schema::{Field, Meaning, Shape, Type, TypeId, Types};
 use super::avro_union::Choices;
-use super::{Data, avro_logical};
+use super::{Data, Number, NumberKind, TextToBytes, decimal, logical};
 use crate::scan::MAX_DEPTH;
 use crate::{Context, Error, Result, anyhow, bail, ensure};
 
@@ -55,7 +51,7 @@ impl<'s> Writer<'s> {
 
     fn write_as(&mut self, kind: &Type, data: &Data<'_>) -> Result<()> {
         let misfit = || misfit(data, kind);
-        let own_type = if let Data::Typed(typed) = data { (!typed.is_assumed).then_some(&typed.name) } else { None };
+        let own_type = data.own_type();
         let is_as_read = own_type.is_some_and(|own| own.own == kind.name.own);
         if let Some(own) = own_type.filter(|_| !is_as_read && kind.is_named())
             && own.union.as_ref().is_some_and(|branches| branches.contains(&kind.name.own))
@@ -71,7 +67,7 @@ impl<'s> Writer<'s> {
             (Shape::Null, Data::Null) => {}
             (Shape::Boolean, Data::Bool(boolean)) => self.bytes.push((*boolean).into()),
             (&Shape::Integer { is_long, time }, data) => {
-                let number = avro_logical::integer(data, time)?;
+                let number = logical::integer(data, time)?;
                 self.long(number.filter(|&number| is_long || i32::try_from(number).is_ok()).ok_or_else(misfit)?);
             }
             (Shape::Float, Data::Number(number)) => {
@@ -86,7 +82,7 @@ impl<'s> Writer<'s> {
             }
             (Shape::String { is_uuid }, Data::Text(text)) => {
                 let is_checked = *is_uuid && !is_as_read && !self.is_in_default;
-                ensure!(!is_checked || avro_logical::uuid(text).is_some(), "the text is not a UUID");
+                ensure!(!is_checked || uuid(text).is_some(), "the text is not a UUID");
                 self.counted(text.as_bytes());
             }
             (&Shape::Binary { size, meaning }, _) => match (self.binary(data, size, meaning)?, size) {
@@ -156,15 +152,11 @@ impl<'s> Writer<'s> {
         Ok(match (data.plain(), meaning) {
             (Data::Text(text), _) if self.is_in_default => text.chars().map(|char| u8::try_from(char).ok()).collect(),
             (Data::Number(number), Meaning::Decimal { precision, scale }) => {
-                Some(avro_logical::unscaled(number, precision, scale, size)?.into())
+                Some(unscaled(number, precision, scale, size)?.into())
             }
             (_, Meaning::Decimal { .. }) => None,
-            (Data::Text(text), Meaning::Uuid) if let Some(bytes) = avro_logical::uuid(text) => {
-                Some(bytes.to_vec().into())
-            }
-            (Data::Text(text), _) if self.text_to_bytes == TextToBytes::Base64 => {
-                Some(BASE64_STANDARD.decode(&**text).ok().context("the text is not base64")?.into())
-            }
+            (Data::Text(text), Meaning::Uuid) if let Some(bytes) = uuid(text) => Some(bytes.to_vec().into()),
+            (Data::Text(text), _) if self.text_to_bytes == TextToBytes::Base64 => Some(self.text_to_bytes.apply(text)?),
             (Data::Text(_), Meaning::Uuid) => bail!("the text is not a UUID"),
             (Data::Text(_) | Data::Bytes(_) | Data::Extension(..), _) => Some(data.to_bytes()),
             _ => None,
@@ -184,4 +176,35 @@ impl<'s> Writer<'s> {
         self.long(bytes.len() as i64);
         self.bytes.extend(bytes);
     }
+}
+
+/// `size` is that of a `fixed`.
+fn unscaled(number: &Number<'_>, precision: u32, scale: u32, size: Option<usize>) -> Result<Vec<u8>> {
+    const SURE_DIGITS: usize = 15;
+    let misfit = || format!("a number is not a decimal of {precision} digits, {scale} of them after the point");
+    let is_sure = || number.significant_digit_count() <= SURE_DIGITS && number.as_f64().abs() < 1e15;
+    ensure!(
+        number.kind != NumberKind::Computed || is_sure(),
+        "a number was computed as a double, which is sure of only {SURE_DIGITS} digits; round it, or compute with `decimal()`"
+    );
+    let exact = number.to_decimal().with_context(misfit)?;
+    let scaled = decimal::at_scale(&exact, scale.into()).with_context(misfit)?;
+    // Some writers ignore the precision, and what they wrote must be written back.
+    let is_as_read =
+        number.kind == NumberKind::Decimal { precision } && exact.fractional_digit_count() == i64::from(scale);
+    ensure!(is_as_read || scaled.digits() <= u64::from(precision), misfit());
+    let bytes = decimal::unscaled(scaled);
+    let Some(size) = size else { return Ok(bytes) };
+    let sign = if bytes.first().is_some_and(|first| *first >= 0x80) { 0xff } else { 0 };
+    Ok([vec![sign; size.checked_sub(bytes.len()).with_context(misfit)?], bytes].concat())
+}
+
+/// The bytes of a UUID in its usual form, with hyphens.
+fn uuid(text: &str) -> Option<[u8; 16]> {
+    let has_form = text.len() == 36
+        && text.bytes().enumerate().all(|(index, byte)| match index {
+            8 | 13 | 18 | 23 => byte == b'-',
+            _ => byte.is_ascii_hexdigit(),
+        });
+    has_form.then(|| u128::from_str_radix(&text.replace('-', ""), 16).ok().map(u128::to_be_bytes))?
 }

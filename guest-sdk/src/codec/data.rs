@@ -6,6 +6,8 @@ use std::collections::HashMap;
 use super::{Number, Path, Typed, json};
 use crate::scan::is_same;
 
+pub(super) type Entries<'a> = Vec<(Cow<'a, str>, Data<'a>)>;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Data<'a> {
@@ -17,7 +19,7 @@ pub enum Data<'a> {
     Bytes(Cow<'a, [u8]>),
     List(Vec<Data<'a>>),
     /// In order, and each name once.
-    Map(Vec<(Cow<'a, str>, Data<'a>)>),
+    Map(Entries<'a>),
     /// One of MessagePack's extension types. Other formats take it as its bytes.
     Extension(i8, Cow<'a, [u8]>),
     /// Only a codec that [keeps types](super::Codec::keeping_types) gives this. Match on [`plain`](Self::plain).
@@ -99,8 +101,8 @@ impl<'a> Data<'a> {
             Self::Bool(boolean) => Data::Bool(boolean),
             Self::Number(Number { digits, kind }) => Data::Number(Number::new(digits.into_owned(), kind)),
             Self::Typed(typed) => {
-                let Typed { name, data, is_assumed } = *typed;
-                Data::Typed(Box::new(Typed { name, data: data.into_owned(), is_assumed }))
+                let Typed { name, data, is_assumed, unknown_fields } = *typed;
+                Data::Typed(Box::new(Typed { name, data: data.into_owned(), is_assumed, unknown_fields }))
             }
             Self::Text(text) => Data::Text(text.into_owned().into()),
             Self::Bytes(bytes) => Data::Bytes(bytes.into_owned().into()),
@@ -123,4 +125,12 @@ impl From<String> for Data<'_> {
     fn from(text: String) -> Self {
         Self::Text(text.into())
     }
+}
+
+/// For text that is passed over. Most is short and ASCII, for which the full check costs several times more.
+#[cfg(any(feature = "avro", feature = "protobuf"))]
+#[inline(always)]
+pub(super) fn check_utf8(bytes: &[u8]) -> crate::Result<()> {
+    crate::ensure!(bytes.is_ascii() || str::from_utf8(bytes).is_ok(), "a string is not UTF-8");
+    Ok(())
 }

@@ -26,6 +26,8 @@ pub enum NumberKind {
     Decimal {
         precision: u32,
     },
+    /// A decimal with no precision or scale of its own, such as one that was worked out.
+    Exact,
     /// Whole units since 1970, and the part of a unit that the digits leave out.
     Timestamp {
         unit: TimeUnit,
@@ -94,6 +96,11 @@ impl<'a> Number<'a> {
         self.digits.bytes().all(|byte| byte == b'-' || byte.is_ascii_digit())
     }
 
+    /// Whether its source says that its digits are exact.
+    pub fn is_decimal(&self) -> bool {
+        matches!(self.kind, NumberKind::Decimal { .. } | NumberKind::Exact)
+    }
+
     /// Whether the nearest double, written out, is the same number.
     pub fn survives_as_double(&self) -> bool {
         !self.is_finite() || self.is_written_as(&format!("{:e}", self.as_f64()))
@@ -112,7 +119,7 @@ impl<'a> Number<'a> {
 
     /// For a format that stores it as a double. `None` if it would change, but a fraction that has no type
     /// of its own takes the nearest.
-    #[cfg(any(feature = "avro", feature = "msgpack"))]
+    #[cfg(any(feature = "decimals", feature = "msgpack"))]
     pub(super) fn to_double(&self) -> Option<f64> {
         if self.kind == NumberKind::Float {
             return self.to_float().map(f64::from);
@@ -121,13 +128,13 @@ impl<'a> Number<'a> {
     }
 
     /// The same for a 32-bit float.
-    #[cfg(any(feature = "avro", feature = "msgpack"))]
+    #[cfg(any(feature = "decimals", feature = "msgpack"))]
     pub(super) fn to_float(&self) -> Option<f32> {
         let float: f32 = self.digits.parse().ok()?;
         self.may_be_stored_as(float.into(), || format!("{float:e}")).then_some(float)
     }
 
-    #[cfg(any(feature = "avro", feature = "msgpack"))]
+    #[cfg(any(feature = "decimals", feature = "msgpack"))]
     fn may_be_stored_as(&self, nearest: f64, written: impl FnOnce() -> String) -> bool {
         match self.kind {
             _ if nearest == 0.0 => significant_digits(&self.digits).is_empty(),
@@ -173,7 +180,7 @@ macro_rules! from_numbers {
 
 from_numbers!(integers: i64, u64; floats: f32 as Float, f64 as Computed);
 
-#[cfg(any(feature = "avro", feature = "msgpack"))]
+#[cfg(any(feature = "avro", feature = "msgpack", feature = "protobuf"))]
 impl Data<'_> {
     /// One that a format held.
     pub(super) fn double(number: f64) -> Self {

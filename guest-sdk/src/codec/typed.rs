@@ -3,6 +3,8 @@
 //! Two branches can hold the same data, as `Debit {amount}` and `Credit {amount}` do. So the name
 //! travels with the data, wherever an edit or an expression moves it.
 
+use std::any::Any;
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -16,14 +18,27 @@ pub struct Typed<'a> {
     pub data: Data<'a>,
     /// It has only taken the place of data with this type, and need not fit it.
     pub is_assumed: bool,
+    /// The fields of a Protobuf message that its schema does not name, as they were read.
+    pub(super) unknown_fields: Vec<u8>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug)]
 pub struct TypeName {
     pub(super) own: Arc<str>,
     /// The branches of the union that it was read from. The others are what it is known not to be.
     pub(super) union: Option<Arc<[Arc<str>]>>,
+    /// The type itself, in a format whose values carry their schemas.
+    #[cfg_attr(not(feature = "connect"), expect(dead_code))]
+    pub(super) definition: Option<Arc<dyn Any + Send + Sync>>,
 }
+
+impl PartialEq for TypeName {
+    fn eq(&self, other: &Self) -> bool {
+        self.own == other.own && self.union == other.union
+    }
+}
+
+impl Eq for TypeName {}
 
 impl TypeName {
     pub fn as_str(&self) -> &str {
@@ -33,20 +48,25 @@ impl TypeName {
 
 impl From<&str> for TypeName {
     fn from(name: &str) -> Self {
-        Self { own: name.into(), union: None }
+        Self { own: name.into(), union: None, definition: None }
     }
 }
 
 impl<'a> Data<'a> {
     pub fn with_type(self, name: TypeName) -> Self {
         let data = if let Self::Typed(typed) = self { typed.data } else { self };
-        Self::Typed(Box::new(Typed { name, data, is_assumed: false }))
+        Self::Typed(Box::new(Typed { name, data, is_assumed: false, unknown_fields: Vec::new() }))
     }
 
     /// Without the name of its type. What is inside it may have names of its own.
     #[inline(always)]
     pub fn plain(&self) -> &Self {
         if let Self::Typed(typed) = self { &typed.data } else { self }
+    }
+
+    /// The name that its source gave its type, unless it has only assumed it.
+    pub fn own_type(&self) -> Option<&TypeName> {
+        if let Self::Typed(typed) = self { (!typed.is_assumed).then_some(&typed.name) } else { None }
     }
 
     pub fn plain_mut(&mut self) -> &mut Self {
@@ -80,10 +100,13 @@ impl<'a> Data<'a> {
         self.take_types_of(old, false);
     }
 
-    /// For data that is `old` without the names of its types, and has perhaps been edited since.
-    #[cfg(feature = "avro")]
-    pub(super) fn restore_types_of(&mut self, old: &Data<'_>) {
-        self.take_types_of(old, true);
+    /// For data that is `original` without the names of its types, and has perhaps been edited since.
+    pub(super) fn with_types_of(&self, original: Option<&Data<'_>>) -> Cow<'_, Self> {
+        let mut typed = Cow::Borrowed(self);
+        if let Some(original) = original {
+            typed.to_mut().take_types_of(original, true);
+        }
+        typed
     }
 
     fn take_types_of(&mut self, old: &Data<'_>, is_copy: bool) {
@@ -103,7 +126,9 @@ impl<'a> Data<'a> {
         if let Data::Typed(old) = old {
             let data = std::mem::replace(self, Self::Null);
             let is_as_read = is_copy && matches!(data, Self::Text(_)) && data == old.data;
-            *self = Self::Typed(Box::new(Typed { name: old.name.clone(), data, is_assumed: !is_as_read }));
+            let unknown_fields = if is_copy { old.unknown_fields.clone() } else { Vec::new() };
+            *self =
+                Self::Typed(Box::new(Typed { name: old.name.clone(), data, is_assumed: !is_as_read, unknown_fields }));
         }
     }
 }

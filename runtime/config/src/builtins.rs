@@ -8,7 +8,8 @@ macro_rules! embedded {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!("../assets/builtin_", $name, ".wasm")))),*] };
 }
 
-static BUILTINS: [(&str, &[u8]); 6] = embedded!("switch", "map", "ttl", "rekey", "fields", "stats");
+static BUILTINS: [(&str, &[u8]); 8] =
+    embedded!("switch", "map", "ttl", "rekey", "fields", "validate", "debezium", "stats");
 
 /// Its name and its bytes.
 pub fn find(name: &str) -> Result<(&'static str, &'static [u8]), Problem> {

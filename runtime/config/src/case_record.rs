@@ -18,7 +18,7 @@ pub enum Content {
     Json(String),
 }
 
-#[derive(Deserialize)]
+#[derive(Clone, Deserialize)]
 #[serde(try_from = "CaseRecordSection")]
 pub struct CaseRecord {
     pub topic: Option<Topic>,
@@ -27,10 +27,62 @@ pub struct CaseRecord {
     pub timestamp: Option<Option<i64>>,
     pub key: Option<Content>,
     pub value: Option<Content>,
+    pub key_schema: Option<CaseSchema>,
+    pub value_schema: Option<CaseSchema>,
     pub headers: Option<Vec<(String, Content)>>,
     /// These two are only for dead letters.
     pub cause: Option<String>,
     pub error: Option<String>,
+}
+
+/// Which of the case's schemas a key or a value is written in.
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct CaseSchema {
+    pub id: Option<i32>,
+    /// Its latest, which a module may have registered.
+    pub subject: Option<String>,
+    pub message: Option<String>,
+    pub id_in: IdPlace,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum IdPlace {
+    #[default]
+    Frame,
+    Header,
+    Nowhere,
+}
+
+#[derive(Default)]
+struct SchemaSection(CaseSchema);
+
+impl<'de> Deserialize<'de> for SchemaSection {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
+    }
+}
+
+impl<'de> Visitor<'de> for SchemaSection {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a schema's id, a subject, or a map with `id` or `subject`")
+    }
+
+    fn visit_str<E>(self, text: &str) -> Result<Self, E> {
+        let id = text.parse().ok();
+        Ok(Self(CaseSchema { id, subject: id.is_none().then(|| text.to_owned()), ..self.0 }))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Self, A::Error> {
+        let schema = CaseSchema::deserialize(de::value::MapAccessDeserializer::new(map))?;
+        if schema.id.is_some() == schema.subject.is_some() {
+            return Err(de::Error::custom("give either `id` or `subject`"));
+        }
+        Ok(Self(schema))
+    }
 }
 
 /// Any value as JSON text, in which `1.10` or `True` is a string of just those characters.
@@ -47,6 +99,8 @@ struct CaseRecordSection {
     key_base64: Option<String>,
     value: Option<Verbatim>,
     value_base64: Option<String>,
+    key_schema: Option<SchemaSection>,
+    value_schema: Option<SchemaSection>,
     headers: Option<Headers>,
     cause: Option<String>,
     error: Option<String>,
@@ -132,7 +186,16 @@ impl TryFrom<CaseRecordSection> for CaseRecord {
     type Error = String;
 
     fn try_from(section: CaseRecordSection) -> Result<Self, String> {
+        for (name, schema, content) in
+            [("key", &section.key_schema, &section.key), ("value", &section.value_schema, &section.value)]
+        {
+            if schema.is_some() && content.is_none() {
+                return Err(format!("it has `{name}_schema`, but no `{name}` to write in it"));
+            }
+        }
         Ok(Self {
+            key_schema: section.key_schema.map(|schema| schema.0),
+            value_schema: section.value_schema.map(|schema| schema.0),
             topic: section.topic,
             partition: section.partition.map(i32::from),
             offset: section.offset.map(|offset| offset as i64),

@@ -7,7 +7,10 @@ use router_core::{Problem, Schema, Topic};
 use serde::Deserialize;
 
 use super::deserialize::from_node;
+use super::environment::Environment;
 use super::file::Json;
+use super::files::Files;
+use super::findings::Findings;
 use super::invocation::Rehearsal;
 use super::node::{Node, Value};
 use super::{CaseRecord, Invocation, Job, Limits, Time, text_file, yaml};
@@ -64,7 +67,8 @@ pub struct Expectation {
 
 pub fn read_cases(path: &Path, env_file: Option<&Path>) -> Result<Vec<Case>, Problem> {
     let limits = Limits::default();
-    let root = yaml::parse(&text_file::read(path, "the test file", &limits)?, &path.to_string_lossy(), &limits)?;
+    let mut root = yaml::parse(&text_file::read(path, "the test file", &limits)?, &path.to_string_lossy(), &limits)?;
+    include_files(&mut root, &Files::beside(path, &limits))?;
     let mut own = root.clone();
     for key in SHARED {
         own.remove(&[key]);
@@ -87,6 +91,22 @@ pub fn read_cases(path: &Path, env_file: Option<&Path>) -> Result<Vec<Case>, Pro
         resolve(&case, path.parent().unwrap_or(Path::new("")), env_file)
     });
     cases.collect()
+}
+
+/// Only in modules and schemas: a record's `${file:` is its own.
+fn include_files(root: &mut Node, files: &Files) -> Result<(), Problem> {
+    let (environment, findings) = (Environment::of_only_files(files), Findings::default());
+    let cases = root
+        .get(&["cases"])
+        .into_iter()
+        .flat_map(Node::items)
+        .map(|(index, _)| vec!["cases".to_owned(), index.to_string()]);
+    for parent in cases.chain([Vec::new()]).collect::<Vec<_>>() {
+        for path in ["modules", "schemas"].map(|key| [&parent[..], &[key.to_owned()]].concat()) {
+            root.get_mut(&path).into_iter().for_each(|node| environment.expand(node, &path, &findings));
+        }
+    }
+    findings.into_problems().into_iter().next().map_or(Ok(()), Err)
 }
 
 fn resolve(node: &Node, folder: &Path, env_file: Option<&Path>) -> Result<Case, Problem> {

@@ -7,17 +7,21 @@ use std::collections::{BTreeMap, HashMap};
 
 use router_core::Problem;
 
+use super::files::Files;
 use super::findings::Findings;
 use super::node::{Node, Value};
 
 #[derive(Default)]
-pub struct Environment {
+pub struct Environment<'a> {
     /// A test's own, which win over all others.
     fixed: BTreeMap<String, String>,
     from_file: HashMap<String, String>,
+    files: Option<&'a Files>,
+    /// A test file has no variables, so there any other `${` is text.
+    has_only_files: bool,
 }
 
-impl Environment {
+impl<'a> Environment<'a> {
     pub fn with_file(text: &str, file: &str) -> Result<Self, Problem> {
         let mut from_file = HashMap::new();
         let mut rest = text.trim_start();
@@ -49,12 +53,24 @@ impl Environment {
         Self { fixed: fixed.clone(), ..self }
     }
 
+    pub fn with_files(self, files: &'a Files) -> Self {
+        Self { files: Some(files), ..self }
+    }
+
+    pub fn of_only_files(files: &'a Files) -> Self {
+        Self { files: Some(files), has_only_files: true, ..Self::default() }
+    }
+
     pub fn expand(&self, node: &mut Node, path: &[String], findings: &Findings) {
         let expand = |key: String, child| self.expand(child, &[path, &[key]].concat(), findings);
         match &mut node.value {
             Value::Plain(text) | Value::Text(text) if text.contains("${") => match self.expand_text(text) {
                 Ok(text) => node.value = Value::Text(text),
-                Err(problem) => findings.set_aside(node, path, problem.at(node.place.clone())),
+                Err(problem) => findings.set_aside(
+                    node,
+                    path,
+                    Problem { place: problem.place.or(Some(node.place.clone())), ..problem },
+                ),
             },
             Value::List(items) => {
                 for (index, item) in items.iter_mut().enumerate() {
@@ -72,14 +88,29 @@ impl Environment {
 
     fn expand_text(&self, mut text: &str) -> Result<String, Problem> {
         let malformed = || {
-            Problem::invalid("`${` does not start a variable")
-                .help("write `${NAME}` or `${NAME:-default}`, which do not nest, or `$${` for a literal `${`")
+            Problem::invalid("`${` does not start a variable").help(
+                "write `${NAME}`, `${NAME:-default}` or `${file:PATH}`, which do not nest, or `$${` for a literal `${`",
+            )
         };
         let (mut expanded, mut unset) = (String::new(), Vec::new());
         while let Some((before, after)) = text.split_once("${") {
             expanded.push_str(before);
+            // `${file:-x}` is the variable `file` with a default.
+            let path = after.strip_prefix("file:").filter(|path| !path.starts_with('-'));
+            if self.has_only_files && path.is_none() {
+                expanded.push_str("${");
+                text = after;
+                continue;
+            }
             if before.ends_with('$') {
                 expanded.push('{');
+                text = after;
+                continue;
+            }
+            if let Some((files, path)) = self.files.zip(path) {
+                let (path, after) =
+                    path.split_once('}').filter(|(path, _)| !path.contains("${")).ok_or_else(malformed)?;
+                expanded.push_str(&files.read(path)?);
                 text = after;
                 continue;
             }

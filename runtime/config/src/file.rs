@@ -96,7 +96,7 @@ pub enum Format {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ModuleSection {
-    /// The module's path, relative to this file, or `builtin:` and `switch`, `map`, `ttl`, `rekey`, `fields` or `stats`.
+    /// The module's path, relative to this file, or `builtin:` and `switch`, `map`, `ttl`, `rekey`, `fields`, `validate`, `debezium` or `stats`.
     #[serde(rename = "use")]
     pub source: String,
     /// For logs, metrics and dead letters; by default, the file's stem.

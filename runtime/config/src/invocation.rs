@@ -10,7 +10,9 @@ use router_core::Problem;
 use super::deserialize::{from_node, from_node_leniently};
 use super::environment::Environment;
 use super::file::{File, Format};
+use super::files::Files;
 use super::findings::Findings;
+use super::format_flags::FormatFlags;
 use super::job::{End, Job};
 use super::node::{Node, Value};
 use super::resolve::Resolver;
@@ -23,6 +25,7 @@ pub struct Invocation {
     pub modules: Vec<ModuleFlag>,
     /// Each `--where`.
     pub conditions: Vec<String>,
+    pub formats: FormatFlags,
     pub brokers: Option<String>,
     pub from: Vec<String>,
     pub end: Option<End>,
@@ -54,9 +57,9 @@ impl Invocation {
         self.settings.push((flag, key.to_owned(), value.to_string()));
     }
 
-    /// The files that `resolve` reads.
+    /// The files that `resolve` reads, apart from those that the config includes.
     pub fn files(&self) -> impl Iterator<Item = &Path> {
-        self.config.iter().chain(&self.env_file).map(PathBuf::as_path)
+        self.config.iter().chain(&self.env_file).chain(&self.formats.protos).map(PathBuf::as_path)
     }
 
     /// Fails with the first problem.
@@ -68,8 +71,13 @@ impl Invocation {
     /// Finds every problem that it can, and the job as far as it could be read.
     pub fn examine(&self) -> Result<(Job, Vec<Problem>), Problem> {
         let findings = Findings::default();
-        let mut root = self.read_file(&findings)?;
-        self.apply_flags(&mut root);
+        // The file cannot raise the limits under which it is read.
+        let mut flags = Node::empty_map("the flags");
+        self.apply_settings(&mut flags);
+        let limits: Limits = from_node::<File>(&flags)?.limits;
+        let files = Files::beside(self.config.as_deref().unwrap_or(Path::new("")), &limits);
+        let mut root = self.read_file(&limits, &files, &findings)?;
+        self.apply_flags(&mut root, &self.formats.config(&limits)?);
         let mut module_folder = self.config.as_deref().filter(|_| self.modules.is_empty()).and_then(Path::parent);
         if let Some((modules, folder)) = self.rehearsal.as_ref().and_then(|rehearsal| rehearsal.modules.as_ref()) {
             set(&mut root, "modules", modules.clone());
@@ -79,18 +87,13 @@ impl Invocation {
         let file: File = from_node_leniently(&mut root, &findings);
         let module_folder = module_folder.unwrap_or(Path::new(""));
         let job = Resolver { invocation: self, root: &root, module_folder, findings: &findings }.resolve(file);
-        Ok((job, findings.into_problems()))
+        Ok((Job { included_files: files.into_paths(), ..job }, findings.into_problems()))
     }
 
-    fn read_file(&self, findings: &Findings) -> Result<Node, Problem> {
-        // The file cannot raise the limits under which it is read.
-        let mut flags = Node::empty_map("the flags");
-        self.apply_settings(&mut flags);
-        let limits: Limits = from_node::<File>(&flags)?.limits;
-
+    fn read_file(&self, limits: &Limits, files: &Files, findings: &Findings) -> Result<Node, Problem> {
         let environment = match &self.env_file {
             Some(path) => {
-                Environment::with_file(&text_file::read(path, "the env file", &limits)?, &path.to_string_lossy())?
+                Environment::with_file(&text_file::read(path, "the env file", limits)?, &path.to_string_lossy())?
             }
             None => Environment::default(),
         };
@@ -104,7 +107,7 @@ impl Invocation {
             }
             return Ok(root);
         };
-        let mut root = yaml::parse(&text_file::read(path, "the config", &limits)?, &path.to_string_lossy(), &limits)?;
+        let mut root = yaml::parse(&text_file::read(path, "the config", limits)?, &path.to_string_lossy(), limits)?;
         if matches!(&root.value, Value::Map(entries) if entries.is_empty()) {
             return Err(Problem::invalid(format!("the config `{}` is empty", path.display()))
                 .help("give it `input`, `modules` and `output`"));
@@ -119,6 +122,7 @@ impl Invocation {
         for key in &self.replaced_keys(&root) {
             root.remove(&key.split('.').collect::<Vec<_>>());
         }
+        let environment = environment.with_files(files);
         match &self.rehearsal {
             Some(rehearsal) => {
                 disconnect(&mut root);
@@ -157,7 +161,7 @@ impl Invocation {
         }
     }
 
-    fn apply_flags(&self, root: &mut Node) {
+    fn apply_flags(&self, root: &mut Node, reading: &Node) {
         self.apply_settings(root);
         if let Some(brokers) = &self.brokers {
             set(root, self.brokers_key(root), text(brokers, "--brokers"));
@@ -170,7 +174,10 @@ impl Invocation {
             let modules = self.modules.iter().map(ModuleFlag::to_node).collect();
             set(root, "modules", Node::new(Value::List(modules), "--module"));
         }
-        for module in self.conditions.iter().map(|condition| modules::where_module(condition)) {
+        let printing = self.formats.is_given().then(|| self.formats.printing_module(reading.clone()));
+        for module in
+            self.conditions.iter().map(|condition| modules::where_module(condition, reading.clone())).chain(printing)
+        {
             if root.get(&["modules"]).is_none_or(Node::is_null) {
                 set(root, "modules", Node::new(Value::List(Vec::new()), modules::WHERE));
             }

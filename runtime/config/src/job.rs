@@ -1,6 +1,7 @@
 //! A run as the rest of the router sees it: every default filled in, every contradiction ruled out.
 
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -28,6 +29,8 @@ pub struct Job {
     pub limits: Limits,
     pub schema_registry: Option<SchemaRegistry>,
     pub admin: Option<String>,
+    /// Those that `${file:PATH}` names.
+    pub included_files: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -8,6 +8,7 @@ use router_core::{OnError, Problem};
 
 use super::builtins;
 use super::file::ModuleSection;
+use super::format_flags::FORMAT;
 use super::limits::ModuleLimits;
 use super::node::{Node, Value};
 use super::resolve::Resolver;
@@ -74,8 +75,16 @@ impl ModuleSpec {
             error.split_once("\nhelp: ").unwrap_or((error, "correct its `config`, or its `--set KEY=VALUE`"));
         let (key, rest) = error.split_once(": ").unwrap_or_default();
         let place = self.provenance.keys.iter().find(|(known, _)| known == key).map(|(_, place)| place.clone());
-        if place.as_deref() == Some(WHERE) {
-            return Problem::invalid(rest).at(place).help(help);
+        match place.as_deref() {
+            Some(WHERE) => return Problem::invalid(rest).at(place).help(help),
+            Some(FORMAT) if key == "proto.message" => {
+                return Problem::invalid(rest).at("--message".to_owned()).help(help);
+            }
+            Some(FORMAT) => {
+                let help = "give a proto2 or proto3 file, and repeat `--proto` for each file that it imports";
+                return Problem::invalid(rest).at("--proto".to_owned()).help(help);
+            }
+            _ => {}
         }
         Problem::invalid(format!("the module `{}` {what}: {error}", self.described()))
             .at(place.filter(|place| !place.starts_with("--")).or(self.provenance.place.clone()))
@@ -121,7 +130,8 @@ impl Resolver<'_> {
             };
             let name = section.name.unwrap_or_else(|| {
                 let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-                let stem = if place.as_deref() == Some(WHERE) { "where" } else { builtin.unwrap_or(&stem) };
+                let flag = place.as_deref().filter(|place| [WHERE, FORMAT].contains(place));
+                let stem = flag.map_or(builtin.unwrap_or(&stem), |flag| flag.trim_start_matches('-'));
                 let stem = stem.replace(char::is_control, "_");
                 let mut candidates = [stem.clone()].into_iter().chain((2..).map(|number| format!("{stem}-{number}")));
                 candidates.find(|name| names.insert(name.clone())).unwrap_or_default()
@@ -166,12 +176,13 @@ fn gather_places(node: &Node, path: &str, places: &mut Vec<(String, String)>) {
     }
 }
 
-/// What `--where` stands for.
-pub fn where_module(condition: &str) -> Node {
+/// What `--where` stands for. `config` says how to read.
+pub fn where_module(condition: &str, config: Node) -> Node {
     let text = |text: &str| Node::new(Value::Text(text.to_owned()), WHERE);
     let (mut case, mut module) = (Node::empty_map(WHERE), Node::empty_map(WHERE));
     case.set(&["when"], text(condition));
     module.set(&["use"], text("builtin:switch"));
+    module.set(&["config"], config);
     module.set(&["config", "cases"], Node::new(Value::List(vec![case]), WHERE));
     module.set(&["config", "otherwise"], text("discard"));
     module

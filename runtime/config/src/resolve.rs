@@ -75,11 +75,16 @@ impl Resolver<'_> {
             limits: file.limits,
             schema_registry: file.schema_registry.map(|section| self.schema_registry(section)),
             admin: file.admin.map(|admin| admin.listen),
+            included_files: Vec::new(),
             dead_letter,
             input,
             output,
         };
         self.check(&job);
+        if self.invocation.formats.is_given() && matches!(job.output, Output::Kafka { .. }) {
+            // A topic gets the records as they are.
+            job.modules.pop();
+        }
         // A built-in module that does not exist has been reported.
         job.modules.retain(|module| module.source != ModuleSource::Embedded(&[]));
         job
@@ -184,7 +189,15 @@ impl Resolver<'_> {
     }
 
     fn check_flags(&self, job: &Job) {
-        let Invocation { end, brokers, config, output_format, .. } = self.invocation;
+        let Invocation { end, brokers, config, output_format, formats, conditions, .. } = self.invocation;
+        if formats.is_given() && conditions.is_empty() && matches!(job.output, Output::Kafka { .. }) {
+            let problem = Problem::invalid("`--format` is for `--where` and for printing, and this run has neither");
+            self.findings
+                .report(problem.help("to convert records, use `builtin:map` with `format` and `output_format`"));
+        } else if formats.needs_registry() && job.schema_registry.is_none() && !self.is_spoilt("schema_registry") {
+            let help = "add `--schema-registry URL`, or `--proto FILE` for Protobuf with no frame";
+            self.findings.report(Problem::invalid("this format needs a schema registry").help(help));
+        }
         let Input::Stdin(_) = job.input else { return };
         if let Some(End::At(_)) = end {
             self.findings.report(Problem::invalid("`--end` needs a Kafka input").help("add `--from TOPIC`"));

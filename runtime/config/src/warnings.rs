@@ -10,7 +10,7 @@ pub fn warnings(modules: &[ModuleSpec]) -> Vec<Problem> {
     for (index, module) in modules.iter().enumerate() {
         let warning = match module.builtin {
             Some("map") => two_formats(module),
-            Some("rekey") => subject_left_behind(module, &modules[index + 1..]),
+            Some("rekey" | "debezium") => subject_left_behind(module, &modules[index + 1..]),
             _ => None,
         };
         warnings.extend(warning.map(|warning| warning.at(module.provenance.place.clone())));
@@ -34,13 +34,15 @@ fn two_formats(map: &ModuleSpec) -> Option<Problem> {
     (from != to && !settings["when"].is_null()).then_some(problem)
 }
 
-fn subject_left_behind(rekey: &ModuleSpec, later: &[ModuleSpec]) -> Option<Problem> {
-    let settings = settings(rekey);
-    let uses_subjects = settings["format"] == "avro" || settings["key_format"] == "avro";
-    let mover = later.iter().find(|module| uses_subjects && may_change_topic(module))?;
+fn subject_left_behind(module: &ModuleSpec, later: &[ModuleSpec]) -> Option<Problem> {
+    let settings = settings(module);
+    let uses_subjects =
+        [&settings["format"], &settings["key_format"]].iter().any(|format| *format == "avro" || *format == "registry");
+    let uses_subjects = uses_subjects && settings["output_format"] != "json";
+    let mover = later.iter().find(|later| uses_subjects && may_change_topic(later))?;
     let message = format!(
         "the module `{}` registers or finds its schemas under the topic that a record is headed for so far, and `{}` may then change the topic",
-        rekey.name, mover.name
+        module.name, mover.name
     );
     Some(Problem::invalid(message).help(format!("put `{}` before it", mover.name)))
 }

@@ -6,8 +6,8 @@ wasmtime::component::bindgen!({
     inline: "
         package router:runtime;
         world everything {
-            include router:guest/interceptor@1.0.0;
-            export router:guest/batching@1.0.0;
+            include router:guest/interceptor@1.1.0;
+            export router:guest/batching@1.1.0;
         }
     ",
     world: "router:runtime/everything",
@@ -18,4 +18,4 @@ pub use exports::router::guest::{acknowledging, batching, committing, consuming,
 pub use router::guest::{host, schemas, types};
 
 pub const PACKAGE: &str = "router:guest";
-pub const VERSION: &str = "1.0.0";
+pub const VERSION: &str = "1.1.0";

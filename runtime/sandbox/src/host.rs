@@ -39,7 +39,9 @@ impl Services {
             metrics: Arc::clone(metrics),
             partition_count: Arc::new(partition_count),
             clock: None,
-            schemas: Arc::new(Unanswered::Refused("there is no `schema_registry` in the config".to_owned())),
+            schemas: Arc::new(Unanswered::Refused(
+                "there is no `schema_registry` in the config, and no `--schema-registry`".to_owned(),
+            )),
             transcript: None,
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use router_core::{Drafts, Question, Registration, Schema, Topic, Unanswered};
+use router_core::{Drafts, Guid, Question, Registration, Schema, Topic, Unanswered};
 use wasmtime::{Result, bail};
 
 use super::bindings::schemas;
@@ -79,6 +79,13 @@ impl schemas::Host for State {
     fn by_id(&mut self, id: i32) -> Result<Result<schemas::Schema, Failure>> {
         let subject = self.subjects.as_ref().map(|subjects| subjects.of_id(id));
         Ok(self.ask(Question::ById { id, subject })?.map(lower))
+    }
+
+    fn by_guid(&mut self, guid: String) -> Result<Result<schemas::Schema, Failure>> {
+        match Guid::try_from(guid) {
+            Ok(guid) => Ok(self.ask(Question::ByGuid(guid))?.map(lower)),
+            Err(why) => Ok(Err(Failure { message: why.to_owned() })),
+        }
     }
 
     fn latest(&mut self, subject: String) -> Result<Result<schemas::Schema, Failure>> {

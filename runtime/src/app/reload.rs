@@ -1,6 +1,7 @@
 //! Replaces the modules of a running router. A version that cannot start is refused here, before
 //! any worker sees it.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
@@ -50,6 +51,7 @@ pub struct Reloader {
     invocation: Option<Invocation>,
     /// From the last config that could be read.
     specs: Vec<ModuleSpec>,
+    included_files: Vec<PathBuf>,
     watch: Watch,
     restart_needed: Arc<Mutex<Vec<&'static str>>>,
     shared: Arc<Shared>,
@@ -71,6 +73,7 @@ impl Reloader {
             // What came through a pipe cannot be read again.
             invocation: invocation.filter(|invocation| invocation.files().all(|path| path.is_file())),
             specs: job.modules.clone(),
+            included_files: job.included_files.clone(),
             job,
             watch: Watch::default(),
             restart_needed: Arc::clone(&handle.restart_needed),
@@ -101,7 +104,8 @@ impl Reloader {
     }
 
     fn follow_files(&mut self) {
-        let configs = self.invocation.iter().flat_map(Invocation::files).map(|path| (path.to_owned(), CONFIG_PATIENCE));
+        let configs = self.invocation.iter().flat_map(Invocation::files).map(Path::to_owned);
+        let configs = configs.chain(self.included_files.clone()).map(|path| (path, CONFIG_PATIENCE));
         let modules = self.specs.iter().filter_map(|spec| match &spec.source {
             ModuleSource::File(path) => Some((path.clone(), watch::INTERVAL)),
             ModuleSource::Embedded(_) => None,
@@ -166,7 +170,11 @@ impl Reloader {
 
     fn read_config(&mut self) -> Result<(), Problem> {
         let Some(invocation) = &self.invocation else { return Ok(()) };
-        let new = invocation.resolve()?;
+        let (new, problems) = invocation.examine()?;
+        // Also where it is refused, since what mends it may be a file that is not there yet.
+        self.included_files.clone_from(&new.included_files);
+        self.follow_files();
+        problems.into_iter().next().map_or(Ok(()), Err)?;
         let fixed = self.job.fixed_sections_changed_in(&new);
         if std::mem::replace(&mut *self.restart_needed.lock(), fixed.clone()) != fixed && !fixed.is_empty() {
             warn!("the config's changes to `{}` need a restart; only `modules` is reloaded", fixed.join("`, `"));

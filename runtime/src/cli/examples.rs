@@ -16,6 +16,8 @@ Examples:
   Look at an hour of a topic, without moving any group:
     router run --brokers localhost:9092 --from trades --output-format records \\
       --start 2026-01-31T09:00:00Z --end 2026-01-31T10:00:00Z
+  Print a topic of Avro or Protobuf as JSON:
+    router run --brokers localhost:9092 --from orders --format registry --schema-registry http://localhost:8081
   Run a config:
     router run router.yaml --env-file .env";
 

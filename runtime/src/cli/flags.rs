@@ -3,8 +3,10 @@
 use std::path::PathBuf;
 
 use clap::{ArgMatches, Args};
-use router_config::{End, Format, Invocation, ModuleFlag, Time};
+use router_config::{End, Format, FormatFlags, Invocation, ModuleFlag, Time};
 use router_core::Problem;
+
+const VALUE_FORMATS: [&str; 8] = ["json", "text", "ltsv", "msgpack", "avro", "registry", "protobuf", "connect"];
 
 /// The value may be a secret, so clap must not be the one to refuse it: it would print it.
 fn pair(flag: &str, text: &str) -> Result<(String, String), Problem> {
@@ -102,6 +104,21 @@ pub struct RunFlags {
     /// Keep only the records that match this CEL condition, after all modules
     #[arg(long = "where", value_name = "CEL", allow_hyphen_values = true, help_heading = "Modules")]
     conditions: Vec<String>,
+    /// How --where reads values. On stdout, they are then printed as JSON [default: json]
+    #[arg(long, value_name = "NAME", value_parser = VALUE_FORMATS, help_heading = "Formats")]
+    format: Option<String>,
+    /// The same for keys [default: text or bytes]
+    #[arg(long, value_name = "NAME", value_parser = VALUE_FORMATS, hide_possible_values = true, help_heading = "Formats")]
+    key_format: Option<String>,
+    /// The registry that has the records' schemas
+    #[arg(long, value_name = "URL", help_heading = "Formats")]
+    schema_registry: Option<String>,
+    /// The .proto file of values that have no frame; repeat it for the files that it imports
+    #[arg(long, value_name = "FILE", help_heading = "Formats")]
+    proto: Vec<PathBuf>,
+    /// The message of that file [default: its first]
+    #[arg(long, value_name = "NAME", requires = "proto", help_heading = "Formats")]
+    message: Option<String>,
     #[command(flatten)]
     input: InputFlags,
     /// The consumer group [default: wasm-router.FROM.TO]
@@ -151,12 +168,19 @@ impl RunFlags {
             env_file,
             modules: self.modules.in_order(matches)?,
             conditions: self.conditions.clone(),
+            formats: FormatFlags {
+                format: self.format.clone(),
+                key_format: self.key_format.clone(),
+                protos: self.proto.clone(),
+                message: self.message.clone(),
+            },
             output_format: self.output_format,
             ..self.input.invocation(self.stop_at_end)?
         };
         let settings = [
             ("--group", "input.kafka.group", self.group.as_deref()),
             ("--to", "output.kafka.topic", self.to.as_deref()),
+            ("--schema-registry", "schema_registry.url", self.schema_registry.as_deref()),
             ("--partitioner", "output.kafka.partitioner", self.partitioner.as_deref()),
             ("--dead-letter", "dead_letter.topic", self.dead_letter.as_deref()),
             ("--on-error", "on_error", self.on_error.as_deref()),

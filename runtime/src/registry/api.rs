@@ -72,12 +72,19 @@ impl Api {
                     Some(*id),
                 )
             }
+            Question::ByGuid(guid) => {
+                let found =
+                    self.call(&format!("schemas/guids/{guid}"), None, &format!("the schema with the GUID {guid}"))?;
+                // A GUID is the same in every context, where the ids differ.
+                (found, Some(-1))
+            }
             Question::Latest(subject) => (self.version(subject, "latest")?, None),
             Question::LookUp(registration) => (self.post(registration, "")?, None),
             Question::Register(registration) => (self.register(registration)?, None),
         };
         let asked_subject = match question {
             Question::ById { subject, .. } => subject.as_deref(),
+            Question::ByGuid(_) => None,
             Question::Latest(subject) => Some(subject.as_str()),
             Question::LookUp(registration) | Question::Register(registration) => Some(registration.subject.as_str()),
         };
@@ -85,7 +92,7 @@ impl Api {
         self.gather(&found, asked_subject.unwrap_or_default(), &mut Vec::new(), &mut references)?;
         let id = known_id.or(found["id"].as_i64().and_then(|id| id.try_into().ok())).ok_or_else(|| self.garbled())?;
         let format = found["schemaType"].as_str().unwrap_or("AVRO").to_owned();
-        Ok(Arc::new(Schema { id, subject: None, format, text: self.text(&found["schema"])?, references }))
+        Ok(Arc::new(Schema { id, guid: None, subject: None, format, text: self.text(&found["schema"])?, references }))
     }
 
     /// A registry that takes no writes may have the schema already. If not, that is no record's fault.

@@ -3,7 +3,7 @@
 use std::sync::{Arc, LazyLock, Once};
 
 use parking_lot::Mutex;
-use router_core::{Answer, Question, Registration, Schema, Schemas, Text, Unanswered};
+use router_core::{Answer, Guid, Question, Registration, Schema, Schemas, Text, Unanswered};
 use tracing::warn;
 
 pub struct Memory(Mutex<Vec<Arc<Schema>>>);
@@ -14,12 +14,21 @@ impl Memory {
     }
 }
 
+/// A test need not make one up.
+pub fn guid_of(schema: &Schema) -> Guid {
+    schema.guid.unwrap_or(Guid(schema.id.unsigned_abs().into()))
+}
+
 impl Schemas for Memory {
     fn ask(&self, question: Question) -> Answer {
         let mut all = self.0.lock();
         match question {
             Question::ById { id, .. } => {
                 all.iter().find(|schema| schema.id == id).cloned().ok_or(format!("there is no schema with the id {id}"))
+            }
+            Question::ByGuid(guid) => {
+                let found = all.iter().find(|schema| guid_of(schema) == guid);
+                found.cloned().ok_or_else(|| format!("there is no schema with the GUID {guid}"))
             }
             Question::Latest(subject) => {
                 let latest = all.iter().rfind(|schema| schema.subject.as_ref() == Some(&subject));
@@ -50,7 +59,14 @@ fn register(
     if all.len() >= MOST_SCHEMAS || subject.len() + format.len() + text.len() > MOST_BYTES {
         return Err(format!("a test holds at most {MOST_SCHEMAS} schemas of 1 MiB"));
     }
-    Ok(Arc::clone(all.push_mut(Arc::new(Schema { id, subject: Some(subject), format, text, references: Vec::new() }))))
+    Ok(Arc::clone(all.push_mut(Arc::new(Schema {
+        id,
+        guid: None,
+        subject: Some(subject),
+        format,
+        text,
+        references: Vec::new(),
+    }))))
 }
 
 /// Reads from a registry, and keeps what is registered to itself.
@@ -62,7 +78,14 @@ pub struct ReadOnly {
 /// One for the process, so that the two sides of `router diff` never give one id to different schemas.
 static MADE_UP: LazyLock<Memory> = LazyLock::new(|| {
     let (format, text) = (String::new(), String::new());
-    Memory::new(&[Schema { id: ReadOnly::FIRST_ID - 1, subject: None, format, text, references: Vec::new() }])
+    Memory::new(&[Schema {
+        id: ReadOnly::FIRST_ID - 1,
+        guid: None,
+        subject: None,
+        format,
+        text,
+        references: Vec::new(),
+    }])
 });
 
 impl ReadOnly {

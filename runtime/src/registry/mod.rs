@@ -5,4 +5,4 @@ mod cache;
 mod memory;
 
 pub use cache::Registry;
-pub use memory::{Memory, ReadOnly};
+pub use memory::{Memory, ReadOnly, guid_of};

@@ -71,7 +71,10 @@ func route(record *router.Record) (router.Verdict, error) {
 			return router.Emit(), err
 		}
 		id, _ := router.RegisterSchema("s", "AVRO", found.Text)
-		found, err = router.SchemaByID(id)
+		found, _ = router.SchemaByGUID("0a1b2c3d-0000-4000-8000-00000000beef")
+		if found.ID == id {
+			found, err = router.SchemaByID(id)
+		}
 		text := fmt.Sprintf("%d %s %s %s %s", found.ID, found.Format, found.Text, found.References[0].Name, found.References[0].Text)
 		return router.Emit(c.ValueText(text)), err
 	case "split":

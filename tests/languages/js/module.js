@@ -31,8 +31,9 @@ const actions = {
   'language-clock': () => emit({ json: Math.floor(Date.now() / 1000) }),
   partitions: (record) => emit({ json: router.partitionCount(record.text()) }),
   schemas: (record) => {
-    const { byId, latest, register } = router.schemas;
-    const { id, format, text, references } = byId(register('s', 'AVRO', latest(record.text()).text));
+    const { byGuid, byId, latest, register } = router.schemas;
+    const { id } = byGuid('0a1b2c3d-0000-4000-8000-00000000beef');
+    const { format, text, references } = byId(register('s', 'AVRO', latest(record.text()).text));
     return emit({ value: [id, format, text, ...references[0]].join(' ') });
   },
   split: () =>

@@ -48,7 +48,8 @@ def route(record):
             return Copy(json=router.partition_count(record.text()))
         case "schemas":
             found = router.schema_by_id(router.register_schema("s", "AVRO", router.latest_schema(record.text()).text))
-            return Copy(value=f"{found.id} {found.format} {found.text} {' '.join(found.references[0])}")
+            schema_id = router.schema_by_guid("0a1b2c3d-0000-4000-8000-00000000beef").id
+            return Copy(value=f"{schema_id} {found.format} {found.text} {' '.join(found.references[0])}")
         case "split":
             return [
                 Copy(

@@ -20,6 +20,6 @@ pub use failure::{Cause, Failure, OnError};
 pub use partitioner::{Choice, Partitioner};
 pub use pattern::{HeaderFilter, Patterns};
 pub use router_records::{Header, Record};
-pub use schema::{Answer, Question, Reference, Registration, Schema, Schemas, Unanswered};
+pub use schema::{Answer, Guid, Question, Reference, Registration, Schema, Schemas, Unanswered};
 pub use topic::{InvalidTopic, Topic};
 pub use verdict::{Acknowledgement, Draft, Hook, Verdict};

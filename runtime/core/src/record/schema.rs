@@ -1,5 +1,6 @@
 //! Schemas, and what modules can ask of a registry.
 
+use std::fmt;
 use std::sync::Arc;
 
 use serde::Deserialize;
@@ -7,6 +8,7 @@ use serde::Deserialize;
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Schema {
     pub id: i32,
+    pub guid: Option<Guid>,
     pub subject: Option<String>,
     #[serde(default = "avro")]
     pub format: String,
@@ -14,6 +16,28 @@ pub struct Schema {
     /// Every schema that it refers to, dependencies first.
     #[serde(default)]
     pub references: Vec<Reference>,
+}
+
+/// What a header names a schema by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Guid(pub u128);
+
+impl TryFrom<String> for Guid {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let guid = u128::from_str_radix(&text.replace('-', ""), 16).ok().map(Self);
+        guid.filter(|guid| guid.to_string().eq_ignore_ascii_case(&text))
+            .ok_or("a GUID is written as a UUID is, in 32 hex digits with 4 hyphens")
+    }
+}
+
+impl fmt::Display for Guid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hex = format!("{:032x}", self.0);
+        f.write_str(&[&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-"))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
@@ -33,6 +57,7 @@ pub enum Question {
         id: i32,
         subject: Option<String>,
     },
+    ByGuid(Guid),
     Latest(String),
     Register(Registration),
     /// Whether it is registered already.

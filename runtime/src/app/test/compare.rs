@@ -1,10 +1,12 @@
 //! Says how a case's outcome differs from what it expects.
 
-use router_config::{CaseRecord, Content, Expectation};
+use router_config::{CaseRecord, CaseSchema, Content, Expectation, IdPlace};
+use router_core::Schemas;
+use wasm_router_sdk::codec::Part;
 
-use super::json;
 use super::ports::Written;
 use super::runner::Outcome;
+use super::{framing, json};
 
 /// One line for each, ready to print. None means that the case passes.
 pub fn differences(expect: &Expectation, outcome: &Outcome) -> Vec<String> {
@@ -23,8 +25,8 @@ pub fn differences(expect: &Expectation, outcome: &Outcome) -> Vec<String> {
     }
 
     let (dead_letters, records): (Vec<_>, Vec<_>) = outcome.written.iter().partition(|written| written.is_dead_letter);
-    lines.extend(compare_lists("record", &expect.records, &records));
-    lines.extend(compare_lists("dead letter", &expect.dead_letters, &dead_letters));
+    lines.extend(compare_lists("record", &expect.records, &records, &*outcome.schemas));
+    lines.extend(compare_lists("dead letter", &expect.dead_letters, &dead_letters, &*outcome.schemas));
 
     let discards = outcome.metrics.records_discarded.get();
     if let Some(expected) = expect.discards.filter(|&expected| expected != discards) {
@@ -47,11 +49,11 @@ fn pair(what: &str, expected: &str, actual: &str) -> [String; 3] {
     [format!("{what}:"), format!("  - expected {expected}"), format!("  + actual   {actual}")]
 }
 
-fn compare_lists(noun: &str, expected: &[CaseRecord], actual: &[&Written]) -> Vec<String> {
+fn compare_lists(noun: &str, expected: &[CaseRecord], actual: &[&Written], schemas: &dyn Schemas) -> Vec<String> {
     if expected.len() == actual.len() {
         let pairs = (1..).zip(expected.iter().zip(actual));
         let differing = pairs.flat_map(|(number, (expected, written))| {
-            let wrong = fields(expected, written).into_iter().filter(|field| !field.matches);
+            let wrong = fields(expected, written, schemas).into_iter().filter(|field| !field.matches);
             wrong.flat_map(move |field| {
                 pair(&format!("{noun} {number}, {}", field.name), &field.expected, &field.actual)
             })
@@ -60,10 +62,10 @@ fn compare_lists(noun: &str, expected: &[CaseRecord], actual: &[&Written]) -> Ve
     }
 
     let mut lines = vec![format!("{noun}s: expected {}, actual {}", expected.len(), actual.len())];
-    let extra = |written: &&Written| format!("  + extra    {}", summary(written));
+    let extra = |written: &&Written| format!("  + extra    {}", summary(written, schemas));
     let mut rest = actual;
     for (number, expected) in (1..).zip(expected) {
-        match rest.iter().position(|written| fields(expected, written).iter().all(|field| field.matches)) {
+        match rest.iter().position(|written| fields(expected, written, schemas).iter().all(|field| field.matches)) {
             Some(at) => {
                 lines.extend(rest[..at].iter().map(extra));
                 rest = &rest[at + 1..];
@@ -83,7 +85,7 @@ struct Field {
 }
 
 /// Only those that the expected gives.
-fn fields(expected: &CaseRecord, written: &Written) -> Vec<Field> {
+fn fields(expected: &CaseRecord, written: &Written, schemas: &dyn Schemas) -> Vec<Field> {
     fn plain<T: PartialEq + ToString>(
         name: &'static str,
         expected: Option<&T>,
@@ -93,17 +95,31 @@ fn fields(expected: &CaseRecord, written: &Written) -> Vec<Field> {
         let shown = actual.map_or(absent.to_owned(), T::to_string);
         Some(Field { name, matches: Some(expected?) == actual, expected: expected?.to_string(), actual: shown })
     }
-    let content = |name, expected: &Option<Content>, actual: &Option<Vec<u8>>| {
-        let (expected, actual) = (expected.as_ref()?, actual.as_deref());
-        Some(Field {
-            name,
-            matches: is_same(expected, actual),
-            expected: shown(expected.bytes()),
-            actual: shown(actual),
-        })
+    let content = |part: Part, expected: &Option<Content>, schema: &Option<CaseSchema>| {
+        let (name, expected, actual) = (part.name(), expected.as_ref()?, written.part(part));
+        let (Some(schema), Some(_)) = (schema, expected.bytes()) else {
+            return Some(Field {
+                name,
+                matches: is_same(expected, actual),
+                expected: shown(expected.bytes()),
+                actual: shown(actual),
+            });
+        };
+        let compared = framing::compare(expected, schema, written, part, schemas);
+        let (matches, expected) =
+            compared.unwrap_or_else(|error| (false, format!("what cannot be written: {error:#}")));
+        Some(Field { name, matches, expected, actual: readable(written, part, Some(schema), schemas) })
     };
-    let headers = expected.headers.as_ref().map(|expected| {
-        let own = own_headers(written);
+    let headers = expected.headers.as_ref().map(|listed| {
+        // Such a header is compared with its part.
+        let names_schema = |name| {
+            let mut parts = [(Part::Key, &expected.key_schema), (Part::Value, &expected.value_schema)].into_iter();
+            parts.any(|(part, schema)| {
+                part.header() == name && schema.as_ref().is_some_and(|it| it.id_in == IdPlace::Header)
+            })
+        };
+        let (expected, mut own) = (listed, own_headers(written));
+        own.retain(|(name, _)| !names_schema(*name));
         let matches =
             expected.len() == own.len() && expected.iter().zip(&own).all(|(a, b)| a.0 == b.0 && is_same(&a.1, b.1));
         Field { name: "headers", matches, expected: expected_headers(expected), actual: shown_headers(own) }
@@ -128,8 +144,8 @@ fn fields(expected: &CaseRecord, written: &Written) -> Vec<Field> {
         ),
         plain("offset", expected.offset.as_ref(), Some(&written.offset), ""),
         plain("timestamp", expected.timestamp.map(time).as_ref(), Some(&time(written.timestamp)), ""),
-        content("key", &expected.key, &written.key),
-        content("value", &expected.value, &written.value),
+        content(Part::Key, &expected.key, &expected.key_schema),
+        content(Part::Value, &expected.value, &expected.value_schema),
         headers,
         plain("cause", expected.cause.as_ref(), router_header(written, "router.cause").as_ref(), "none"),
         error,
@@ -160,6 +176,10 @@ fn shown(bytes: Option<&[u8]>) -> String {
     }
 }
 
+fn readable(written: &Written, part: Part, schema: Option<&CaseSchema>, schemas: &dyn Schemas) -> String {
+    framing::describe(written, part, schema, schemas).unwrap_or_else(|| shown(written.part(part)))
+}
+
 fn shown_headers(headers: Vec<(&str, Option<&[u8]>)>) -> String {
     format!(
         "[{}]",
@@ -171,11 +191,11 @@ fn expected_headers(headers: &[(String, Content)]) -> String {
     shown_headers(headers.iter().map(|(name, value)| (name.as_str(), value.bytes())).collect())
 }
 
-fn summary(written: &Written) -> String {
+fn summary(written: &Written, schemas: &dyn Schemas) -> String {
     let failure =
         ["router.cause", "router.error"].map(|name| router_header(written, name).filter(|_| written.is_dead_letter));
     let why = if let [Some(cause), Some(error)] = failure { format!(" ({cause}: {error})") } else { String::new() };
-    let (key, value) = (shown(written.key.as_deref()), shown(written.value.as_deref()));
+    let [key, value] = [Part::Key, Part::Value].map(|part| readable(written, part, None, schemas));
     format!("topic {}, key {key}, value {value}, headers {}{why}", written.topic, shown_headers(own_headers(written)))
 }
 

@@ -1,6 +1,7 @@
 //! `router test`: runs YAML cases through the real core, with memory in place of Kafka.
 
 mod compare;
+mod framing;
 mod json;
 mod ports;
 mod runner;

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
-use router_config::{Case, Content};
+use router_config::{Case, CaseRecord, Content};
 use router_core::{
     AssignedPartition, Batch, Choice, CommitEvent, CommitRequest, Destination, Draft, Event, Fetched, Generation,
     GroupEvent, Header, Origin, Partitioner, ProduceError, ReadEvent, Receipt, Rejection, Request, Run, Topic,
     TopicPartition, WriteEvent, WriteRequest,
 };
+use wasm_router_sdk::codec::Part;
 
 use crate::driver::Ports;
 
@@ -26,6 +27,12 @@ pub struct Written {
     pub headers: Vec<(String, Option<Vec<u8>>)>,
 }
 
+impl Written {
+    pub fn part(&self, part: Part) -> Option<&[u8]> {
+        if part == Part::Key { self.key.as_deref() } else { self.value.as_deref() }
+    }
+}
+
 pub struct CasePorts<'a> {
     case: &'a Case,
     events: Vec<Event>,
@@ -35,8 +42,8 @@ pub struct CasePorts<'a> {
 }
 
 impl<'a> CasePorts<'a> {
-    pub fn new(case: &'a Case, written: &'a mut Vec<Written>) -> Self {
-        let (partitions, fetched) = read_input(case);
+    pub fn new(case: &'a Case, input: &[CaseRecord], written: &'a mut Vec<Written>) -> Self {
+        let (partitions, fetched) = read_input(case, input);
         let assigned =
             partitions.into_iter().map(|partition| AssignedPartition { partition, start: None, committed: None });
         let events = vec![
@@ -120,11 +127,11 @@ impl Ports for CasePorts<'_> {
 }
 
 /// The case's partitions in the order in which it first names them, and its records in batches.
-fn read_input(case: &Case) -> (Vec<TopicPartition>, Vec<(TopicPartition, Fetched)>) {
+fn read_input(case: &Case, input: &[CaseRecord]) -> (Vec<TopicPartition>, Vec<(TopicPartition, Fetched)>) {
     let named = case.job.kafka_input().and_then(|input| input.selection.topics().into_iter().next());
     let default_topic = named.unwrap_or_else(Topic::test);
     let (mut partitions, mut fetched, mut next_offsets) = (Vec::new(), Vec::new(), BTreeMap::new());
-    for record in &case.input {
+    for record in input {
         let topic = record.topic.clone().unwrap_or_else(|| default_topic.clone());
         let partition = TopicPartition { topic: topic.clone(), partition: record.partition.unwrap_or(0) };
         let offset = record.offset.or(next_offsets.get(&partition).copied()).unwrap_or(0);

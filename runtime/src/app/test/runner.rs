@@ -8,6 +8,7 @@ use router_config::{Case, Job};
 use router_core::{Chain, Commits, Metrics, Problem, Settings, Topic};
 use router_sandbox::{Module, PartitionCount, Services};
 
+use super::framing;
 use super::ports::{CasePorts, Written};
 use crate::app::loader::Loader;
 use crate::app::worker_settings::worker_settings;
@@ -18,6 +19,8 @@ pub struct Outcome {
     pub written: Vec<Written>,
     pub logs: Vec<String>,
     pub metrics: Arc<Metrics>,
+    /// With what the modules registered.
+    pub schemas: Arc<Memory>,
     pub error: Option<Problem>,
     /// If not, the error is not one that a case can expect: a file is missing or is no module.
     pub has_loaded: bool,
@@ -37,16 +40,17 @@ impl Runner {
             Some(&count) => PartitionCount::Known(count),
             None => PartitionCount::Unknown(format!("the topic `{topic}` is not among the case's `partitions`")),
         };
+        let schemas = Arc::new(Memory::new(&case.schemas));
         let services = Services {
             clock: case.now,
-            schemas: Arc::new(Memory::new(&case.schemas)),
+            schemas: Arc::clone(&schemas) as _,
             transcript: Some(Arc::clone(&transcript)),
             ..Services::new(&metrics, partition_count)
         };
         let mut has_loaded = false;
         let (written, error) =
             self.run(case, services, &metrics, &mut has_loaded).unwrap_or_else(|problem| (Vec::new(), Some(problem)));
-        Outcome { written, logs: std::mem::take(&mut *transcript.lock()), metrics, error, has_loaded }
+        Outcome { written, logs: std::mem::take(&mut *transcript.lock()), metrics, schemas, error, has_loaded }
     }
 
     fn run(
@@ -56,6 +60,7 @@ impl Runner {
         metrics: &Arc<Metrics>,
         has_loaded: &mut bool,
     ) -> Result<(Vec<Written>, Option<Problem>), Problem> {
+        let input = framing::frame_input(case, &*services.schemas)?;
         let job = Arc::new(Job { workers: 1, ..case.job.clone() });
         let (loader, compiled) = match self.last.take().filter(|(loader, _)| loader.has_limits(&job.limits)) {
             Some((loader, compiled)) => (loader.for_another(&job, services), compiled),
@@ -81,7 +86,7 @@ impl Runner {
         let shared = Shared::new(job, &modules, chains, metrics);
         loader.on_guest_stack(|| {
             let mut written = Vec::new();
-            let result = drive(0, &shared, settings, CasePorts::new(case, &mut written));
+            let result = drive(0, &shared, settings, CasePorts::new(case, &input, &mut written));
             (written, result.err())
         })
     }

@@ -46,8 +46,9 @@ wasm_router_sdk::export!(
                 "language-clock" => edits().value((host::now() / 1000).to_string()).into(),
                 "partitions" => edits().value(host::partition_count(record.text()?)?.to_string()).into(),
                 "schemas" => {
-                    use wasm_router_sdk::schemas::{Schema, by_id, latest, register};
-                    let Schema { id, format, text, references } = by_id(register("s", "AVRO", &latest(record.text()?)?.text)?)?;
+                    use wasm_router_sdk::schemas::{Schema, by_guid, by_id, latest, register};
+                    let id = by_guid("0a1b2c3d-0000-4000-8000-00000000beef")?.id;
+                    let Schema { format, text, references, .. } = by_id(register("s", "AVRO", &latest(record.text()?)?.text)?)?;
                     edits().value(format!("{id} {format} {text} {} {}", references[0].0, references[0].1)).into()
                 }
                 "split" => {

@@ -1,4 +1,4 @@
-//! Derives the schemas of the new key and value from the source's.
+//! Derives Avro schemas from the source's.
 //!
 //! It works on the schema's JSON, so that every default, logical type and custom property is kept.
 //! A named type must be defined where it is first used, and that place changes when a field moves.
@@ -10,7 +10,7 @@ use wasm_router_sdk::codec::avro;
 use wasm_router_sdk::schemas::Schema;
 use wasm_router_sdk::{Context, Result, ensure};
 
-use crate::settings::KeyField;
+use crate::{NamedField, split_name};
 
 const PRIMITIVES: [&str; 8] = ["null", "boolean", "int", "long", "float", "double", "bytes", "string"];
 const COMPLEX: [&str; 6] = ["record", "error", "enum", "fixed", "array", "map"];
@@ -25,10 +25,6 @@ pub struct Outline {
 fn full_name(name: &str, namespace: &str) -> String {
     let is_full = name.contains('.') || namespace.is_empty();
     if is_full { name.strip_prefix('.').unwrap_or(name).to_owned() } else { format!("{namespace}.{name}") }
-}
-
-fn split_name(full: &str) -> (&str, &str) {
-    full.rsplit_once('.').unwrap_or(("", full))
 }
 
 /// The types directly inside one, each with the name of its field.
@@ -49,6 +45,24 @@ fn inner_types(kind: &mut Value) -> Vec<(Option<String>, &mut Value)> {
         _ => Vec::new(),
     });
     types.collect()
+}
+
+/// Returns whether the type, or one inside it, was a date or a time.
+fn make_times_text(kind: &mut Value) -> bool {
+    if matches!(kind["type"].as_str(), Some("int" | "long")) && avro::is_time(&kind.to_string()) {
+        *kind = "string".into();
+        return true;
+    }
+    let changed = inner_types(kind).into_iter().filter_map(|(field, inner)| make_times_text(inner).then_some(field));
+    let changed: Vec<_> = changed.collect();
+    // A default that is a number would no longer be of its field's type.
+    for field in
+        kind.get_mut("fields").and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
+    {
+        let is_changed = changed.iter().flatten().any(|name| field.get("name").is_some_and(|own| own == name));
+        field.retain(|key, value| !is_changed || key != "default" || value.is_null());
+    }
+    !changed.is_empty()
 }
 
 impl Outline {
@@ -97,7 +111,7 @@ impl Outline {
         }
     }
 
-    pub fn key(&self, fields: &[KeyField], name: Option<&str>, namespace: Option<&str>) -> Result<String> {
+    pub fn key(&self, fields: &[NamedField], name: Option<&str>, namespace: Option<&str>) -> Result<String> {
         let (own_namespace, own_name) = split_name(self.root.as_str().unwrap_or_default());
         let name = name.map_or(format!("{own_name}Key"), str::to_owned);
         let full = full_name(&name, namespace.unwrap_or(own_namespace));
@@ -105,16 +119,45 @@ impl Outline {
             !self.named.contains_key(&full),
             "the Avro schema has a type `{full}` already; give the key another `name`"
         );
-        let fields = fields.iter().map(|KeyField { name, path }| {
-            let root = json!({"type": self.root});
-            let found = path.parts().iter().try_fold(&root, |parent, part| self.field(&parent["type"], part));
-            let mut field = found.with_context(|| format!("the Avro schema has no field `{path}`"))?.clone();
-            field["name"] = name.as_str().into();
-            Ok(field)
-        });
+        let fields = fields.iter().map(|field| self.moved(field));
         let mut key = json!({"type": "record", "name": "", "fields": fields.collect::<Result<Vec<_>>>()?});
         self.define(&mut key, &full, "", &[], &mut HashSet::from([full.clone()]));
         Ok(key.to_string())
+    }
+
+    /// The record in one of the root's fields, with more fields at its end. Those may be null.
+    pub fn row(&self, field: &str, added_texts: &[&str], added: &[NamedField], has_text_times: bool) -> Result<String> {
+        let kind =
+            &self.field(&self.root, field).with_context(|| format!("the Avro schema has no field `{field}`"))?["type"];
+        let mut names =
+            kind.as_array().map_or(std::slice::from_ref(kind), Vec::as_slice).iter().filter_map(Value::as_str);
+        let record = names.find_map(|name| self.named.get_key_value(name).filter(|(_, it)| it["fields"].is_array()));
+        let (full, record) = record.with_context(|| format!("in the Avro schema, `{field}` is no record"))?;
+        let added = added.iter().map(|field| Ok((field.name.as_str(), self.moved(field)?["type"].take())));
+        let added = added_texts.iter().map(|name| Ok((*name, "string".into()))).chain(added).map(|field: Result<_>| {
+            let (name, kind) = field?;
+            let branches =
+                kind.as_array().map_or(std::slice::from_ref(&kind), Vec::as_slice).iter().filter(|it| *it != "null");
+            let branches: Vec<_> = ["null".into()].into_iter().chain(branches.cloned()).collect();
+            Ok(json!({"name": name, "type": branches, "default": null}))
+        });
+        let mut row = record.clone();
+        row["fields"] =
+            record["fields"].as_array().into_iter().flatten().cloned().map(Ok).chain(added).collect::<Result<_>>()?;
+        self.define(&mut row, full, "", &[], &mut HashSet::from([full.clone()]));
+        if has_text_times {
+            make_times_text(&mut row);
+        }
+        Ok(row.to_string())
+    }
+
+    /// The field at its path, under its new name.
+    fn moved(&self, NamedField { name, path }: &NamedField) -> Result<Value> {
+        let root = json!({"type": self.root});
+        let found = path.parts().iter().try_fold(&root, |parent, part| self.field(&parent["type"], part));
+        let mut field = found.with_context(|| format!("the Avro schema has no field `{path}`"))?.clone();
+        field["name"] = name.as_str().into();
+        Ok(field)
     }
 
     pub fn value(&self, removed: &[&[String]]) -> String {
@@ -171,7 +214,7 @@ mod tests {
                 {"name": "before", "type": row}, {"name": "after", "type": reference}]});
             let outline = Outline::of(&schema(&source.to_string())).unwrap();
 
-            let key = outline.key(&[KeyField { name: "id".into(), path: "after.id".parse().unwrap() }], None, None);
+            let key = outline.key(&[NamedField { name: "id".into(), path: "after.id".parse().unwrap() }], None, None);
 
             assert_eq!(key.unwrap().parse::<Value>().unwrap()["fields"], row["fields"]);
         }
@@ -186,7 +229,7 @@ mod tests {
                 {"name": "last", "type": "Op"}]}]},
             {"name": "after", "type": ["null", "Row"]}]});
         let outline = Outline::of(&schema(&source.to_string())).unwrap();
-        let field = |name: &str, path: &str| KeyField { name: name.into(), path: path.parse().unwrap() };
+        let field = |name: &str, path: &str| NamedField { name: name.into(), path: path.parse().unwrap() };
         let fields = [field("OP", "op"), field("ID", "after.id")];
 
         let key = outline.key(&fields, None, None).unwrap();
