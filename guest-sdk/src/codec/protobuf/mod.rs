@@ -244,11 +244,12 @@ mod tests {
         fn any_bytes_are_refused_or_come_back_the_same(
             bytes in vec(prop_oneof![6 => 0..5u8, 6 => (1..7u8).prop_map(|it| it << 3 | 2), 1 => any::<u8>()], 0..8),
         ) {
-            let (codec, names) = (Codec { keeps_types: true, ..codec() }, ["text".to_owned()]);
+            let (codec, names) = (Codec { keeps_types: true, ..codec() }, ["text".to_owned(), "left".to_owned()]);
             let some = codec.decode_some(&bytes, &names);
             if let Ok(value) = codec.decode(&bytes) {
                 let written = codec.write(&value.data, &Origin::default(), Target::value(None)).unwrap().bytes;
-                prop_assert_eq!(some.unwrap().data.field("text").cloned(), value.data.field("text").cloned());
+                let some = some.unwrap().data;
+                prop_assert!(names.iter().all(|name| some.field(name) == value.data.field(name)));
                 prop_assert_eq!(codec.decode(&written).unwrap().data, value.data);
             }
         }

@@ -37,7 +37,38 @@ impl<'s> Reader<'s> {
         names: Option<&'a [String]>,
     ) -> Result<Data<'a>> {
         let names = names.filter(|_| types[message].well_known.is_none());
-        Self { types, fields_left: bytes.len() + MOST_DEFAULTS }.message(message, &[bytes], names, 0)
+        let reader = || Self { types, fields_left: bytes.len() + MOST_DEFAULTS };
+        match names.and_then(|names| reader().single_fields(&types[message], bytes, names)) {
+            Some(entries) => Ok(Data::Map(entries)),
+            None => reader().message(message, &[bytes], names, 0),
+        }
+    }
+
+    /// Routing mostly wants fields that stand alone and are written once, which takes one pass and no list of
+    /// occurrences. `None` for any other, and for a fault, which `entries` then explains.
+    fn single_fields<'a>(&mut self, message: &Message, mut rest: &'a [u8], names: &'a [String]) -> Option<Entries<'a>> {
+        let mut entries: Entries<'a> = Vec::with_capacity(names.len());
+        let has = |entries: &Entries<'_>, name: &str| entries.iter().any(|(known, _)| known == name);
+        while !rest.is_empty() {
+            let (number, wire) = Wire::take_field(&mut rest, 0).ok()?;
+            let Some(field) = message.position_of(number).map(|position| &message.fields[position]) else { continue };
+            match among(names, field) {
+                None => self.check(field, wire, 0).ok()?,
+                Some(name) if field.label.is_repeated() || field.oneof.is_some() || has(&entries, name) => return None,
+                Some(name) => {
+                    check_wire_type(field, wire).ok()?;
+                    entries.push((name.into(), self.value(field.kind, wire, 0).ok()?));
+                }
+            }
+        }
+        if entries.len() < names.len() {
+            for field in &message.fields {
+                if let Some(name) = among(names, field).filter(|name| !has(&entries, name)) {
+                    entries.extend(self.field(field, &[], 0).ok()?.map(|default| (name.into(), default)));
+                }
+            }
+        }
+        Some(entries)
     }
 
     /// A message that is written in several pieces is their merger.
@@ -77,7 +108,7 @@ impl<'s> Reader<'s> {
         ensure!(depth <= MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
         let fields_left = self.fields_left.checked_sub(message.fields.len());
         self.fields_left = fields_left.with_context(|| format!("it leaves over {MOST_DEFAULTS} fields unset"))?;
-        let wanted = |field: &Field| names?.iter().find(|name| is_same(name.as_bytes(), field.name.as_bytes()));
+        let wanted = |field: &Field| among(names?, field);
         let count = names.map_or(message.fields.len(), <[_]>::len);
         let (mut found, mut unknown_fields) = (Vec::with_capacity(count), Vec::new());
         // For each `oneof`, the member that was written last, and since when it has been that one.
@@ -212,6 +243,11 @@ impl<'s> Reader<'s> {
         }
         Ok(())
     }
+}
+
+#[inline(always)]
+fn among<'a>(names: &'a [String], field: &Field) -> Option<&'a str> {
+    names.iter().map(String::as_str).find(|name| is_same(name.as_bytes(), field.name.as_bytes()))
 }
 
 /// Google's runtimes take such a field for an unknown one. Then a mask would miss it, and a route would see a default.

@@ -104,7 +104,15 @@ fn take_group<'a>(rest: &mut &'a [u8], number: u32, depth: u32) -> Result<&'a [u
 
 #[inline(always)]
 pub fn varint(rest: &mut &[u8]) -> Result<u64> {
-    decode_varint(rest).ok().context("a number is cut short, or has more than 64 bits")
+    // Most tags and lengths have one byte, and a call costs more than reading that.
+    if let [byte @ ..0x80, after @ ..] = *rest {
+        *rest = after;
+        return Ok((*byte).into());
+    }
+    let mut after = *rest;
+    let number = decode_varint(&mut after).ok().context("a number is cut short, or has more than 64 bits")?;
+    *rest = after;
+    Ok(number)
 }
 
 pub fn put_varint(number: u64, bytes: &mut Vec<u8>) {
