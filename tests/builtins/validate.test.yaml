@@ -43,6 +43,17 @@ cases:
         - error: nothing else is fetched
         - error: "it breaks `rules[0]`"
 
+  - name: a record whose schema cannot be had is not discarded as invalid
+    modules: [{use: "builtin:validate", config: {format: registry, key_format: registry, rules: [{check: key == null}], invalid: discard}}]
+    input:
+      - {value_base64: AAAAAAl7fQ==}
+      - {key_base64: AAAAAAl7fQ==, value_schema: 3, value: {}}
+      - {value_schema: 2, value: {}}
+      - {value: unframed}
+    expect:
+      discards: 1
+      dead_letters: [{error: the id 9}, {error: the id 9}, {error: nothing else is fetched}]
+
   - name: a rule on a field that is missing is broken
     modules: [{use: "builtin:validate", config: {rules: [{check: value.n > 0}], invalid: discard}}]
     input: [{value: {n: 1}}, {value: {}}, {value: {n: a}}]

@@ -4,8 +4,8 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::OnceLock;
 
 use wasm_router_sdk::codec::protobuf::Proto;
-use wasm_router_sdk::codec::{Codec, Data, Decoded, Format, Part, Stored};
-use wasm_router_sdk::{Field, Record, Result, anyhow};
+use wasm_router_sdk::codec::{Codec, Data, Decoded, Format, NoSchema, Part, Stored};
+use wasm_router_sdk::{Error, Field, Record, Result, anyhow};
 
 use crate::analysis::Analysis;
 
@@ -131,8 +131,17 @@ impl<'a> LazyValue<'a> {
             Some(stored) => self.codec.read_stored(stored, self.fields),
             None => Ok(Data::Null.into()),
         });
+        decoded.as_ref().map_err(|error| self.repeat(error))
+    }
+
+    #[cold]
+    fn repeat(&self, error: &Error) -> Error {
         let prefix = if self.part == Part::Key { "reading the key as a value: " } else { "" };
-        decoded.as_ref().map_err(|error| anyhow!("{prefix}{error:#}"))
+        anyhow!("{prefix}{error:#}")
+    }
+
+    fn lacks_schema(&self) -> bool {
+        matches!(self.decoded.get(), Some(Err(error)) if error.is::<NoSchema>())
     }
 
     /// If an expression has needed it.
@@ -151,6 +160,11 @@ impl<'a> Scope<'a> {
     /// `None` if the config gives it no format.
     pub fn key(&self) -> Option<Result<&Decoded<'a>>> {
         self.key.as_ref().map(|key| key.get())
+    }
+
+    /// Whether its key or its value could not be read for want of a schema.
+    pub fn lacks_schema(&self) -> bool {
+        self.value.lacks_schema() || self.key.as_ref().is_some_and(|key| key.lacks_schema())
     }
 
     /// The value if a condition has read it, with the names that no expression has too, unless it is large.

@@ -1,6 +1,7 @@
 //! Compiles JSON Schemas, and says which of their rules a value breaks without showing the value.
 
 use std::collections::{BTreeMap, HashMap};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use jsonschema::{Draft, Retrieve, Uri, ValidationError, Validator};
@@ -83,21 +84,21 @@ fn to_value(data: &Data<'_>) -> Result<Value> {
 
 /// Those that records name, each compiled once. The schema is held, so that no other gets its address.
 #[derive(Default)]
-pub struct OwnContracts(HashMap<usize, (Arc<Schema>, Result<Contract>)>);
+pub struct OwnContracts(HashMap<usize, (Arc<Schema>, Result<Rc<Contract>>)>);
 
 impl OwnContracts {
     /// `None` for Avro and Protobuf, which a value that has been read is known to fit.
-    pub fn get(&mut self, schema: &Arc<Schema>) -> Result<Option<&Contract>> {
+    pub fn get(&mut self, schema: &Arc<Schema>) -> Result<Option<Rc<Contract>>> {
         const MOST: usize = 100;
         let (Schema::Json(source), address) = (&**schema, Arc::as_ptr(schema).addr()) else { return Ok(None) };
         if self.0.len() >= MOST && !self.0.contains_key(&address) {
             self.0.clear();
         }
         let (_, contract) =
-            self.0.entry(address).or_insert_with(|| (Arc::clone(schema), Contract::from_registry(source)));
+            self.0.entry(address).or_insert_with(|| (Arc::clone(schema), Contract::from_registry(source).map(Rc::new)));
         contract
             .as_ref()
-            .map(Some)
+            .map(|contract| Some(Rc::clone(contract)))
             .map_err(|error| anyhow!("its schema, with the id {}, cannot be used: {error:#}", source.id))
     }
 }

@@ -7,15 +7,17 @@ use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
-use wasm_router_expression::{Cel, Expression, Role, Values};
+use wasm_router_expression::{Cel, Expression, Role, Scope, Values};
 use wasm_router_sdk::codec::Format;
 use wasm_router_sdk::codec::protobuf::Proto;
-use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, ensure, host};
+use wasm_router_sdk::{Config, Context, Edits, Error, Module, Record, Result, Verdict, bail, ensure, host};
 
 use self::json_schema::{Contract, OwnContracts};
 
 /// On a record that goes to another topic, where a dead letter has `router.error`.
 const REASON: &str = "router.invalid";
+/// It can hold the names of a record's fields, and must not make the record too large for its topic.
+const LONGEST_REASON: usize = 1024;
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -102,11 +104,13 @@ wasm_router_sdk::export!(
         }
 
         fn on_consume(&mut self, record: &Record) -> Result<Verdict> {
-            let Err(fault) = self.check(record) else { return Ok(Verdict::Keep) };
+            let Some(fault) = self.fault(record)? else { return Ok(Verdict::Keep) };
+            let mut reason = format!("{fault:#}");
+            reason.truncate(reason.floor_char_boundary(LONGEST_REASON));
             Ok(match &self.invalid {
-                Invalid::DeadLetter => Verdict::dead_letter(format!("{fault:#}")),
+                Invalid::DeadLetter => Verdict::dead_letter(reason),
                 Invalid::Discard => Verdict::Discard,
-                Invalid::To(topic) => Edits::new().topic(topic).set_header(REASON, format!("{fault:#}")).into(),
+                Invalid::To(topic) => Edits::new().topic(topic).set_header(REASON, reason).into(),
             })
         }
 
@@ -117,21 +121,30 @@ wasm_router_sdk::export!(
 );
 
 impl Validate {
-    /// A record that cannot be read, or on which a rule fails, is as invalid as one that breaks it.
-    fn check(&mut self, record: &Record) -> Result<()> {
+    /// A record that cannot be read, or on which a rule fails, is as invalid as one that breaks it. One whose schema
+    /// cannot be had is not known to be, so that is an error.
+    fn fault(&mut self, record: &Record) -> Result<Option<Error>> {
         if record.is_tombstone() {
-            return Ok(());
+            return Ok(None);
         }
         let scope = self.values.scope(record);
+        let schema = scope.value().ok().and_then(|value| value.origin.schema());
+        let own = schema.map(|schema| self.own_contracts.get(schema)).transpose()?.flatten();
+        match self.check(&scope, own.as_deref()) {
+            Err(error) if scope.lacks_schema() => Err(error),
+            checked => Ok(checked.err()),
+        }
+    }
+
+    fn check(&self, scope: &Scope<'_>, own: Option<&Contract>) -> Result<()> {
         let value = scope.value()?;
-        let own = value.origin.schema().map(|schema| self.own_contracts.get(schema)).transpose()?.flatten();
         for contract in own.into_iter().chain(&self.contract) {
             contract.check(&value.data)?;
         }
         for Rule { key, check, message } in &self.rules {
             let breach =
                 || format!("it breaks `{key}`{}", message.as_ref().map(|it| format!(": {it}")).unwrap_or_default());
-            ensure!(self.cel.matches(check, &scope).with_context(breach)?, breach());
+            ensure!(self.cel.matches(check, scope).with_context(breach)?, breach());
         }
         Ok(())
     }

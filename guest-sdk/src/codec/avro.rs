@@ -163,6 +163,7 @@ mod tests {
 
             let (all, some) = (codec.decode(&bytes).ok(), codec.decode_some(&bytes, &names).ok());
 
+            prop_assert!(all.as_ref().is_none_or(|it| it.data.field("next").is_some()));
             prop_assert_eq!(all.map(|it| it.data.field("side").cloned()), some.map(|it| it.data.field("side").cloned()));
         }
     }

@@ -121,10 +121,6 @@ struct Parser {
     named: HashMap<String, TypeId>,
 }
 
-fn text<'d>(schema: &'d Data<'_>, key: &str) -> Option<&'d str> {
-    if let Data::Text(text) = schema.field(key)? { Some(text) } else { None }
-}
-
 fn count(schema: &Data<'_>, key: &str) -> Option<u32> {
     str::from_utf8(&schema.field(key)?.to_bytes()).ok()?.parse().ok()
 }
@@ -150,9 +146,9 @@ fn namespace_of(full_name: &str) -> &str {
 }
 
 fn defined_name(schema: &Data<'_>, namespace: &str) -> Option<String> {
-    let is_definition = matches!(text(schema, "type")?, "record" | "error" | "enum" | "fixed");
-    let name = text(schema, "name").filter(|_| is_definition)?;
-    Some(full_name(name, text(schema, "namespace").unwrap_or(namespace)))
+    let is_definition = matches!(schema.text_field("type")?, "record" | "error" | "enum" | "fixed");
+    let name = schema.text_field("name").filter(|_| is_definition)?;
+    Some(full_name(name, schema.text_field("namespace").unwrap_or(namespace)))
 }
 
 impl Parser {
@@ -167,7 +163,7 @@ impl Parser {
             let id = self.add(name, Shape::Record(Vec::new()));
             self.named.insert(name.clone(), id);
         }
-        let inner: Vec<_> = match (schema, text(schema, "type")) {
+        let inner: Vec<_> = match (schema, schema.text_field("type")) {
             (Data::List(branches), _) => branches.iter().collect(),
             (_, Some("record" | "error")) => {
                 list(schema, "fields").into_iter().flatten().filter_map(|field| field.field("type")).collect()
@@ -213,7 +209,7 @@ impl Parser {
 
     fn define(&mut self, schema: &Data<'_>, name: &str) -> Result<TypeId> {
         let namespace = namespace_of(name);
-        let shape = match text(schema, "type") {
+        let shape = match schema.text_field("type") {
             Some("enum") => Shape::Enum(texts(list(schema, "symbols").context("it has no `symbols`")?)),
             Some("fixed") => binary(schema, Some(count(schema, "size").context("it has no `size`")? as usize)),
             _ => {
@@ -229,7 +225,7 @@ impl Parser {
     }
 
     fn field(&mut self, field: &Data<'_>, namespace: &str) -> Result<Field> {
-        let name = text(field, "name").context("a field has no name")?;
+        let name = field.text_field("name").context("a field has no name")?;
         let kind = field.field("type").with_context(|| format!("the field `{name}` has no type"))?;
         let default = field.field("default").cloned().map(Data::into_owned);
         Ok(Field { name: name.to_owned(), kind: self.parse(kind, namespace)?, default })
@@ -239,7 +235,7 @@ impl Parser {
 /// A logical type that is unknown, or does not suit its type, is ignored.
 fn primitive<'d>(name: &'d str, schema: &'d Data<'_>) -> Option<(&'d str, Shape)> {
     use TimeUnit::{Days, Microseconds, Milliseconds, Nanoseconds};
-    let logical = text(schema, "logicalType").unwrap_or_default();
+    let logical = schema.text_field("logicalType").unwrap_or_default();
     let time = match (name, logical) {
         ("int", "date") => Some(Time::Since1970(Days)),
         ("int", "time-millis") => Some(Time::OfDay(Milliseconds)),
@@ -251,7 +247,7 @@ fn primitive<'d>(name: &'d str, schema: &'d Data<'_>) -> Option<(&'d str, Shape)
     };
     let is_logical_time = time.is_some();
     // Kafka Connect's converter has no logical type for Debezium's times, and gives their names instead.
-    let time = time.or_else(|| Time::of_connect_name(text(schema, "connect.name")?));
+    let time = time.or_else(|| Time::of_connect_name(schema.text_field("connect.name")?));
     let shape = match name {
         "null" => Shape::Null,
         "boolean" => Shape::Boolean,
@@ -268,7 +264,7 @@ fn primitive<'d>(name: &'d str, schema: &'d Data<'_>) -> Option<(&'d str, Shape)
 }
 
 fn binary(schema: &Data<'_>, size: Option<usize>) -> Shape {
-    let meaning = match (text(schema, "logicalType"), count(schema, "precision"), count(schema, "scale").unwrap_or(0)) {
+    let meaning = match (schema.text_field("logicalType"), count(schema, "precision"), count(schema, "scale").unwrap_or(0)) {
         (Some("decimal"), Some(precision @ 1..), scale) if scale <= precision => Meaning::Decimal { precision, scale },
         (Some("uuid"), ..) if size == Some(16) => Meaning::Uuid,
         _ => Meaning::Bytes,

@@ -59,6 +59,11 @@ impl<'a> Data<'a> {
         entries.iter().find(|(known, _)| is_same(known.as_bytes(), name.as_bytes())).map(|(_, data)| data)
     }
 
+    /// One that holds text.
+    pub(super) fn text_field(&self, name: &str) -> Option<&str> {
+        if let Self::Text(text) = self.field(name)? { Some(text) } else { None }
+    }
+
     pub fn get(&self, path: &Path) -> Option<&Self> {
         path.parts().iter().try_fold(self, |data, part| match data.plain() {
             Self::List(items) => items.get(part.parse::<usize>().ok()?),

@@ -34,11 +34,14 @@ pub(super) fn described(source: &schemas::Schema) -> String {
     }
 }
 
+pub(super) fn size_of_texts(source: &schemas::Schema) -> usize {
+    source.references.iter().map(|(_, text)| text.len()).sum::<usize>() + source.text.len()
+}
+
 #[cfg_attr(not(feature = "protobuf"), allow(unused_variables))]
 impl Schema {
     pub fn parse(source: schemas::Schema) -> Result<Self> {
-        let size = source.references.iter().map(|(_, text)| text.len()).sum::<usize>() + source.text.len();
-        ensure!(size <= MOST_BYTES, "{} is over 4 MiB, counting its references", described(&source));
+        ensure!(size_of_texts(&source) <= MOST_BYTES, "{} is over 4 MiB, counting its references", described(&source));
         match source.format.as_str() {
             "JSON" => Ok(Self::Json(source)),
             #[cfg(feature = "avro")]
@@ -101,8 +104,7 @@ impl Schema {
         match self {
             Self::Json(source) => {
                 let (names, text) = (["title".to_owned()], source.text.as_bytes());
-                let schema = json::decode(text, Some(&names)).ok()?;
-                if let Data::Text(title) = schema.field("title")? { Some(title.to_string()) } else { None }
+                json::decode(text, Some(&names)).ok()?.text_field("title").map(str::to_owned)
             }
             #[cfg(feature = "avro")]
             Self::Avro(schema) => Some(schema.name().to_owned()),

@@ -2,11 +2,13 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::Schema;
 use super::frame::SchemaId;
-use crate::{Error, Result, host, schemas};
+use super::schema::size_of_texts;
+use crate::{Result, host, schemas};
 
 const MOST_SCHEMAS: usize = 500;
 const MOST_BYTES: usize = 8 << 20;
@@ -25,7 +27,25 @@ pub(crate) fn enter_topic(topic: &str) {
     });
 }
 
-type Parsed = Result<Arc<Schema>, Arc<str>>;
+/// The error for a schema that the registry does not give, or that cannot be used. The record may well be sound.
+#[derive(Clone, Debug)]
+pub struct NoSchema(Arc<str>);
+
+impl NoSchema {
+    fn because(error: impl fmt::Display) -> Self {
+        Self(format!("{error:#}").into())
+    }
+}
+
+impl fmt::Display for NoSchema {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for NoSchema {}
+
+type Parsed = Result<Arc<Schema>, NoSchema>;
 
 #[derive(Default)]
 pub(super) struct SchemaCache(Mutex<Known>);
@@ -66,7 +86,7 @@ impl SchemaCache {
                 parsed
             }
         };
-        parsed.map_err(Error::msg)
+        Ok(parsed?)
     }
 
     #[inline(always)]
@@ -92,12 +112,12 @@ impl Known {
         let parsed = match self.by_topic.get(&key) {
             Some(parsed) => parsed.clone(),
             None => {
-                let parsed = self.parse(fetch()?);
+                let parsed = self.parse(fetch().map_err(NoSchema::because)?);
                 self.by_topic.insert(key.clone(), parsed.clone());
                 parsed
             }
         };
-        let schema = parsed.map_err(Error::msg)?;
+        let schema = parsed?;
         self.last = Some((key.0, id, Arc::clone(&schema)));
         Ok(schema)
     }
@@ -111,8 +131,8 @@ impl Known {
         if let Some(same) = namesakes.iter().find(|known| *known.source() == source) {
             return Ok(Arc::clone(same));
         }
-        let size = source.references.iter().map(|(_, text)| text.len()).sum::<usize>() + source.text.len();
-        let schema = Arc::new(Schema::parse(source).map_err(|error| format!("{error:#}"))?);
+        let size = size_of_texts(&source);
+        let schema = Arc::new(Schema::parse(source).map_err(NoSchema::because)?);
         self.parsed_count += 1;
         self.parsed_bytes += size;
         Ok(Arc::clone(namesakes.push_mut(schema)))

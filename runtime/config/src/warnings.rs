@@ -36,8 +36,10 @@ fn two_formats(map: &ModuleSpec) -> Option<Problem> {
 
 fn subject_left_behind(module: &ModuleSpec, later: &[ModuleSpec]) -> Option<Problem> {
     let settings = settings(module);
-    let uses_subjects =
-        [&settings["format"], &settings["key_format"]].iter().any(|format| *format == "avro" || *format == "registry");
+    let is_framed = |format: &str, proto: &str| {
+        matches!(settings[format].as_str(), Some("avro" | "registry" | "protobuf")) && settings[proto].is_null()
+    };
+    let uses_subjects = is_framed("format", "proto") || is_framed("key_format", "key_proto");
     let uses_subjects = uses_subjects && settings["output_format"] != "json";
     let mover = later.iter().find(|later| uses_subjects && may_change_topic(later))?;
     let message = format!(

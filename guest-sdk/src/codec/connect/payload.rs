@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use base64::Engine;
-use base64::prelude::BASE64_STANDARD;
 
 use super::schema::{Shape, Type};
+use crate::codec::TextToBytes::Base64;
 use crate::codec::logical::{self, Time};
 use crate::codec::{Data, NumberKind, decimal, json};
 use crate::{Context, Result, bail};
@@ -21,9 +20,9 @@ pub fn read(kind: &Arc<Type>, data: &mut Data<'_>, has_numeric_decimals: &mut bo
         }
         (Shape::Float, Data::Number(number)) => number.kind = NumberKind::Float,
         (Shape::Double, Data::Number(number)) => number.kind = NumberKind::Double,
-        (Shape::Bytes, Data::Text(text)) => *data = Data::Bytes(from_base64(text)?.into()),
+        (Shape::Bytes, Data::Text(text)) => *data = Data::Bytes(Base64.apply(text)?.into_owned().into()),
         (Shape::Decimal { scale, precision }, Data::Text(text)) => {
-            *data = decimal::read(&from_base64(text)?, *scale, decimal_kind(precision))?;
+            *data = decimal::read(&Base64.apply(text)?, *scale, decimal_kind(precision))?;
         }
         (Shape::Decimal { precision, .. }, Data::Number(number)) => {
             (number.kind, *has_numeric_decimals) = (decimal_kind(precision), true);
@@ -34,7 +33,7 @@ pub fn read(kind: &Arc<Type>, data: &mut Data<'_>, has_numeric_decimals: &mut bo
                 bail!("a decimal lacks its `scale` or its `value`")
             };
             *data = decimal::read(
-                &from_base64(value)?,
+                &Base64.apply(value)?,
                 scale.as_i64().context("a scale is not whole")?,
                 NumberKind::Exact,
             )?;
@@ -67,10 +66,6 @@ pub fn read(kind: &Arc<Type>, data: &mut Data<'_>, has_numeric_decimals: &mut bo
         *data = std::mem::replace(data, Data::Null).with_type(kind.as_name());
     }
     Ok(())
-}
-
-fn from_base64(text: &str) -> Result<Vec<u8>> {
-    BASE64_STANDARD.decode(text).ok().context("the text is not base64")
 }
 
 /// `kind` has been fitted to `data`.

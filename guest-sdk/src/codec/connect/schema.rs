@@ -65,17 +65,13 @@ impl Fields {
     }
 }
 
-fn text<'d>(data: &'d Data<'_>, key: &str) -> Option<&'d str> {
-    if let Data::Text(text) = data.field(key)? { Some(text) } else { None }
-}
-
 impl Type {
     pub fn is_named_by(json: &Data<'_>) -> bool {
         const TYPES: [&str; 12] = [
             "boolean", "int8", "int16", "int32", "int64", "float", "double", "bytes", "string", "array", "map",
             "struct",
         ];
-        text(json, "type").is_some_and(|name| TYPES.contains(&name))
+        json.text_field("type").is_some_and(|name| TYPES.contains(&name))
     }
 
     pub fn new(shape: Shape, properties: Entries<'static>) -> Arc<Self> {
@@ -93,7 +89,7 @@ impl Type {
 
     pub fn parse(mut json: Data<'static>) -> Result<Arc<Self>> {
         let (kind, name) =
-            (text(&json, "type").unwrap_or_default().to_owned(), text(&json, "name").unwrap_or_default().to_owned());
+            (json.text_field("type").unwrap_or_default().to_owned(), json.text_field("name").unwrap_or_default().to_owned());
         let parameter =
             |name| str::from_utf8(&json.field("parameters")?.field(name)?.to_bytes()).ok()?.parse::<i32>().ok();
         let (scale, precision) = (parameter("scale"), parameter("connect.decimal.precision"));
@@ -129,7 +125,7 @@ impl Type {
     }
 
     fn parse_field(json: Data<'static>) -> Result<(String, Arc<Self>)> {
-        let name = text(&json, "field").context("a field has no name")?.to_owned();
+        let name = json.text_field("field").context("a field has no name")?.to_owned();
         let kind = Self::parse(json).with_context(|| format!("in `{name}`"))?;
         Ok((name, kind))
     }

@@ -74,8 +74,8 @@ impl Schema {
             Some(name) => self.types.find(name).filter(|&found| !self.types[found].indexes.is_empty()),
             None => self.types.top_level.first().copied(),
         };
-        let name = name.map(|name| format!(" `{name}`")).unwrap_or_default();
-        found.map(MessageId).with_context(|| format!("{} has no message{name}", described(&self.source)))
+        let name = || name.map(|name| format!(" `{name}`")).unwrap_or_default();
+        found.map(MessageId).with_context(|| format!("{} has no message{}", described(&self.source), name()))
     }
 
     #[inline]
