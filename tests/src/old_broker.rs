@@ -3,10 +3,11 @@
 use std::fs::{self, File};
 use std::ops::Deref;
 use std::process::{Child, Command};
+use std::time::Duration;
 
 use tempfile::TempDir;
 
-use crate::{Broker, eventually, free_ports};
+use crate::{Broker, eventually, free_ports, until};
 
 pub struct OldBroker {
     broker: Broker,
@@ -63,8 +64,15 @@ impl OldBroker {
         });
         if !has_started {
             eprintln!("{}", broker.log());
+            return None;
         }
-        has_started.then_some(broker)
+        // It has started before its controller has told it of any broker. librdkafka's admin calls do not ask for the
+        // controller again, so one that comes in between waits for its whole time-out.
+        until("an old Kafka to know its controller", || {
+            let metadata = broker.admin.inner().fetch_metadata(None, Duration::from_secs(1));
+            metadata.is_ok_and(|metadata| !metadata.brokers().is_empty())
+        });
+        Some(broker)
     }
 
     fn spawn(&mut self, release: &str, class: &str, properties: &str) {
@@ -96,6 +104,10 @@ impl OldBroker {
 
 impl Drop for OldBroker {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let log = self.log();
+            eprintln!("The end of Kafka's log:\n{}", &log[log.floor_char_boundary(log.len().saturating_sub(4000))..]);
+        }
         for process in &mut self.processes {
             let _ = process.kill();
             let _ = process.wait();
