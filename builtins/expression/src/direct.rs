@@ -205,6 +205,12 @@ impl Test {
                 (.., Some(raw)) => return Ok(self.on(&scope.codec().decode(raw.as_bytes())?.data)),
                 (.., None) => return Ok(Truth::Missing),
             }
+        } else if let Some(field) = scope.only_framed_field() {
+            return Ok(match (self, field) {
+                (Self::Has(_), _) => Truth::Is(field.is_some()),
+                (_, Some(data)) => self.on(data),
+                (_, None) => Truth::Missing,
+            });
         }
         Ok(inside(&scope.value()?.data, names).map_or_else(identity, |data| self.on(data)))
     }

@@ -4,7 +4,7 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::sync::OnceLock;
 
 use wasm_router_sdk::codec::protobuf::Proto;
-use wasm_router_sdk::codec::{Codec, Data, Decoded, Format, NoSchema, Part, Stored};
+use wasm_router_sdk::codec::{Codec, Data, Decoded, Format, NoSchema, OnlyField, Part, Stored};
 use wasm_router_sdk::{Error, Field, Record, Result, anyhow};
 
 use crate::analysis::Analysis;
@@ -21,8 +21,7 @@ pub struct Values {
 
 impl Values {
     pub fn new(format: Format) -> Self {
-        let (codec, needs_tree) = (Codec::keeping_types(format), format != Format::Json);
-        Self { codec, key_codec: None, fields: Some(Vec::new()), needs_tree }
+        Self { codec: Codec::keeping_types(format), key_codec: None, fields: Some(Vec::new()), needs_tree: false }
     }
 
     /// From the config's keys of the same names.
@@ -53,7 +52,8 @@ impl Values {
     pub fn scope<'a>(&'a self, record: &'a Record<'a>) -> Scope<'a> {
         let value = LazyValue::new(&self.codec, record, Part::Value, self.fields.as_deref());
         let key = self.key_codec.as_ref().map(|codec| Box::new(LazyValue::new(codec, record, Part::Key, None)));
-        Scope { values: self, record, value, key, only_field: Cell::new(None), watching: OnceCell::new() }
+        let (only_field, only_framed_field) = (Cell::new(None), OnceCell::new());
+        Scope { values: self, record, value, key, only_field, only_framed_field, watching: OnceCell::new() }
     }
 
     pub(crate) fn add(&mut self, analysis: &Analysis, needs_tree: bool) {
@@ -82,6 +82,7 @@ pub struct Scope<'a> {
     /// If it has a format.
     pub(crate) key: Option<Box<LazyValue<'a>>>,
     only_field: Cell<Option<Field<'a>>>,
+    only_framed_field: OnceCell<OnlyField<'a>>,
     /// Boxed, because only the first records need it.
     watching: OnceCell<Box<Watching<'a>>>,
 }
@@ -170,7 +171,8 @@ impl<'a> Scope<'a> {
     /// The value if a condition has read it, with the names that no expression has too, unless it is large.
     pub(crate) fn value_with_names(&self) -> Option<&Data<'a>> {
         const LARGE: usize = 64 << 10;
-        let is_read = self.value.known().is_some() || self.only_field.get().is_some();
+        let is_found_alone = self.only_field.get().is_some() || matches!(self.only_framed_field.get(), Some(Some(_)));
+        let is_read = self.value.known().is_some() || is_found_alone;
         let (stored, values) = (self.value.stored.filter(|_| is_read)?, self.values);
         if values.fields.is_none() || stored.bytes.len() > LARGE {
             return Some(&self.value().ok()?.data);
@@ -195,14 +197,28 @@ impl<'a> Scope<'a> {
     /// `None` also for a value that is malformed, which `value` then reports.
     #[inline(always)]
     pub(crate) fn only_field(&self) -> Option<Field<'a>> {
-        if let Values { fields: Some(names), needs_tree: false, .. } = self.values
-            && let ([name], Some([b'{', ..]), None) = (&names[..], self.record.value(), self.only_field.get())
+        if self.codec().format() == Format::Json
+            && let (Some([name]), Some([b'{', ..]), None) =
+                (self.only_name(), self.record.value(), self.only_field.get())
         {
             self.only_field.set(self.record.field_at(&[name]).ok());
         }
         self.only_field.get()
     }
 
+    /// The same for a value in a registry's schema, where the inner `None` is a field that is missing.
+    #[inline(always)]
+    pub(crate) fn only_framed_field(&self) -> Option<Option<&Data<'a>>> {
+        let (name, stored) = (self.only_name()?, self.value.stored?);
+        self.only_framed_field.get_or_init(|| self.codec().only_field(stored, name)).as_ref().map(Option::as_ref)
+    }
+
+    #[inline(always)]
+    fn only_name(&self) -> Option<&'a [String; 1]> {
+        self.values.fields.as_deref().filter(|_| !self.values.needs_tree)?.as_array()
+    }
+
+    #[inline(always)]
     pub(crate) fn codec(&self) -> &Codec {
         self.values.codec()
     }

@@ -264,10 +264,13 @@ fn primitive<'d>(name: &'d str, schema: &'d Data<'_>) -> Option<(&'d str, Shape)
 }
 
 fn binary(schema: &Data<'_>, size: Option<usize>) -> Shape {
-    let meaning = match (schema.text_field("logicalType"), count(schema, "precision"), count(schema, "scale").unwrap_or(0)) {
-        (Some("decimal"), Some(precision @ 1..), scale) if scale <= precision => Meaning::Decimal { precision, scale },
-        (Some("uuid"), ..) if size == Some(16) => Meaning::Uuid,
-        _ => Meaning::Bytes,
-    };
+    let meaning =
+        match (schema.text_field("logicalType"), count(schema, "precision"), count(schema, "scale").unwrap_or(0)) {
+            (Some("decimal"), Some(precision @ 1..), scale) if scale <= precision => {
+                Meaning::Decimal { precision, scale }
+            }
+            (Some("uuid"), ..) if size == Some(16) => Meaning::Uuid,
+            _ => Meaning::Bytes,
+        };
     Shape::Binary { size, meaning }
 }

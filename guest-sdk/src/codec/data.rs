@@ -136,6 +136,32 @@ impl From<String> for Data<'_> {
 #[cfg(any(feature = "avro", feature = "protobuf"))]
 #[inline(always)]
 pub(super) fn check_utf8(bytes: &[u8]) -> crate::Result<()> {
-    crate::ensure!(bytes.is_ascii() || str::from_utf8(bytes).is_ok(), "a string is not UTF-8");
+    // `is_ascii` would go by four bytes, after aligning itself.
+    let is_ascii = match (bytes.last_chunk(), bytes.first_chunk().zip(bytes.last_chunk())) {
+        (Some(last), _) => {
+            let words = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+            words.fold(u64::from_ne_bytes(*last), |all, word| all | word) & 0x8080_8080_8080_8080 == 0
+        }
+        (None, Some((first, last))) => (u32::from_ne_bytes(*first) | u32::from_ne_bytes(*last)) & 0x8080_8080 == 0,
+        (None, None) => bytes.iter().all(u8::is_ascii),
+    };
+    crate::ensure!(is_ascii || str::from_utf8(bytes).is_ok(), "a string is not UTF-8");
     Ok(())
+}
+
+#[cfg(all(test, any(feature = "avro", feature = "protobuf")))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_byte_that_is_not_utf8_is_found_at_any_place_in_text_of_any_length() {
+        for length in 0..40 {
+            assert!(check_utf8(&vec![b'a'; length]).is_ok());
+            for place in 0..length {
+                let mut text = vec![b'a'; length];
+                text[place] = 0x80;
+                assert!(check_utf8(&text).is_err(), "at {place} of {length}");
+            }
+        }
+    }
 }

@@ -70,7 +70,7 @@ pub use frame::{Part, Stored};
 pub use number::{Number, NumberKind, TimeUnit};
 pub use path::Path;
 pub use read::{Decoded, Origin};
-pub use schema::Schema;
+pub use schema::{OnlyField, Schema};
 pub use schema_cache::NoSchema;
 pub(crate) use schema_cache::enter_topic;
 pub use selector::{Place, Selector, Step};

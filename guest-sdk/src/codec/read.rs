@@ -8,7 +8,7 @@ use super::avro;
 use super::connect;
 use super::frame::SchemaId;
 use super::schema::{MessageId, described};
-use super::{Codec, Data, Format, Part, Schema, Stored, json, ltsv};
+use super::{Codec, Data, Format, OnlyField, Part, Schema, Stored, json, ltsv};
 use crate::malformed::{self, BYTE_ORDER_MARK};
 use crate::scan::Malformed;
 use crate::{Context, Record, Result, bail, schemas};
@@ -117,6 +117,16 @@ impl Codec {
     #[inline]
     pub fn read_stored<'a>(&self, stored: Stored<'a>, names: Option<&'a [String]>) -> Result<Decoded<'a>> {
         if self.format == Format::Json { read_json(stored.bytes, names) } else { self.read_other(stored, names) }
+    }
+
+    /// A short cut to one top-level field of a framed value, for a codec that keeps types. It checks all of the value.
+    #[inline(never)]
+    pub fn only_field<'a>(&self, stored: Stored<'a>, name: &'a [String; 1]) -> OnlyField<'a> {
+        let is_usual = self.keeps_types && self.uses_registry() && stored.header.is_none();
+        let (id, rest) = SchemaId::split(stored.bytes).filter(|_| is_usual)?;
+        let schema = self.schemas.by_id(id).ok()?;
+        self.check_kind(&schema).ok()?;
+        schema.only_field(rest, name)
     }
 
     #[inline(never)]

@@ -27,6 +27,9 @@ pub enum Schema {
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub(super) struct MessageId(pub usize);
 
+/// The inner `None` is a field that is missing. The outer one leaves the value to be read in the usual way.
+pub type OnlyField<'a> = Option<Option<Data<'a>>>;
+
 pub(super) fn described(source: &schemas::Schema) -> String {
     match source.id {
         0.. => format!("the schema with the id {}", source.id),
@@ -142,6 +145,17 @@ impl Schema {
             #[cfg(feature = "protobuf")]
             Self::Protobuf(schema) => schema.read(message, body, names),
         }
+    }
+
+    #[inline(always)]
+    pub(super) fn only_field<'a>(&self, mut after_id: &'a [u8], name: &'a [String; 1]) -> OnlyField<'a> {
+        let message = self.take_indexes(&mut after_id).ok()?;
+        #[cfg(feature = "protobuf")]
+        if let Self::Protobuf(schema) = self {
+            return schema.only_field(message, after_id, name);
+        }
+        let data = self.read(message, after_id, Some(name)).ok()?;
+        matches!(data.plain(), Data::Map(_)).then(|| data.field(&name[0]).cloned())
     }
 
     /// Adds the body to `bytes`, and also returns whether a default had to stand in for a field.

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-
 use super::schema::{Shape, Type};
 use crate::codec::TextToBytes::Base64;
 use crate::codec::logical::{self, Time};

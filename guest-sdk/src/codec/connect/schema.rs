@@ -88,8 +88,10 @@ impl Type {
     }
 
     pub fn parse(mut json: Data<'static>) -> Result<Arc<Self>> {
-        let (kind, name) =
-            (json.text_field("type").unwrap_or_default().to_owned(), json.text_field("name").unwrap_or_default().to_owned());
+        let (kind, name) = (
+            json.text_field("type").unwrap_or_default().to_owned(),
+            json.text_field("name").unwrap_or_default().to_owned(),
+        );
         let parameter =
             |name| str::from_utf8(&json.field("parameters")?.field(name)?.to_bytes()).ok()?.parse::<i32>().ok();
         let (scale, precision) = (parameter("scale"), parameter("connect.decimal.precision"));

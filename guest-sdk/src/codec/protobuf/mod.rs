@@ -20,7 +20,7 @@ use self::read::Reader;
 use self::types::Types;
 pub use self::types::{Field, Kind, Label};
 use self::write::Writer;
-use super::schema::{MessageId, described};
+use super::schema::{MessageId, OnlyField, described};
 use super::{Data, TextToBytes};
 use crate::{Context, Result, anyhow, ensure, schemas};
 
@@ -78,8 +78,16 @@ impl Schema {
         found.map(MessageId).with_context(|| format!("{} has no message{}", described(&self.source), name()))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn take_indexes(&self, bytes: &mut &[u8]) -> Result<MessageId> {
+        if let ([0, rest @ ..], Some(first)) = (*bytes, self.types.top_level.first()) {
+            *bytes = rest;
+            return Ok(MessageId(*first));
+        }
+        self.follow_indexes(bytes)
+    }
+
+    fn follow_indexes(&self, bytes: &mut &[u8]) -> Result<MessageId> {
         let mut take = || usize::try_from(wire::from_zigzag(wire::varint(bytes).ok()?)).ok();
         let mut follow = || {
             let count = take()?;
@@ -102,6 +110,13 @@ impl Schema {
         Reader::read_all(&self.types, message.0, body, names).with_context(|| {
             format!("the value is not the message `{}` of {}", self.name_of(message), described(&self.source))
         })
+    }
+
+    #[inline(always)]
+    pub(super) fn only_field<'a>(&self, message: MessageId, body: &'a [u8], name: &'a [String; 1]) -> OnlyField<'a> {
+        let mut found = None;
+        Reader::single_fields(&self.types, message.0, body, name, |_, data| found = Some(data))?;
+        Some(found)
     }
 
     /// Whether `data`, which fits, lacks a field that a message always has when it has been read.
@@ -178,7 +193,7 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::codec::{Codec, Format, Origin, Part, Target};
+    use crate::codec::{Codec, Format, Origin, Part, Stored, Target};
 
     const TREE: &str = r#"syntax = "proto3"; package t; import "google/protobuf/struct.proto";
         message Tree {
@@ -251,6 +266,22 @@ mod tests {
                 let some = some.unwrap().data;
                 prop_assert!(names.iter().all(|name| some.field(name) == value.data.field(name)));
                 prop_assert_eq!(codec.decode(&written).unwrap().data, value.data);
+            }
+        }
+
+        #[test]
+        fn a_field_that_is_found_alone_is_that_of_the_whole(
+            body in vec(prop_oneof![6 => 0..5u8, 6 => (1..7u8).prop_map(|it| it << 3 | 2), 1 => any::<u8>()], 0..8),
+            name in prop::sample::select(&["left", "numbers", "text", "other"][..]),
+        ) {
+            let source = schemas::Schema { id: 1, format: "PROTOBUF".into(), text: TREE.into(), references: Vec::new() };
+            let codec = Codec::keeping_types(Format::Registry).knowing(source);
+            let (bytes, names) = ([&[0, 0, 0, 0, 1, 0], &body[..]].concat(), [name.to_owned()]);
+
+            if let Some(found) = codec.only_field(Stored { bytes: &bytes, header: None }, &names) {
+                let some = codec.decode_some(&bytes, &names).unwrap().data;
+                prop_assert_eq!(found.as_ref(), some.field(name));
+                prop_assert!(codec.decode(&bytes).is_ok_and(|all| all.data.field(name) == found.as_ref()));
             }
         }
     }

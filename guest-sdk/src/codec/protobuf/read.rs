@@ -37,38 +37,55 @@ impl<'s> Reader<'s> {
         names: Option<&'a [String]>,
     ) -> Result<Data<'a>> {
         let names = names.filter(|_| types[message].well_known.is_none());
-        let reader = || Self { types, fields_left: bytes.len() + MOST_DEFAULTS };
-        match names.and_then(|names| reader().single_fields(&types[message], bytes, names)) {
-            Some(entries) => Ok(Data::Map(entries)),
-            None => reader().message(message, &[bytes], names, 0),
+        if let Some(names) = names {
+            let mut entries = Vec::with_capacity(names.len());
+            let add = |name: &'a str, data| entries.push((name.into(), data));
+            if Self::single_fields(types, message, bytes, names, add).is_some() {
+                return Ok(Data::Map(entries));
+            }
         }
+        Self::new(types, bytes).message(message, &[bytes], names, 0)
+    }
+
+    fn new(types: &'s Types, bytes: &[u8]) -> Self {
+        Self { types, fields_left: bytes.len() + MOST_DEFAULTS }
     }
 
     /// Routing mostly wants fields that stand alone and are written once, which takes one pass and no list of
     /// occurrences. `None` for any other, and for a fault, which `entries` then explains.
-    fn single_fields<'a>(&mut self, message: &Message, mut rest: &'a [u8], names: &'a [String]) -> Option<Entries<'a>> {
-        let mut entries: Entries<'a> = Vec::with_capacity(names.len());
-        let has = |entries: &Entries<'_>, name: &str| entries.iter().any(|(known, _)| known == name);
+    #[inline(always)]
+    pub fn single_fields<'a>(
+        types: &'s Types,
+        message: usize,
+        mut rest: &'a [u8],
+        names: &'a [String],
+        mut give: impl FnMut(&'a str, Data<'a>),
+    ) -> Option<()> {
+        let (mut reader, message) = (Self::new(types, rest), &types[message]);
+        // A bit for each of the names.
+        let mut missing = 1_u64.checked_shl(names.len() as u32).filter(|_| message.well_known.is_none())? - 1;
         while !rest.is_empty() {
             let (number, wire) = Wire::take_field(&mut rest, 0).ok()?;
             let Some(field) = message.position_of(number).map(|position| &message.fields[position]) else { continue };
-            match among(names, field) {
-                None => self.check(field, wire, 0).ok()?,
-                Some(name) if field.label.is_repeated() || field.oneof.is_some() || has(&entries, name) => return None,
-                Some(name) => {
-                    check_wire_type(field, wire).ok()?;
-                    entries.push((name.into(), self.value(field.kind, wire, 0).ok()?));
-                }
+            let Some(index) = index_among(names, field) else {
+                reader.check(field, wire, 0).ok()?;
+                continue;
+            };
+            if field.label.is_repeated() || field.oneof.is_some() || missing & 1 << index == 0 {
+                return None;
+            }
+            check_wire_type(field, wire).ok()?;
+            missing &= !(1 << index);
+            give(&names[index], reader.value(field.kind, wire, 0).ok()?);
+        }
+        for field in message.fields.iter().take_while(|_| missing != 0) {
+            if let Some(index) = index_among(names, field).filter(|index| missing & 1 << index != 0)
+                && let Some(default) = reader.field(field, &[], 0).ok()?
+            {
+                give(&names[index], default);
             }
         }
-        if entries.len() < names.len() {
-            for field in &message.fields {
-                if let Some(name) = among(names, field).filter(|name| !has(&entries, name)) {
-                    entries.extend(self.field(field, &[], 0).ok()?.map(|default| (name.into(), default)));
-                }
-            }
-        }
-        Some(entries)
+        Some(())
     }
 
     /// A message that is written in several pieces is their merger.
@@ -108,7 +125,7 @@ impl<'s> Reader<'s> {
         ensure!(depth <= MAX_DEPTH, "it is nested more than {MAX_DEPTH} deep");
         let fields_left = self.fields_left.checked_sub(message.fields.len());
         self.fields_left = fields_left.with_context(|| format!("it leaves over {MOST_DEFAULTS} fields unset"))?;
-        let wanted = |field: &Field| among(names?, field);
+        let wanted = |field: &Field| names.and_then(|names| Some(names[index_among(names, field)?].as_str()));
         let count = names.map_or(message.fields.len(), <[_]>::len);
         let (mut found, mut unknown_fields) = (Vec::with_capacity(count), Vec::new());
         // For each `oneof`, the member that was written last, and since when it has been that one.
@@ -246,18 +263,21 @@ impl<'s> Reader<'s> {
 }
 
 #[inline(always)]
-fn among<'a>(names: &'a [String], field: &Field) -> Option<&'a str> {
-    names.iter().map(String::as_str).find(|name| is_same(name.as_bytes(), field.name.as_bytes()))
+fn index_among(names: &[String], field: &Field) -> Option<usize> {
+    // `position` would be a call for each field.
+    for (index, name) in names.iter().enumerate() {
+        if is_same(name.as_bytes(), field.name.as_bytes()) {
+            return Some(index);
+        }
+    }
+    None
 }
 
 /// Google's runtimes take such a field for an unknown one. Then a mask would miss it, and a route would see a default.
 #[inline(always)]
 fn check_wire_type(field: &Field, wire: Wire<'_>) -> Result<()> {
     let is_packed = || wire.wire_type == WireType::Counted && field.label.is_repeated() && field.kind.can_be_packed();
-    ensure!(
-        wire.wire_type == field.kind.wire_type() || is_packed(),
-        "it is written as another type than its schema gives"
-    );
+    ensure!(wire.wire_type == field.wire_type || is_packed(), "it is written as another type than its schema gives");
     Ok(())
 }
 

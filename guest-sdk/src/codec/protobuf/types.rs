@@ -52,6 +52,8 @@ pub struct Field {
     pub kind: Kind,
     pub label: Label,
     pub oneof: Option<usize>,
+    /// That of `kind`, which is looked at for every field of every message.
+    pub(super) wire_type: WireType,
 }
 
 /// The last three hold the index of their type.
@@ -315,7 +317,8 @@ impl Types {
             _ => Label::Optional,
         };
         let number = u32::try_from(field.number()).ok().filter(|number| (1..1 << 29).contains(number));
-        Ok(Field { number: number.with_context(|| format!("`{name}` has no valid number"))?, name, kind, label, oneof })
+        let number = number.with_context(|| format!("`{name}` has no valid number"))?;
+        Ok(Field { number, name, kind, label, oneof, wire_type: kind.wire_type() })
     }
 
     /// From the innermost scope outwards.

@@ -32,6 +32,14 @@ impl<'a> Wire<'a> {
     /// Takes a field's number and its value.
     #[inline(always)]
     pub fn take_field(rest: &mut &'a [u8], depth: u32) -> Result<(u32, Self)> {
+        // Most fields are short strings with low numbers.
+        if let [tag @ 8..0x80, length @ ..0x80, after @ ..] = *rest
+            && tag & 7 == WireType::Counted as u8
+            && let Some((bytes, after)) = after.split_at_checked((*length).into())
+        {
+            *rest = after;
+            return Ok(((tag >> 3).into(), Self { bytes, ..Self::zero(WireType::Counted) }));
+        }
         let (number, wire_type) = take_tag(rest)?;
         match wire_type {
             WireType::StartGroup => {
