@@ -37,6 +37,8 @@ impl Sandbox {
     pub fn new(limits: &Limits) -> Result<Self> {
         let mut config = Config::new();
         config.epoch_interruption(true).max_wasm_stack(limits.stack.0).async_stack_size(limits.stack.0 + HOST_STACK);
+        // A trap is reported by its function's name, which takes neither, and they cost time to compile and memory.
+        config.generate_address_map(false).native_unwind_info(false);
         let engine = Engine::new(&config)?;
 
         let ticking = engine.weak();

@@ -33,7 +33,8 @@ pub fn as_component<'a>(name: &str, bytes: &'a [u8]) -> Result<Cow<'a, [u8]>, Pr
         return Err(no_hooks(name, &outline.exports));
     }
     let encode = || {
-        let mut encoder = ComponentEncoder::default().validate(true).module(bytes)?;
+        // The compiler validates it, on every core.
+        let mut encoder = ComponentEncoder::default().validate(false).module(bytes)?;
         if outline.uses_preview1 {
             encoder = encoder.adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER)?;
         }
