@@ -58,6 +58,16 @@ pub enum Fetched {
     Restarted(i64),
 }
 
+impl Fetched {
+    pub(crate) fn memory(&self) -> usize {
+        match self {
+            Self::Records(batch) => batch.memory(),
+            Self::Encoded(batches) => batches.iter().map(EncodedBatch::memory).sum(),
+            Self::Reached(_) | Self::Restarted(_) => 0,
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct InputStatus {
     /// Why the input cannot make progress, if it cannot.

@@ -127,17 +127,12 @@ impl Producer {
         })
     }
 
-    /// The batches that are due, or all if `hurry`, and when more will be due.
-    pub fn take_batches(&mut self, hurry: bool, now: Instant) -> (Vec<Request>, Option<Instant>) {
+    /// The batches that are due, and when more will be.
+    pub fn take_batches(&mut self, mut urgency: Urgency, now: Instant) -> (Vec<Request>, Option<Instant>) {
         // A request costs the same for one partition as for many, so those that linger leave together.
-        let takes_along = self.active.values().any(|queue| queue.has_lingered(now));
-        let urgency = if hurry {
-            Urgency::Now
-        } else if takes_along {
-            Urgency::WithOthers
-        } else {
-            Urgency::None
-        };
+        if urgency != Urgency::Now && self.active.values().any(|queue| queue.has_lingered(urgency, now)) {
+            urgency = Urgency::WithOthers;
+        }
         let packing = self.links.each_ref().map(|link| Packing {
             smallest_to_forward: link.smallest_to_forward(),
             inflation: Inflation { limit: self.settings.batch_limit, part_bytes: self.settings.memory / 32 },

@@ -15,6 +15,8 @@ use crate::{Batching, Inflation, Problem, ProduceError, Receipt, Rejection, Run}
 const BACKOFF: Duration = Duration::from_millis(250);
 /// A batch that is not full waits this long for the answer to the one before it, and so grows under load.
 const SPACING: Duration = Duration::from_millis(20);
+/// Long enough to route all of one fetch, so that each destination gets one batch of it.
+const BACKLOG_LINGER: Duration = Duration::from_millis(50);
 /// How many batches in a row must be taken after a refusal, before the queue trusts its copies again.
 const WARY_BATCHES: u32 = 8;
 
@@ -67,7 +69,9 @@ pub struct Packing {
 /// How soon a batch leaves that is not full.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Urgency {
-    None,
+    /// The input has a backlog, which delays records more than a longer wait does. Fewer batches work it off sooner.
+    Low,
+    Usual,
     /// It lingers no longer.
     WithOthers,
     Now,
@@ -150,9 +154,17 @@ impl SendQueue {
     }
 
     /// Whether a batch is due that could share its request with others.
-    pub fn has_lingered(&self, now: Instant) -> bool {
-        let has_lingered = |write: &Write| write.queued + self.limits.linger <= now;
+    pub fn has_lingered(&self, urgency: Urgency, now: Instant) -> bool {
+        let has_lingered = |write: &Write| write.queued + self.linger(urgency) <= now;
         self.limits.in_flight > 1 && self.in_flight.is_empty() && self.waiting.front().is_some_and(has_lingered)
+    }
+
+    fn linger(&self, urgency: Urgency) -> Duration {
+        match urgency {
+            Urgency::Low if self.limits.in_flight > 1 => self.limits.linger.max(BACKLOG_LINGER),
+            Urgency::Low | Urgency::Usual => self.limits.linger,
+            Urgency::WithOthers | Urgency::Now => Duration::ZERO,
+        }
     }
 
     /// When the next batch should leave. A time in the past is when its oldest copy was queued.
@@ -165,7 +177,7 @@ impl SendQueue {
             || self.waiting_copies >= self.window_copies
             || self.waiting_bytes >= self.window_bytes.min(self.limits.enough_bytes)
             || self.may_forward(front, packing.smallest_to_forward);
-        let lingered = front.queued + if urgency == Urgency::None { self.limits.linger } else { Duration::ZERO };
+        let lingered = front.queued + self.linger(urgency);
         Some(match (&self.outage, self.in_flight.back()) {
             (Some((_, retry_at)), _) => *retry_at,
             _ if is_full || urgency == Urgency::Now => front.queued,

@@ -17,8 +17,8 @@ pub struct Header<'a> {
 pub struct Record<'a> {
     pub offset: i64,
     pub timestamp: Option<i64>,
-    /// It is known to be whole, and is read only on demand.
-    pub(crate) content: &'a [u8],
+    /// Its key, value and headers in Kafka's layout. It is known to be whole, and is read only on demand.
+    pub content: &'a [u8],
 }
 
 impl<'a> Record<'a> {
@@ -52,12 +52,6 @@ impl<'a> Record<'a> {
         let mut rest = self.content;
         let (_key, _value) = (varint::take_bytes(&mut rest), varint::take_bytes(&mut rest));
         rest
-    }
-
-    /// What its key, value and headers take in a batch, with their lengths.
-    #[inline]
-    pub fn encoded_size(&self) -> usize {
-        self.content.len()
     }
 }
 

@@ -3,8 +3,10 @@
 use std::rc::Rc;
 
 use bytes::Bytes;
-use foldhash::HashMap;
-use router_core::{Acknowledgement, Cause, Changes, Drafts, Edit, Header, Hook, Placement, Position, Topic, Verdict};
+use foldhash::{HashMap, HashSet};
+use router_core::{
+    Acknowledgement, Cause, Changes, Drafts, Edit, Header, Hook, InvalidTopic, Placement, Position, Topic, Verdict,
+};
 
 use super::bindings::{acknowledging, batching, types};
 
@@ -133,12 +135,34 @@ pub fn acknowledgement(given: &Acknowledgement) -> acknowledging::Acknowledgemen
     }
 }
 
+/// The topics that a module has lately forwarded to. Equal ones then share their text, and compare by its address.
+#[derive(Default)]
+pub struct Topics(HashSet<Topic>);
+
+impl Topics {
+    fn named(&mut self, name: &str) -> Result<Topic, InvalidTopic> {
+        const MOST: usize = 4096;
+        if let Some(known) = self.0.get(name) {
+            return Ok(known.clone());
+        }
+        if self.0.len() >= MOST {
+            self.0.clear();
+        }
+        let topic: Topic = name.parse()?;
+        self.0.insert(topic.clone());
+        Ok(topic)
+    }
+}
+
 /// Those that name the same topic and nothing else share one verdict, however far apart they are.
-pub fn verdicts(outcomes: Vec<Result<types::Verdict, types::Failure>>) -> Vec<Verdict> {
+pub fn verdicts(outcomes: Vec<Result<types::Verdict, types::Failure>>, topics: &mut Topics) -> Vec<Verdict> {
     let mut forwards = HashMap::default();
     let convert = |outcome| match outcome {
         Ok(types::Verdict::Forward(topic)) => {
-            let new = |topic: &String| verdict(Ok(types::Verdict::Forward(topic.clone())));
+            let new = |name: &String| match topics.named(name) {
+                Ok(topic) => Verdict::Edit(Rc::new(Changes::from_iter([Edit::Topic(topic)]))),
+                Err(invalid) => Verdict::fail(Cause::InvalidVerdict, &invalid.to_string()),
+            };
             forwards.entry(topic).or_insert_with_key(new).clone()
         }
         other => verdict(other),

@@ -33,6 +33,7 @@ pub struct Instance {
     profile: Profile,
     /// Kept from call to call, to pack batches in.
     buffer: Vec<u8>,
+    topics: exchange::Topics,
 }
 
 struct Life {
@@ -151,7 +152,15 @@ impl Instance {
             mistakes: declared.mistakes.iter().map(|mistake| module.spec.mistake(mistake)).collect(),
         };
         let (module, services) = (Arc::clone(module), services.clone());
-        Ok(Self { module, services, log, life: Some(life), profile, buffer: Vec::new() })
+        Ok(Self {
+            module,
+            services,
+            log,
+            life: Some(life),
+            profile,
+            buffer: Vec::new(),
+            topics: exchange::Topics::default(),
+        })
     }
 
     /// Appends a verdict for one or more of the first drafts.
@@ -180,7 +189,7 @@ impl Instance {
         });
         self.buffer = batch.data;
         let decisions = decisions?;
-        let outcomes = exchange::verdicts(decisions.outcomes);
+        let outcomes = exchange::verdicts(decisions.outcomes, &mut self.topics);
         verdicts.extend(decisions.choices.iter().map(|&choice| outcomes[choice as usize].clone()));
         Ok(())
     }

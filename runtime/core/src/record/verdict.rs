@@ -86,7 +86,7 @@ impl Draft {
             changes => {
                 let record = batch.record(self.record);
                 let growth = changes.as_ref().map_or(0, |changes| changes.growth_of(&record));
-                let sizes = (batch.size(self.record..self.record + 1), FRAMING + record.encoded_size());
+                let sizes = (batch.size(self.record..self.record + 1), FRAMING + record.content.len());
                 (sizes.0.saturating_add_signed(growth), sizes.1.saturating_add_signed(growth))
             }
         }

@@ -12,6 +12,7 @@ use self::shutdown::Phase;
 use crate::committer::{Committer, CommitterState, Recovery};
 use crate::data_path::DataPath;
 use crate::partition::Partition;
+use crate::send_queue::Urgency;
 use crate::{
     Commits, Destination, Event, InputStatus, Metrics, Now, Problem, ProduceError, ReadEvent, ReadRequest, Receipt,
     Rejection, Request, Rollout, Settings, TimeSlice, WriteEvent,
@@ -42,6 +43,8 @@ pub struct Worker {
     revocation: Option<Revocation>,
     input: InputStatus,
     is_fetching: bool,
+    /// The last fetch was answered at once, with most of what it asked for.
+    has_backlog: bool,
     has_input_ended: bool,
     has_stopped_input: bool,
     next_tick: Instant,
@@ -67,6 +70,7 @@ impl Worker {
             revocation: None,
             input: InputStatus::default(),
             is_fetching: false,
+            has_backlog: false,
             has_input_ended: false,
             has_stopped_input: false,
             next_tick: now.instant,
@@ -94,6 +98,8 @@ impl Worker {
         match event {
             ReadEvent::Fetched(fetched) => {
                 self.is_fetching = false;
+                let bytes: usize = fetched.iter().map(|(_, fetched)| fetched.memory()).sum();
+                self.has_backlog = bytes >= self.path.budget.fetch_bytes() / 2;
                 for (partition, fetched) in fetched {
                     self.path.assignment.push(&partition, fetched);
                 }
@@ -157,6 +163,7 @@ impl Worker {
     /// Does what can be done now, which takes one slice of the modules' time at most.
     pub fn step(&mut self, now: Now, requests: &mut Vec<Request>) -> Flow {
         let mut time = TimeSlice::new(now, SLICE);
+        self.has_backlog &= !self.is_fetching;
         self.path.follow_rollout();
         if now.instant >= self.next_tick {
             self.tick(now.instant, requests);
@@ -234,8 +241,14 @@ impl Worker {
         }
         let is_blocked =
             !self.committer.accepts_writes(&self.path.dispatcher.producer) || !self.path.budget.has_room_to_fetch();
-        let hurry = is_blocked || self.is_stopping() || self.revocation.is_some();
-        let (batches, next_due) = self.path.dispatcher.producer.take_batches(hurry, now);
+        let urgency = if is_blocked || self.is_stopping() || self.revocation.is_some() {
+            Urgency::Now
+        } else if self.has_backlog {
+            Urgency::Low
+        } else {
+            Urgency::Usual
+        };
+        let (batches, next_due) = self.path.dispatcher.producer.take_batches(urgency, now);
         if !batches.is_empty() {
             self.committer.begin_transaction(now, requests);
             requests.extend(batches);

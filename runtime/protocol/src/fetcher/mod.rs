@@ -22,7 +22,7 @@ use crate::outbox::Alarm;
 use crate::{Address, Answer, Client, ClusterSettings, Lane, Link, Outbox, Ticket, Unanswered};
 
 const READ_COMMITTED: i8 = 1;
-const USUAL_FETCH: usize = 512 << 10;
+const USUAL_FETCH: usize = 1 << 20;
 const PARTITION_FETCH: usize = 1 << 20;
 const SMALLEST_FETCH: usize = 64 << 10;
 /// The speed that a fetch's size allows for, in bytes a millisecond.

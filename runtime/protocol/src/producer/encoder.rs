@@ -32,6 +32,7 @@ impl Encoder {
             return Ok(stored.clone());
         }
         for run in runs {
+            load_scattered(run);
             for draft in run.drafts() {
                 let view = draft.view(run.batch());
                 let timestamp = view.timestamp().or(default_timestamp);
@@ -50,6 +51,17 @@ impl Encoder {
         self.metrics.batches_encoded.inc();
         let preserved = runs.first().and_then(|run| run.batch().codec()).filter(|_| settings.preserves_codec);
         self.builder.finish(preserved.unwrap_or(settings.codec), settings.compression_level)
+    }
+}
+
+/// Records that lie far apart have left the processor's cache. Asked for together, they come back together.
+fn load_scattered(run: &Run) {
+    const CACHE_LINE: usize = 64;
+    const MOST_LINES: usize = 8;
+    if run.drafts().len() * 4 < run.batch().len() as usize {
+        let records = run.drafts().iter().map(|draft| run.batch().record(draft.record));
+        let lines = records.flat_map(|record| record.content.iter().step_by(CACHE_LINE).take(MOST_LINES));
+        std::hint::black_box(lines.fold(0, |all, byte| all | byte));
     }
 }
 
