@@ -57,6 +57,10 @@ impl Assignment {
         self.partitions.get_mut(&id)
     }
 
+    pub fn len(&self) -> usize {
+        self.partitions.len()
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = &Partition> {
         self.partitions.values()
     }

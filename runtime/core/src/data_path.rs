@@ -37,6 +37,11 @@ impl DataPath {
         }
     }
 
+    /// Whether it has many destinations for each source partition.
+    pub fn is_scattered(&self) -> bool {
+        self.dispatcher.producer.destination_count() > 32 * self.assignment.len()
+    }
+
     pub fn may_route(&self, committer: &Committer) -> bool {
         // Without hooks, a batch would go straight to its send queue.
         let may_run_ahead = || committer.lets_hooks_run_ahead() && self.chains.blind_version().is_none();

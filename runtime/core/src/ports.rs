@@ -27,9 +27,11 @@ pub enum Request {
 }
 
 pub enum ReadRequest {
-    /// It has one answer, `Fetched`, which comes when there is something to give. The size is a hint.
+    /// It has one answer, `Fetched`, which comes when there is something to give. The fields are hints.
     Fetch {
         max_bytes: usize,
+        /// A partition's copies go to many destinations, whose batches are larger if more of it comes in a row.
+        is_scattered: bool,
     },
     Pause(TopicPartition),
     /// Goes on after the last record that was fetched.

@@ -205,6 +205,11 @@ impl Producer {
         Some(self.active.get(destination)?.in_flight().next()?.queued)
     }
 
+    /// How many partitions it writes to.
+    pub fn destination_count(&self) -> usize {
+        self.active.len() + self.idle.len()
+    }
+
     pub fn is_flushed(&self) -> bool {
         self.active.values().all(SendQueue::is_flushed)
     }

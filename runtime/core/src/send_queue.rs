@@ -69,7 +69,7 @@ pub struct Packing {
 /// How soon a batch leaves that is not full.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Urgency {
-    /// The input has a backlog, which delays records more than a longer wait does. Fewer batches work it off sooner.
+    /// Copies are scattered, and the input has a backlog, which delays them more than a longer wait does.
     Low,
     Usual,
     /// It lingers no longer.

@@ -89,7 +89,7 @@ fn read_all(
     inflation: Inflation,
     mut take: impl FnMut(&Batch) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
-    const FETCH: ReadRequest = ReadRequest::Fetch { max_bytes: 256 << 10 };
+    const FETCH: ReadRequest = ReadRequest::Fetch { max_bytes: 256 << 10, is_scattered: false };
     let (mut warnings, mut trouble) = (Throttle::new(1, Duration::from_secs(30)), None::<String>);
     input.request(FETCH);
     loop {

@@ -68,7 +68,7 @@ impl Consumer {
             _ => {}
         }
         match request {
-            ReadRequest::Fetch { max_bytes } => self.wanted_bytes = Some(*max_bytes),
+            ReadRequest::Fetch { max_bytes, .. } => self.wanted_bytes = Some(*max_bytes),
             ReadRequest::Pause(it) => _ = self.paused.insert(it.partition as usize),
             ReadRequest::Resume(it) => _ = self.paused.remove(&(it.partition as usize)),
             ReadRequest::Progress(_) => {}

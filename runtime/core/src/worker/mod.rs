@@ -243,7 +243,7 @@ impl Worker {
             !self.committer.accepts_writes(&self.path.dispatcher.producer) || !self.path.budget.has_room_to_fetch();
         let urgency = if is_blocked || self.is_stopping() || self.revocation.is_some() {
             Urgency::Now
-        } else if self.has_backlog {
+        } else if self.has_backlog && self.path.is_scattered() {
             Urgency::Low
         } else {
             Urgency::Usual
@@ -274,7 +274,8 @@ impl Worker {
         let is_initializing = matches!(self.committer.state(), CommitterState::Initializing { .. });
         if is_ready && !is_initializing && !self.is_fetching && !self.has_ended() {
             self.is_fetching = true;
-            requests.push(Request::Read(ReadRequest::Fetch { max_bytes: self.path.budget.fetch_bytes() }));
+            let (max_bytes, is_scattered) = (self.path.budget.fetch_bytes(), self.path.is_scattered());
+            requests.push(Request::Read(ReadRequest::Fetch { max_bytes, is_scattered }));
         }
     }
 

@@ -129,7 +129,12 @@ impl KafkaConsumer {
 
     fn try_request(&mut self, request: ReadRequest) -> Result<()> {
         match request {
-            ReadRequest::Fetch { max_bytes } => self.wanted_bytes = Some(max_bytes),
+            ReadRequest::Fetch { max_bytes, is_scattered } => {
+                self.wanted_bytes = Some(max_bytes);
+                if let Some(batches) = &mut self.batches {
+                    batches.fetcher.is_scattered = is_scattered;
+                }
+            }
             ReadRequest::Pause(partition) => self.pause(&partition)?,
             ReadRequest::Resume(partition) => self.resume(&partition)?,
             ReadRequest::Progress(positions) => {

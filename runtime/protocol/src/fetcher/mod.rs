@@ -22,7 +22,7 @@ use crate::outbox::Alarm;
 use crate::{Address, Answer, Client, ClusterSettings, Lane, Link, Outbox, Ticket, Unanswered};
 
 const READ_COMMITTED: i8 = 1;
-const USUAL_FETCH: usize = 1 << 20;
+const USUAL_FETCH: usize = 512 << 10;
 const PARTITION_FETCH: usize = 1 << 20;
 const SMALLEST_FETCH: usize = 64 << 10;
 /// The speed that a fetch's size allows for, in bytes a millisecond.
@@ -70,6 +70,8 @@ pub struct Fetcher {
     servings: u64,
     names_rack_from: Instant,
     pub round_trip: Duration,
+    /// As the core last said.
+    pub is_scattered: bool,
 }
 
 impl Fetcher {
@@ -83,6 +85,7 @@ impl Fetcher {
             servings: 0,
             names_rack_from: now,
             round_trip: Duration::ZERO,
+            is_scattered: false,
         }
     }
 
@@ -360,7 +363,8 @@ impl Client for Fetcher {
         wanted.retain(|(_, address), _| self.questions.values().all(|question| question.address != *address));
         let FetchSettings { max_bytes, allowance, .. } = self.settings;
         let brokers = (wanted.len() + self.questions.len()).max(1);
-        let size = max_bytes.unwrap_or(USUAL_FETCH + self.round_trip.as_millis() as usize * SPEED);
+        let nearby = if self.is_scattered { PARTITION_FETCH } else { USUAL_FETCH };
+        let size = max_bytes.unwrap_or(nearby + self.round_trip.as_millis() as usize * SPEED);
         let size = size.min((allowance / brokers).max(SMALLEST_FETCH));
         let buffered: usize = self.partitions.values().map(|partition| partition.buffered_bytes).sum();
         // The size of an answer with the news of its batches can be a little more than was asked for.
