@@ -9,6 +9,7 @@ mod config;
 mod connect;
 mod data_paths;
 mod debezium;
+mod delays;
 mod delivery;
 mod demo;
 mod destinations;

@@ -109,6 +109,8 @@ impl Resolver<'_> {
         KafkaInput {
             connection: self.connection("input", section.brokers.as_deref(), &[section.layer()]),
             commit_interval: section.commit_interval.map_or(interval, |period| period.0),
+            delay: section.delay.map(|period| period.0),
+            max_rate: section.max_rate,
             instance_id: file.instance_id.clone(),
             start: section.start,
             out_of_range: section.out_of_range,

@@ -1,7 +1,7 @@
 //! The config file's keys, as they are written. Their names are a promise to users.
 
 use std::collections::BTreeMap;
-use std::num::NonZeroU8;
+use std::num::{NonZeroU8, NonZeroU32};
 
 use router_core::{
     Cluster, Delivery, HeaderFilter, OmitValue, OnError, PartitionSpec, Partitioner, Patterns, Reload, Topic,
@@ -66,6 +66,10 @@ pub struct KafkaInputSection {
     pub out_of_range: OutOfRange,
     /// 1s, or 100ms under `exactly_once`.
     pub commit_interval: Option<Period>,
+    /// A record is routed no sooner than its timestamp plus this.
+    pub delay: Option<Period>,
+    /// The most records that this router routes in a second.
+    pub max_rate: Option<NonZeroU32>,
     pub tls: Option<Tls>,
     pub sasl: Option<Sasl>,
     /// librdkafka properties.

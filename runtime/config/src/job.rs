@@ -1,6 +1,7 @@
 //! A run as the rest of the router sees it: every default filled in, every contradiction ruled out.
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -50,6 +51,8 @@ pub struct KafkaInput {
     pub end: Option<End>,
     pub out_of_range: OutOfRange,
     pub commit_interval: Duration,
+    pub delay: Option<Duration>,
+    pub max_rate: Option<NonZeroU32>,
 }
 
 impl KafkaInput {

@@ -4,12 +4,13 @@
 //! and holds up no other.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::Duration;
 
 use crate::budget::Budget;
 use crate::ledger::ResumeAt;
 use crate::partition::{Partition, PartitionId, Reading};
 use crate::write::Write;
-use crate::{AssignedPartition, Fetched, Position, ReadRequest, Request, Topic, TopicPartition};
+use crate::{AssignedPartition, Fetched, Position, ReadRequest, Request, Settings, Topic, TopicPartition};
 
 pub struct Assignment {
     partitions: BTreeMap<PartitionId, Partition>,
@@ -17,12 +18,14 @@ pub struct Assignment {
     issued: u64,
     turns: VecDeque<PartitionId>,
     is_transactional: bool,
+    delay: Option<Duration>,
 }
 
 impl Assignment {
-    pub fn new(is_transactional: bool) -> Self {
+    pub fn new(settings: &Settings) -> Self {
+        let (is_transactional, delay) = (settings.is_transactional(), settings.delay);
         let (partitions, ids) = (BTreeMap::new(), BTreeMap::new());
-        Self { partitions, ids, issued: 0, turns: VecDeque::new(), is_transactional }
+        Self { partitions, ids, issued: 0, turns: VecDeque::new(), is_transactional, delay }
     }
 
     pub fn assign(&mut self, assigned: AssignedPartition, budget: &Budget) -> &mut Partition {
@@ -30,7 +33,7 @@ impl Assignment {
         self.issued += 1;
         let id = PartitionId(self.issued);
         self.ids.insert(assigned.partition.clone(), id);
-        self.partitions.entry(id).or_insert(Partition::new(id, assigned, budget.open_accounts()))
+        self.partitions.entry(id).or_insert(Partition::new(id, assigned, budget.open_accounts(), self.delay))
     }
 
     /// Whatever is still outstanding for it can no longer settle.
@@ -69,11 +72,11 @@ impl Assignment {
         self.partitions.values_mut()
     }
 
-    pub fn push(&mut self, name: &TopicPartition, fetched: Fetched) {
+    pub fn push(&mut self, name: &TopicPartition, fetched: Fetched, unix_ms: i64) {
         let Some(&id) = self.ids.get(name) else { return };
         if let Some(partition) = self.partitions.get_mut(&id) {
             let before = partition.fetched_count();
-            partition.push(fetched);
+            partition.push(fetched, unix_ms);
             self.turns.extend(std::iter::repeat_n(id, partition.fetched_count() - before));
         }
     }
@@ -189,7 +192,7 @@ impl Assignment {
         requests: &mut Vec<Request>,
     ) {
         let is_stuck = |id: &PartitionId, partition: &Partition| partition.is_waiting() || stalled.contains(id);
-        let moving = self.partitions.iter().filter(|(id, partition)| !is_stuck(id, partition));
+        let moving = self.partitions.iter().filter(|(id, partition)| !is_stuck(id, partition) && !partition.is_delayed);
         budget.note_moving(moving.map(|(_, partition)| &partition.accounts));
         for (id, partition) in &mut self.partitions {
             match (partition.reading, is_stuck(id, partition)) {

@@ -55,6 +55,10 @@ pub struct Accounts {
 }
 
 impl Accounts {
+    pub fn charge_unrouted(&self, bytes: usize) -> [Charge; 2] {
+        [self.total.charge(bytes), self.unrouted.charge(bytes)]
+    }
+
     fn routed(&self) -> usize {
         self.total.bytes().saturating_sub(self.unrouted.bytes())
     }
@@ -102,6 +106,10 @@ impl Budget {
     /// A budget that is full of unrouted records must still let a few through, or it would never empty.
     pub fn has_room_to_route(&self) -> bool {
         self.has_room_to_fetch() || self.accounts.routed() <= self.stuck_routed + self.size / 8
+    }
+
+    pub fn is_full_of_stuck(&self) -> bool {
+        self.stuck >= self.limit()
     }
 
     pub fn is_overdrawn(&self) -> bool {

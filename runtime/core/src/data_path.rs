@@ -1,20 +1,24 @@
 //! All that a worker holds of its records, and the loop that moves them from their partitions to the send queues.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::assignment::Assignment;
 use crate::budget::Budget;
 use crate::committer::Committer;
 use crate::dispatcher::Dispatcher;
+use crate::max_rate::Allowance;
 use crate::modules::Chains;
-use crate::partition::Turn;
-use crate::{Cluster, Metrics, Problem, Request, Rollout, Settings, TimeSlice};
+use crate::partition::{Reading, Turn};
+use crate::{Cluster, Metrics, Problem, ReadRequest, Request, Rollout, Settings, TimeSlice};
 
 pub struct DataPath {
     pub assignment: Assignment,
     pub budget: Budget,
     pub chains: Chains,
     pub dispatcher: Dispatcher,
+    /// `Some` under `max_rate`.
+    pub allowance: Option<Allowance>,
     /// Something has happened that may let a waiting partition go on, or one waits for room.
     pub has_news: bool,
 }
@@ -22,10 +26,11 @@ pub struct DataPath {
 impl DataPath {
     pub fn new(worker: usize, settings: &Arc<Settings>, rollout: &Arc<Rollout>, metrics: &Arc<Metrics>) -> Self {
         Self {
-            assignment: Assignment::new(settings.is_transactional()),
+            assignment: Assignment::new(settings),
             budget: Budget::new(settings.memory),
             chains: Chains::new(rollout, worker),
             dispatcher: Dispatcher::new(settings, metrics),
+            allowance: settings.max_rate.as_ref().map(Allowance::new),
             has_news: false,
         }
     }
@@ -37,6 +42,19 @@ impl DataPath {
         }
     }
 
+    /// When `max_rate` lets it go on, if it is waiting for that.
+    pub fn next_turn(&self) -> Option<Instant> {
+        self.allowance.as_ref()?.waits_until
+    }
+
+    /// Little, if what is fetched must then wait.
+    pub fn fetch_bytes(&self) -> usize {
+        let settings = &self.dispatcher.settings;
+        let share = settings.delay.map(|_| settings.memory / 4 / self.assignment.len().max(1));
+        let limits = share.into_iter().chain(settings.max_rate.as_ref().map(|rate| rate.fetch_bytes()));
+        limits.fold(self.budget.fetch_bytes(), usize::min).max(1)
+    }
+
     /// Whether it has many destinations for each source partition.
     pub fn is_scattered(&self) -> bool {
         self.dispatcher.producer.destination_count() > 32 * self.assignment.len()
@@ -45,11 +63,17 @@ impl DataPath {
     pub fn may_route(&self, committer: &Committer) -> bool {
         // Without hooks, a batch would go straight to its send queue.
         let may_run_ahead = || committer.lets_hooks_run_ahead() && self.chains.blind_version().is_none();
-        (committer.accepts_writes(&self.dispatcher.producer) || may_run_ahead()) && self.budget.has_room_to_route()
+        let is_open = committer.accepts_writes(&self.dispatcher.producer) || may_run_ahead();
+        is_open && self.budget.has_room_to_route() && self.next_turn().is_none()
     }
 
     /// Goes on until nothing can move or the time is up. An `Err` is the decision to stop.
-    pub fn route(&mut self, committer: &Committer, time: &mut TimeSlice) -> Result<(), Problem> {
+    pub fn route(
+        &mut self,
+        committer: &Committer,
+        time: &mut TimeSlice,
+        requests: &mut Vec<Request>,
+    ) -> Result<(), Problem> {
         if committer.accepts_writes(&self.dispatcher.producer) && std::mem::take(&mut self.has_news) {
             for partition in self.assignment.iter_mut() {
                 self.has_news |= partition.dispatch(&mut self.dispatcher, &mut self.chains, &self.budget, time)?;
@@ -58,7 +82,8 @@ impl DataPath {
         }
         while self.may_route(committer) {
             let Some(partition) = self.assignment.current() else { break };
-            let turn = partition.run_hooks(&mut self.chains, &mut self.dispatcher, &self.budget, time)?;
+            let allowance = self.allowance.as_mut();
+            let turn = partition.run_hooks(&mut self.chains, &mut self.dispatcher, &self.budget, allowance, time)?;
             if committer.lets_hooks_run_ahead() {
                 self.has_news = true;
             } else if !partition.is_dispatch_waiting() {
@@ -68,6 +93,13 @@ impl DataPath {
                 Turn::Partly => {}
                 Turn::Done => self.assignment.end_turn(),
                 Turn::Parked => partition.is_parked = true,
+                Turn::Delayed => {
+                    partition.is_parked = true;
+                    if partition.reading == Reading::Open {
+                        partition.reading = Reading::CatchingUp;
+                        requests.push(Request::Read(ReadRequest::Pause(partition.name.clone())));
+                    }
+                }
                 Turn::OutOfTime => break,
             }
             self.follow_rollout();

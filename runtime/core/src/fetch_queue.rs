@@ -5,6 +5,8 @@
 
 use std::collections::VecDeque;
 
+use router_records::RecordBatch;
+
 use crate::budget::{Accounts, Charge};
 use crate::record::SMALL_BATCH;
 use crate::{Batch, EncodedBatch, Fetched, Forwarding, Inflation, Problem};
@@ -30,7 +32,7 @@ pub struct FetchQueue {
 
 impl FetchQueue {
     pub fn push(&mut self, fetched: Fetched, accounts: &Accounts) {
-        let charge = |bytes| Some([accounts.total.charge(bytes), accounts.unrouted.charge(bytes)]);
+        let charge = |bytes| Some(accounts.charge_unrouted(bytes));
         match fetched {
             Fetched::Records(batch) => {
                 let charges = charge(batch.memory());
@@ -60,6 +62,11 @@ impl FetchQueue {
         matches!(self.items.front(), Some((Item::Encoded(batch), _)) if batch.is_begun())
     }
 
+    pub fn first_unopened(&self) -> Option<&RecordBatch> {
+        let Some((Item::Encoded(batch), _)) = self.items.front() else { return None };
+        (!batch.is_begun()).then(|| batch.stored())
+    }
+
     /// The first batch, if it could be written as it is and is not so small that it should be merged.
     pub fn forwardable(&self, forwarding: Forwarding) -> Option<&EncodedBatch> {
         let Some((Item::Encoded(batch), _)) = self.items.front() else { return None };
@@ -77,8 +84,14 @@ impl FetchQueue {
         }
     }
 
-    /// A batch that it gives may be empty.
-    pub fn take(&mut self, forwarding: Forwarding, inflation: Inflation) -> Result<Option<Queued<Batch>>, Problem> {
+    /// A batch that it gives may be empty. It merges in none that has a timestamp past `horizon`, which would only wait
+    /// inflated.
+    pub fn take(
+        &mut self,
+        forwarding: Forwarding,
+        inflation: Inflation,
+        horizon: i64,
+    ) -> Result<Option<Queued<Batch>>, Problem> {
         let (mut encoded, charges) = match self.items.pop_front() {
             None => return Ok(None),
             Some((Item::Ready(queued), _)) => return Ok(Some(queued)),
@@ -92,7 +105,7 @@ impl FetchQueue {
         }
         let own = part.len();
         if encoded.stored().size() < self.largest_to_merge() {
-            self.merge(&mut part, forwarding, inflation);
+            self.merge(&mut part, forwarding, inflation, horizon);
             part.records.shrink_to_fit();
         }
         if is_first_part && part.len() == own && forwarding.takes(encoded.stored()) {
@@ -105,17 +118,18 @@ impl FetchQueue {
         if self.is_taken_apart { 64 << 10 } else { SMALL_BATCH }
     }
 
-    fn merge(&mut self, part: &mut Batch, forwarding: Forwarding, inflation: Inflation) {
+    fn merge(&mut self, part: &mut Batch, forwarding: Forwarding, inflation: Inflation, horizon: i64) {
         let largest = self.largest_to_merge();
+        let suits = |next: &EncodedBatch| next.stored().size() < largest && next.stored().max_timestamp() <= horizon;
         let counts = self.items.iter().map_while(|(item, _)| match item {
-            Item::Encoded(next) if next.stored().size() < largest => Some(next.stored().count()),
+            Item::Encoded(next) if suits(next) => Some(next.stored().count()),
             _ => None,
         });
         part.reserve_for(counts, inflation.part_bytes);
         while !part.is_full()
             && part.records.bytes() < inflation.part_bytes
             && let Some((Item::Encoded(next), _)) = self.items.front_mut()
-            && next.stored().size() < largest
+            && suits(next)
             && forwarding.may_merge(part.codec(), Some(next.stored().codec()))
         {
             // An error comes again in its own turn, after the records before it.

@@ -5,11 +5,14 @@ mod assignment;
 mod budget;
 mod committer;
 mod data_path;
+mod delay;
 mod destinations;
 mod dispatcher;
 mod error_policy;
 mod fetch_queue;
+mod held;
 mod ledger;
+mod max_rate;
 mod metadata;
 mod modules;
 mod outcomes;
@@ -28,6 +31,7 @@ mod worker;
 mod write;
 
 pub use committer::{CommitterState, Recovery};
+pub use max_rate::MaxRate;
 pub use modules::{
     Call, Chain, Drafts, Failed, Fault, Instance, Module, Pass, Profile, Progress, ReloadOutcome, Rollout, Routed,
     Version,

@@ -1,12 +1,13 @@
 //! One source partition, for as long as it is assigned: its queues, its ledger and what the group has stored.
 //!
 //! ```text
-//! fetched ──hooks──▶ routed ──dispatch──▶ send queues
+//! fetched ──(held)──hooks──▶ routed ──dispatch──▶ send queues
 //! ```
 //!
 //! Both queues keep the order of the log. `routed` is empty unless a transaction is being flushed, or a record waits
 //! for word of its destination. The hooks then run ahead, so that all the unknown topics behind it are asked about at
 //! once. A batch that no hook and no rule needs to look into goes straight to its send queue, sealed.
+//! Under a delay or a rate, each batch is held until its records may go.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -15,13 +16,16 @@ use std::time::{Duration, Instant};
 use tracing::info;
 
 use crate::budget::{Accounts, Budget, Charge};
+use crate::delay::Delay;
 use crate::destinations::Waiting;
 use crate::dispatcher::{Dispatcher, RoutedRecords};
 use crate::fetch_queue::{FetchQueue, Queued};
+use crate::held::{Held, Hindrance};
 use crate::ledger::{Ledger, ResumeAt};
+use crate::max_rate::Allowance;
 use crate::modules::{Chains, GuardedPass, GuardedProgress, VersionHandle};
 use crate::write::SourceBatch;
-use crate::{AssignedPartition, Batch, Fetched, Generation, Inflation, Problem, TimeSlice, TopicPartition};
+use crate::{AssignedPartition, Batch, Fetched, Generation, Inflation, Now, Problem, TimeSlice, TopicPartition};
 
 /// How long a hook that met an outage waits before it runs again.
 const HOOK_RETRY: Duration = Duration::from_millis(500);
@@ -36,7 +40,7 @@ pub enum Reading {
     Open,
     /// It is stuck, so nothing more of it is fetched or meets the hooks.
     Paused,
-    /// It moves again, and is fetched once it has worked off its queue.
+    /// It moves again or is delayed, and is fetched once it has worked off its queue.
     CatchingUp,
     /// Nothing more of it will be routed.
     Closed,
@@ -58,6 +62,8 @@ pub enum Turn {
     OutOfTime,
     /// Something outside must happen first.
     Parked,
+    /// Its next record is not due.
+    Delayed,
 }
 
 pub struct Partition {
@@ -65,6 +71,10 @@ pub struct Partition {
     pub name: TopicPartition,
     pub reading: Reading,
     fetched: FetchQueue,
+    pub delay: Option<Delay>,
+    held: Option<Held>,
+    /// Its next record was not due at its last turn.
+    pub is_delayed: bool,
     unrouted: Option<Unrouted>,
     routed: VecDeque<Queued<RoutedRecords>>,
     pub ledger: Ledger,
@@ -91,7 +101,7 @@ pub struct Partition {
 }
 
 impl Partition {
-    pub fn new(id: PartitionId, assigned: AssignedPartition, accounts: Accounts) -> Self {
+    pub fn new(id: PartitionId, assigned: AssignedPartition, accounts: Accounts, delay: Option<Duration>) -> Self {
         let mut ledger = Ledger::default();
         // So `latest` is committed at once, and means the same after a restart.
         if let Some(start) = assigned.start {
@@ -102,6 +112,9 @@ impl Partition {
             name: assigned.partition,
             reading: Reading::Open,
             fetched: FetchQueue::default(),
+            delay: delay.map(Delay::new),
+            held: None,
+            is_delayed: false,
             unrouted: None,
             routed: VecDeque::new(),
             ledger,
@@ -121,7 +134,10 @@ impl Partition {
         }
     }
 
-    pub fn push(&mut self, fetched: Fetched) {
+    pub fn push(&mut self, fetched: Fetched, unix_ms: i64) {
+        if let (Some(delay), Fetched::Records(_) | Fetched::Encoded(_)) = (&mut self.delay, &fetched) {
+            delay.last_read = unix_ms;
+        }
         // Counted even if it is dropped, because the old log's offsets must never be stored for the new one.
         self.restarts_queued += usize::from(matches!(fetched, Fetched::Restarted(_)));
         if self.reading != Reading::Closed {
@@ -133,13 +149,13 @@ impl Partition {
     pub fn close(&mut self) {
         self.reading = Reading::Closed;
         self.fetched.clear();
-        self.unrouted = None;
+        (self.held, self.is_delayed, self.unrouted) = (None, false, None);
         self.routed.clear();
         (self.hooks_wait, self.dispatch_wait) = (None, None);
     }
 
     pub fn fetched_count(&self) -> usize {
-        self.fetched.len() + usize::from(self.unrouted.is_some())
+        self.fetched.len() + usize::from(self.held.is_some()) + usize::from(self.unrouted.is_some())
     }
 
     /// No record of it is being routed or written.
@@ -172,6 +188,7 @@ impl Partition {
         chains: &mut Chains,
         dispatcher: &mut Dispatcher,
         budget: &Budget,
+        allowance: Option<&mut Allowance>,
         time: &mut TimeSlice,
     ) -> Result<Turn, Problem> {
         let is_early = self.hooks_wait.as_ref().is_some_and(|(_, until)| time.instant() < *until);
@@ -182,23 +199,73 @@ impl Partition {
             return Ok(Turn::Parked);
         }
         self.hooks_wait = None;
-        if self.unrouted.is_none() && !self.forward_sealed(chains, dispatcher, time.instant()) {
-            let inflation = Inflation { limit: dispatcher.settings.batch_limit, part_bytes: budget.part_bytes() };
-            match self.fetched.take(dispatcher.settings.forwarding(), inflation)? {
-                Some(Queued::Records(batch)) if !batch.is_empty() => {
-                    let (_mark, pass) =
-                        (self.accounts.unrouted.charge(batch.memory()), GuardedPass::new(&batch, chains));
-                    self.unrouted = Some(Unrouted { source: self.admit(batch), pass, _mark });
-                }
-                Some(Queued::Reached(offset)) => self.routed.push_back(Queued::Reached(offset)),
-                Some(Queued::Restarted(offset)) => self.routed.push_back(Queued::Restarted(offset)),
-                Some(Queued::Records(_)) | None => {}
+        if self.unrouted.is_none() && self.held.is_none() {
+            self.is_delayed = self.waits_compressed(time.now());
+            if self.is_delayed {
+                return Ok(Turn::Delayed);
+            }
+            self.take_fetched(chains, dispatcher, budget, time.now())?;
+        }
+        if let Some(held) = self.held.as_ref().filter(|_| self.unrouted.is_none()) {
+            let ready = held.ready(self.delay.as_ref(), allowance, time.now());
+            self.is_delayed = matches!(ready, Err(Hindrance::NotDue));
+            match ready {
+                Ok(count) => self.release(count, chains),
+                Err(Hindrance::NotDue) => return Ok(Turn::Delayed),
+                Err(Hindrance::OverRate) => return Ok(Turn::OutOfTime),
             }
         }
         Ok(match self.advance(chains, dispatcher, time) {
-            Turn::Done if self.fetched.is_amid_batch() => Turn::Partly,
+            Turn::Done if self.held.is_some() || self.fetched.is_amid_batch() => Turn::Partly,
             turn => turn,
         })
+    }
+
+    /// Whether the first batch's header shows that its first record is not due.
+    fn waits_compressed(&self, now: Now) -> bool {
+        let (Some(delay), Some(stored)) = (&self.delay, self.fetched.first_unopened()) else { return false };
+        stored.first_timestamp().is_some_and(|time| !delay.is_due(stored.base_offset(), Some(time), now.unix_ms))
+    }
+
+    fn take_fetched(
+        &mut self,
+        chains: &Chains,
+        dispatcher: &mut Dispatcher,
+        budget: &Budget,
+        now: Now,
+    ) -> Result<(), Problem> {
+        let holds_records = dispatcher.settings.holds_records();
+        if !holds_records && self.forward_sealed(chains, dispatcher, now.instant) {
+            return Ok(());
+        }
+        let inflation = Inflation { limit: dispatcher.settings.batch_limit, part_bytes: budget.part_bytes() };
+        let horizon = self.delay.as_ref().map_or(i64::MAX, |delay| delay.horizon(now.unix_ms));
+        match self.fetched.take(dispatcher.settings.forwarding(), inflation, horizon)? {
+            None => {}
+            Some(Queued::Records(batch)) if batch.is_empty() => {}
+            Some(Queued::Records(batch)) if holds_records => self.held = Some(Held::new(batch, &self.accounts)),
+            Some(Queued::Records(batch)) => self.begin_pass(batch, chains),
+            Some(Queued::Reached(offset)) => self.routed.push_back(Queued::Reached(offset)),
+            Some(Queued::Restarted(offset)) => {
+                if let Some(delay) = &mut self.delay {
+                    delay.forget();
+                }
+                self.routed.push_back(Queued::Restarted(offset));
+            }
+        }
+        Ok(())
+    }
+
+    fn release(&mut self, count: u32, chains: &Chains) {
+        if let Some((front, rest)) = self.held.take().map(|held| held.split(count)) {
+            self.held = rest;
+            self.begin_pass(front, chains);
+        }
+    }
+
+    fn begin_pass(&mut self, batch: Batch, chains: &Chains) {
+        let (_mark, pass) = (self.accounts.unrouted.charge(batch.memory()), GuardedPass::new(&batch, chains));
+        self.unrouted = Some(Unrouted { source: self.admit(batch), pass, _mark });
     }
 
     fn admit(&mut self, batch: Batch) -> Rc<SourceBatch> {

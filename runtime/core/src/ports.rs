@@ -44,6 +44,8 @@ pub enum ReadRequest {
 
 pub enum ReadEvent {
     Fetched(Vec<(TopicPartition, Fetched)>),
+    /// These partitions have records up to here, fetched or not. Only a delay needs to know.
+    Grown(Vec<Position>),
     Ended,
     /// What was fetched before it is good.
     Failed(Problem),

@@ -15,8 +15,8 @@ use crate::{Batching, Inflation, Problem, ProduceError, Receipt, Rejection, Run}
 const BACKOFF: Duration = Duration::from_millis(250);
 /// A batch that is not full waits this long for the answer to the one before it, and so grows under load.
 const SPACING: Duration = Duration::from_millis(20);
-/// Long enough to route all of one fetch, so that each destination gets one batch of it.
-const BACKLOG_LINGER: Duration = Duration::from_millis(50);
+/// About what it takes to route one fetch. Any longer, and the records that wait cost more memory than they save time.
+const BACKLOG_LINGER: Duration = Duration::from_millis(20);
 /// How many batches in a row must be taken after a refusal, before the queue trusts its copies again.
 const WARY_BATCHES: u32 = 8;
 

@@ -1,17 +1,24 @@
 //! The parts of a job that the rules depend on: what is read, where copies may go, and how modules are replaced.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
 use router_records::{Codec, RecordBatch};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{Choice, HeaderFilter, OmitValue, OnError, Origin, Partitioner, Patterns, Problem, Size, Topic, View};
+use crate::{
+    Choice, HeaderFilter, MaxRate, OmitValue, OnError, Origin, Partitioner, Patterns, Problem, Size, Topic, View,
+};
 
 /// All that one worker needs to know of its job.
 #[derive(Clone, Debug)]
 pub struct Settings {
+    /// `input.kafka.delay`.
+    pub delay: Option<Duration>,
+    /// All the workers of a job share it.
+    pub max_rate: Option<Arc<MaxRate>>,
     pub routing: Routing,
     pub on_error: OnError,
     pub dead_letter: Option<DeadLetter>,
@@ -39,6 +46,11 @@ pub struct Settings {
 impl Settings {
     pub fn is_transactional(&self) -> bool {
         matches!(self.commits, Commits::Transactions { .. })
+    }
+
+    /// Whether records wait for their time before they meet the hooks.
+    pub fn holds_records(&self) -> bool {
+        self.delay.is_some() || self.max_rate.is_some()
     }
 
     /// Whether records that were read but not routed will be read again by the next run.

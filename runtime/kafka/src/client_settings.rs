@@ -130,7 +130,7 @@ pub fn fetching(input: &KafkaInput, allowance: usize) -> FetchSettings {
         min_bytes: number(connection, "fetch.min.bytes").unwrap_or(1) as usize,
         max_wait: time(connection, "fetch.wait.max.ms", 100),
         max_bytes: bytes(connection, "fetch.max.bytes"),
-        partition_max_bytes: bytes(connection, "max.partition.fetch.bytes"),
+        partition_max_bytes: bytes(connection, "max.partition.fetch.bytes").or(properties::delayed_fetch(input)),
         // An answer is its records and a little more for each partition.
         allowance: allowance.min(largest_answer(connection) / 2),
         replica_lease: time(connection, "metadata.max.age.ms", 300_000),

@@ -224,6 +224,11 @@ pub fn for_probe(input: &KafkaInput) -> ClientConfig {
     config
 }
 
+/// The default of `max.partition.fetch.bytes` under a delay, whose pauses throw the rest of a fetch away.
+pub fn delayed_fetch(input: &KafkaInput) -> Option<usize> {
+    input.delay.map(|_| 64 << 10)
+}
+
 /// `prefetch` is in bytes.
 pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
     /// librdkafka adds about 512 bytes to each record, which this keeps within twice the prefetch.
@@ -252,6 +257,10 @@ pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
         ("fetch.max.bytes", &fetch),
         ("message.max.bytes", &expanded),
     ];
+    let delayed_fetch = delayed_fetch(input).map(|bytes| bytes.to_string());
+    if given(&input.connection, "max.partition.fetch.bytes").is_none() {
+        defaults.extend(delayed_fetch.as_deref().map(|bytes| ("max.partition.fetch.bytes", bytes)));
+    }
     // The group's leader finds new partitions in its own metadata. The age would follow the interval down.
     if given(&input.connection, "topic.metadata.refresh.interval.ms").is_none() {
         defaults.extend([("topic.metadata.refresh.interval.ms", "3000"), ("metadata.max.age.ms", "45000")]);

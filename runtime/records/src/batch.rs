@@ -142,6 +142,15 @@ impl RecordBatch {
         self.field(at::MAX_TIMESTAMP).map_or(-1, i64::from_be_bytes)
     }
 
+    /// That of its first record, where the header tells.
+    pub fn first_timestamp(&self) -> Option<i64> {
+        let time = match self.attributes() & LOG_APPEND_TIME {
+            0 => self.field(at::BASE_TIMESTAMP).filter(|_| self.is_forwardable()),
+            _ => self.field(at::MAX_TIMESTAMP),
+        };
+        time.map(i64::from_be_bytes).filter(|time| *time >= 0)
+    }
+
     /// -1 if it has none.
     pub fn leader_epoch(&self) -> i32 {
         self.field(at::LEADER_EPOCH).map_or(-1, i32::from_be_bytes)

@@ -98,6 +98,17 @@ impl Records {
         self.entries.push(Entry { offset, timestamp: timestamp.unwrap_or(-1), start, length, size });
     }
 
+    pub fn copy_of(&self, records: Range<u32>) -> Self {
+        let entries = &self.entries[records.start as usize..records.end as usize];
+        let mut data = Vec::with_capacity(entries.iter().map(|entry| entry.length as usize).sum());
+        let copy = |entry: &Entry| {
+            let start = data.len();
+            data.extend_from_slice(&self.data[entry.start..][..entry.length as usize]);
+            Entry { start, ..*entry }
+        };
+        Self { entries: entries.iter().map(copy).collect(), data }
+    }
+
     pub fn reserve(&mut self, records: usize, bytes: usize) {
         self.entries.reserve(records);
         self.data.reserve(bytes);

@@ -7,7 +7,7 @@ use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
 
 use router_config::{Format, Input, Invocation, Job, Output};
-use router_core::{Delivery, Metrics, Problem, Selection, Text};
+use router_core::{Delivery, Metrics, Problem, Selection, Settings, Text};
 use router_kafka::InputTopics;
 use router_sandbox::StartError;
 use tracing::info;
@@ -125,7 +125,8 @@ fn no_thread(error: io::Error) -> Problem {
 
 fn work(index: usize, shared: &Arc<Shared>, clusters: &Clusters) -> Result<(), Problem> {
     let ports = clusters.ports(&shared.job, index, &shared.metrics);
-    drive(index, shared, clusters.settings(&shared.job), ports.map_err(|error| Problem::from_error(&error))?)
+    let settings = Settings { max_rate: shared.max_rate.clone(), ..clusters.settings(&shared.job) };
+    drive(index, shared, settings, ports.map_err(|error| Problem::from_error(&error))?)
 }
 
 fn announce(Shared { job, rollout, .. }: &Shared) {

@@ -29,7 +29,7 @@ pub fn record_limits(job: &Job) -> RecordLimits {
     RecordLimits { copies: job.limits.copies.get(), record_size: job.limits.record_size }
 }
 
-/// With a stream as the output. Whoever has a cluster to write to fills in its batching.
+/// With a stream as the output, and at any rate. A run fills in its cluster's batching, and the rate that its workers share.
 pub fn worker_settings(job: &Job, uses_batches: bool) -> Settings {
     let (allowance, input) = (Allowance::of(job, uses_batches), job.kafka_input());
     let commits = match (input, job.delivery, &job.output) {
@@ -41,6 +41,8 @@ pub fn worker_settings(job: &Job, uses_batches: bool) -> Settings {
         (Some(_), ..) => Commits::Offsets,
     };
     Settings {
+        delay: input.and_then(|input| input.delay),
+        max_rate: None,
         routing: job.routing.clone(),
         on_error: job.on_error,
         dead_letter: job.dead_letter.clone(),

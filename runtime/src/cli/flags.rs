@@ -127,6 +127,9 @@ pub struct RunFlags {
     /// Stop at the end offsets that are seen at start
     #[arg(long, conflicts_with = "end", help_heading = "Input")]
     stop_at_end: bool,
+    /// Route at most this many records a second
+    #[arg(long, value_name = "N", conflicts_with = "input_format", help_heading = "Input")]
+    max_rate: Option<String>,
 
     /// The topic for the records that modules keep; without it or --group, they go to stdout
     #[arg(long, value_name = "TOPIC", help_heading = "Output")]
@@ -179,6 +182,7 @@ impl RunFlags {
         };
         let settings = [
             ("--group", "input.kafka.group", self.group.as_deref()),
+            ("--max-rate", "input.kafka.max_rate", self.max_rate.as_deref()),
             ("--to", "output.kafka.topic", self.to.as_deref()),
             ("--schema-registry", "schema_registry.url", self.schema_registry.as_deref()),
             ("--partitioner", "output.kafka.partitioner", self.partitioner.as_deref()),

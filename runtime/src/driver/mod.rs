@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use router_config::{Job, Time};
-use router_core::{Chain, Event, Flow, GRACE, Metrics, Now, Problem, Request, Rollout, Settings, Worker};
+use router_core::{Chain, Event, Flow, GRACE, MaxRate, Metrics, Now, Problem, Request, Rollout, Settings, Worker};
 use router_sandbox::Module;
 
 pub use self::input::Input;
@@ -37,6 +37,7 @@ pub struct Shared {
     pub job: Arc<Job>,
     pub rollout: Arc<Rollout>,
     pub metrics: Arc<Metrics>,
+    pub max_rate: Option<Arc<MaxRate>>,
     pub health: Health,
     pub should_stop: AtomicBool,
 }
@@ -46,6 +47,7 @@ impl Shared {
     pub fn new(job: Arc<Job>, modules: &[Arc<Module>], chains: Vec<Chain>, metrics: &Arc<Metrics>) -> Arc<Self> {
         Arc::new(Self {
             rollout: Arc::new(Rollout::new(Module::for_rollout(modules), chains, &job.reload, metrics)),
+            max_rate: job.kafka_input().and_then(|input| input.max_rate).map(MaxRate::new),
             health: Health::new(job.workers),
             should_stop: AtomicBool::new(false),
             metrics: Arc::clone(metrics),

@@ -1,11 +1,12 @@
 //! Holds what Kafka has against `docs/guarantees.md`. It shares no logic with the core.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use router_core::{Acknowledgement, OnError, Position};
 
 use crate::kafka::{Kafka, Log, MemberId, Stored};
-use crate::scenario::{DEAD_LETTERS, DESTINATIONS, Hooks, Kind, Scenario};
+use crate::scenario::{DEAD_LETTERS, DESTINATIONS, Hooks, Kind, START_MS, Scenario};
 
 /// The promise that was broken, and how.
 pub type Violation = String;
@@ -62,6 +63,20 @@ impl Checker {
             require!(is_of_one_version, "two versions: {} is signed by {:?}", name(), stored.versions);
         }
         self.copies.entry((partition, offset, topic)).or_default().push((number, index));
+        Ok(())
+    }
+
+    /// A delayed record is never early.
+    pub fn sent(scenario: &Scenario, source: &Position, now: Duration) -> Result<(), Violation> {
+        let Position { partition, offset, .. } = *source;
+        let (Some(delay), Some(record)) = (scenario.settings.delay, scenario.record(partition as usize, offset)) else {
+            return Ok(());
+        };
+        let age = now.as_millis() as i64 - (record.timestamp - START_MS).min(record.appears.as_millis() as i64);
+        require!(
+            age >= delay.as_millis() as i64,
+            "early: record {partition}:{offset} leaves after {age} ms of {delay:?}"
+        );
         Ok(())
     }
 

@@ -98,6 +98,13 @@ impl Consumer {
             self.next_heartbeat = env.now + env.chance.millis(10, 150);
             self.locate(env, events);
             self.heartbeat(env, events);
+            if env.scenario.settings.delay.is_some() {
+                let end = |&partition: &usize| {
+                    let last = env.scenario.source[partition].iter().rfind(|record| record.appears <= env.now)?;
+                    Some(source(partition).at(last.offset + 1))
+                };
+                events.push(Event::Read(ReadEvent::Grown(self.positions.keys().filter_map(end).collect())));
+            }
         }
         let Some(wanted_bytes) = self.wanted_bytes.filter(|_| !self.is_stopped) else { return };
         let fetched = match &mut self.fetcher {

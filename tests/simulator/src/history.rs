@@ -89,6 +89,7 @@ pub fn describe_event(event: &Event) -> String {
                 offsets(&assigned.iter().map(|it| it.partition.at(it.start.unwrap_or(0))).collect::<Vec<_>>())
             )
         }
+        Event::Read(ReadEvent::Grown(ends)) => format!("Grown {}", offsets(ends)),
         Event::Group(GroupEvent::Revoked(partitions)) => format!("Revoked {:?}", numbers(partitions)),
         Event::Group(GroupEvent::Lost(partitions)) => format!("Lost {:?}", numbers(partitions)),
         Event::Write(WriteEvent::Produced { destination, receipts, error }) => {

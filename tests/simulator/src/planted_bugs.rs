@@ -20,6 +20,12 @@ const BUGS: &[Bug] = &[
         wrong: "routed.max(oldest)",
     },
     Bug {
+        what: "the records behind one that is due are not delayed",
+        file: "core/src/held.rs",
+        right: ".take_while(is_due)",
+        wrong: "",
+    },
+    Bug {
         what: "a partition is committed after it was lost",
         file: "core/src/worker/rebalance.rs",
         right: "self.forget(&partitions);",

@@ -5,15 +5,15 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use router_core::{
-    Cluster, CommitEvent, CommitRequest, CommitterState, Event, Flow, Generation, MetadataRequest, Metrics, OnError,
-    ProduceError, Rejection, Request, Rollout, Run, Settings, Worker, WriteEvent, WriteRequest,
+    Cluster, CommitEvent, CommitRequest, CommitterState, Event, Flow, Generation, MaxRate, MetadataRequest, Metrics,
+    OnError, Position, ProduceError, Rejection, Request, Rollout, Run, Settings, Worker, WriteEvent, WriteRequest,
 };
 use router_protocol::{ProduceSettings, Producer, TransactionSettings};
 use router_records::Codec;
 
 use crate::calls::{self, Call, Reply};
 use crate::chance::Fault;
-use crate::checker::Violation;
+use crate::checker::{Checker, Violation};
 use crate::connections::{self, Connections, Packet, Side};
 use crate::consumer::Consumer;
 use crate::history::describe_event;
@@ -50,7 +50,8 @@ pub struct Router {
 
 impl Router {
     pub fn start(id: usize, transactional_id: usize, env: &mut Environment, metrics: &Arc<Metrics>) -> Self {
-        let mut settings = env.scenario.settings.clone();
+        let mut settings =
+            Settings { max_rate: env.scenario.max_rate.map(MaxRate::new), ..env.scenario.settings.clone() };
         // As its operator would, once it has stopped often enough.
         if env.chance.is_calm && settings.on_error == OnError::Stop {
             settings.on_error = OnError::DeadLetter;
@@ -160,6 +161,9 @@ impl Router {
         };
         for request in requests {
             env.history.note_request(env.now, self.id, &request);
+            if let Request::Write(WriteRequest::Produce { runs, .. }) = &request {
+                runs.iter().flat_map(sources).try_for_each(|it| Checker::sent(&env.scenario, &it, self.busy_until))?;
+            }
             calls.extend(self.carry_out(request, env)?);
         }
         if let (Some(fetcher), Some(producer)) = (&mut self.consumer.fetcher, &mut self.own_producer) {
@@ -278,6 +282,13 @@ fn own_producer(transactional_id: usize, env: &mut Environment, metrics: &Arc<Me
         transactions,
     };
     Producer::new(connections::cluster(), settings, metrics, env.instant())
+}
+
+fn sources(run: &Run) -> Vec<Position> {
+    match run.stored() {
+        Some(stored) => (0..stored.count()).map(|record| run.batch().position(record)).collect(),
+        None => run.drafts().iter().map(|draft| run.batch().position(draft.record)).collect(),
+    }
 }
 
 fn encode(run: &Run, transaction: Option<TransactionId>) -> impl Iterator<Item = Stored> {

@@ -1,5 +1,6 @@
 //! What one seed sets out: the job, the records in its source, and what should become of each.
 
+use std::num::NonZeroU32;
 use std::time::Duration;
 
 use router_core::{
@@ -105,6 +106,8 @@ pub struct SourceRecord {
 pub struct Scenario {
     pub settings: Settings,
     pub routers: usize,
+    /// Each router has it for itself.
+    pub max_rate: Option<NonZeroU32>,
     /// If not, a model of librdkafka serves the ports.
     pub uses_own_client: bool,
     pub hooks: Hooks,
@@ -156,6 +159,7 @@ impl Scenario {
             calm,
             tests_isolation,
             has_instance_ids: chance.rng.bool(),
+            max_rate: NonZeroU32::new(chance.rng.u32(100..1000)).filter(|_| chance.rng.u32(..10) == 0),
         }
     }
 
@@ -190,7 +194,13 @@ fn records(
         chance.rng.fill(&mut value[4..]);
         let key = chance.rng.bool().then(|| vec![chance.rng.u8(..)]);
         let is_old = chance.has(Fault::ProducerExpires) && chance.rng.bool();
-        let timestamp = if is_old { chance.rng.i64(1..START_MS / 2) } else { START_MS + chance.rng.i64(0..1000) };
+        // Most are stamped at about their arrival, and a few by a clock that is far ahead. Before the start is old.
+        let ahead = if chance.rng.u32(..20) == 0 { 3_600_000 } else { chance.rng.i64(-500..500) };
+        let timestamp = if is_old {
+            chance.rng.i64(1..START_MS / 2)
+        } else {
+            START_MS + (appears.as_millis() as i64 + ahead).max(0)
+        };
         records.push(SourceRecord { offset, appears, key, value, timestamp });
         offset += 1;
     }
@@ -215,6 +225,8 @@ fn settings(is_exactly_once: bool, uses_own_client: bool, chance: &mut Chance) -
         seals: uses_own_client,
     };
     Settings {
+        delay: (chance.rng.u32(..6) == 0).then(|| chance.millis(1, 2000)),
+        max_rate: None,
         routing: Routing { topic: Some(topic(MAIN)), needs_topic: true, ..Routing::default() },
         on_error: chance.pick(&[OnError::DeadLetter, OnError::DeadLetter, OnError::Discard, OnError::Stop]),
         dead_letter: Some(DeadLetter {

@@ -92,6 +92,10 @@ impl Batch {
         Some(Self { sealed_size: self.size(0..self.len()), ..sealed })
     }
 
+    pub(crate) fn copy_of(&self, records: Range<u32>) -> Self {
+        Self { records: self.records.copy_of(records), codec: self.codec, ..Self::new(self.origin.clone()) }
+    }
+
     pub(crate) fn keep_stored(&mut self, stored: RecordBatch) {
         self.stored = Some(stored);
     }

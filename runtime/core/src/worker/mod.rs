@@ -11,7 +11,7 @@ pub use self::shutdown::GRACE;
 use self::shutdown::Phase;
 use crate::committer::{Committer, CommitterState, Recovery};
 use crate::data_path::DataPath;
-use crate::partition::Partition;
+use crate::partition::{Partition, Reading};
 use crate::send_queue::Urgency;
 use crate::{
     Commits, Destination, Event, InputStatus, Metrics, Now, Problem, ProduceError, ReadEvent, ReadRequest, Receipt,
@@ -50,6 +50,7 @@ pub struct Worker {
     next_tick: Instant,
     next_renewal: Instant,
     reported_bytes: i64,
+    reported_delayed: i64,
 }
 
 impl Worker {
@@ -76,12 +77,13 @@ impl Worker {
             next_tick: now.instant,
             next_renewal: now.instant,
             reported_bytes: 0,
+            reported_delayed: 0,
         }
     }
 
     pub fn handle(&mut self, event: Event, now: Now) {
         match event {
-            Event::Read(event) => self.handle_read(event, now.instant),
+            Event::Read(event) => self.handle_read(event, now),
             Event::Group(event) => self.handle_group(event, now.instant),
             Event::Write(event) => self.handle_write(event, now),
             Event::Commit(event) => self.committer.hear(event),
@@ -94,20 +96,31 @@ impl Worker {
         }
     }
 
-    fn handle_read(&mut self, event: ReadEvent, now: Instant) {
+    fn handle_read(&mut self, event: ReadEvent, now: Now) {
         match event {
             ReadEvent::Fetched(fetched) => {
                 self.is_fetching = false;
                 let bytes: usize = fetched.iter().map(|(_, fetched)| fetched.memory()).sum();
                 self.has_backlog = bytes >= self.path.budget.fetch_bytes() / 2;
                 for (partition, fetched) in fetched {
-                    self.path.assignment.push(&partition, fetched);
+                    self.path.assignment.push(&partition, fetched, now.unix_ms);
+                }
+            }
+            ReadEvent::Grown(ends) => {
+                for end in ends {
+                    let partition = self.path.assignment.named_mut(&end.topic_partition());
+                    if let Some(delay) = partition.and_then(|partition| partition.delay.as_mut()) {
+                        delay.see_end(end.offset, now.unix_ms);
+                    }
                 }
             }
             ReadEvent::Ended => self.has_input_ended = true,
             ReadEvent::Failed(problem) => {
                 self.problem.get_or_insert(problem);
-                self.drain(false, now);
+                // A drain has a deadline, and the next run would fail at the same place without routing them.
+                if !self.settings.holds_records() {
+                    self.drain(false, now.instant);
+                }
             }
             ReadEvent::Status(status) => self.input = status,
         }
@@ -165,6 +178,9 @@ impl Worker {
         let mut time = TimeSlice::new(now, SLICE);
         self.has_backlog &= !self.is_fetching;
         self.path.follow_rollout();
+        if let Some(allowance) = &mut self.path.allowance {
+            allowance.renew(now.instant);
+        }
         if now.instant >= self.next_tick {
             self.tick(now.instant, requests);
         }
@@ -172,7 +188,7 @@ impl Worker {
             self.halt(problem, now.instant);
         }
         let owes_nothing = self.path.chains.deliver(&mut self.path.assignment, &mut time);
-        if owes_nothing && let Err(problem) = self.path.route(&self.committer, &mut time) {
+        if owes_nothing && let Err(problem) = self.path.route(&self.committer, &mut time, requests) {
             // It comes before any error of the input's, which was about a later record.
             self.problem = None;
             self.halt(problem, time.instant());
@@ -195,7 +211,7 @@ impl Worker {
         if !owes_nothing || (self.path.may_route(&self.committer) && self.path.assignment.current().is_some()) {
             return Flow::Busy;
         }
-        let wakes = [next_batch, self.committer.wake_at(&self.path.dispatcher.producer, now)];
+        let wakes = [next_batch, self.path.next_turn(), self.committer.wake_at(&self.path.dispatcher.producer, now)];
         Flow::Sleep(wakes.into_iter().flatten().fold(self.next_tick, Instant::min))
     }
 
@@ -221,6 +237,8 @@ impl Worker {
         }
         let bytes = self.path.budget.used() as i64;
         self.metrics.bytes_in_flight.inc_by(bytes - std::mem::replace(&mut self.reported_bytes, bytes));
+        let delayed = self.path.assignment.iter().filter(|partition| partition.is_delayed).count() as i64;
+        self.metrics.partitions_delayed.inc_by(delayed - std::mem::replace(&mut self.reported_delayed, delayed));
     }
 
     fn is_commit_urgent(&self) -> bool {
@@ -274,7 +292,7 @@ impl Worker {
         let is_initializing = matches!(self.committer.state(), CommitterState::Initializing { .. });
         if is_ready && !is_initializing && !self.is_fetching && !self.has_ended() {
             self.is_fetching = true;
-            let (max_bytes, is_scattered) = (self.path.budget.fetch_bytes(), self.path.is_scattered());
+            let (max_bytes, is_scattered) = (self.path.fetch_bytes(), self.path.is_scattered());
             requests.push(Request::Read(ReadRequest::Fetch { max_bytes, is_scattered }));
         }
     }
@@ -288,7 +306,20 @@ impl Worker {
     pub fn trouble(&self, now: Instant) -> Option<String> {
         let waiting = || self.path.assignment.iter().find_map(Partition::trouble).cloned();
         let writing = self.path.dispatcher.producer.trouble(now).or_else(waiting);
-        writing.or_else(|| self.committer.trouble(now)).or_else(|| self.input.trouble.clone())
+        writing
+            .or_else(|| self.committer.trouble(now))
+            .or_else(|| self.holding_trouble())
+            .or_else(|| self.input.trouble.clone())
+    }
+
+    fn holding_trouble(&self) -> Option<String> {
+        if let Some(problem) = self.problem.as_ref().filter(|_| self.settings.holds_records() && !self.is_stopping()) {
+            return Some(format!("it stops once the records that it holds are routed: {}", problem.message));
+        }
+        let is_unread = |partition: &Partition| partition.reading == Reading::Open;
+        let is_full = self.reported_delayed > 0 && self.path.budget.is_full_of_stuck();
+        let why = "delayed partitions hold all that `limits.in_flight` allows, so the others are not read; raise it";
+        (is_full && self.path.assignment.iter().any(is_unread)).then(|| why.to_owned())
     }
 
     /// It is not reading yet, but nothing is wrong.
@@ -313,6 +344,7 @@ impl Worker {
     /// Closes the modules, and says how the run ended.
     pub fn finish(self, now: Now) -> Result<(), Problem> {
         self.metrics.bytes_in_flight.dec_by(self.reported_bytes);
+        self.metrics.partitions_delayed.dec_by(self.reported_delayed);
         self.path.chains.close(&mut TimeSlice::new(now, SLICE));
         match self.problem {
             Some(problem) => Err(problem),

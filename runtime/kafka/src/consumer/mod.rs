@@ -22,7 +22,8 @@ use rdkafka::error::KafkaError;
 use rdkafka::{Offset, TopicPartitionList};
 use router_config::{End, Time};
 use router_core::{
-    Event, Fetched, GroupEvent, InputStatus, Metrics, PATIENCE, Problem, ReadEvent, ReadRequest, Topic, TopicPartition,
+    Event, Fetched, GroupEvent, InputStatus, Metrics, PATIENCE, Position, Problem, ReadEvent, ReadRequest, Topic,
+    TopicPartition,
 };
 
 use self::batches::BatchFetcher;
@@ -238,6 +239,9 @@ impl KafkaConsumer {
         if Instant::now() >= self.next_lag {
             self.next_lag = Instant::now() + LAG_INTERVAL;
             self.publish_lag();
+            if self.topics.input.delay.is_some() {
+                events.push(Event::Read(ReadEvent::Grown(self.ends())));
+            }
             self.adopt_orphans();
             if let Some(batches) = &self.batches {
                 self.read_trouble = batches.fetcher.trouble(Instant::now()).map(|why| (Instant::now(), why));
@@ -276,6 +280,13 @@ impl KafkaConsumer {
         // A seek is made on another thread, and the first records after it must not be taken for old ones.
         let is_rewinding = self.settings.is_transactional && self.assigned.values().any(|state| state.is_rewinding);
         !self.is_stopped && !awaits_ends && !is_rewinding
+    }
+
+    fn ends(&self) -> Vec<Position> {
+        self.assigned
+            .keys()
+            .filter_map(|partition| Some(partition.at(self.topics.partition(partition)?.high)))
+            .collect()
     }
 
     fn publish_lag(&self) {

@@ -78,6 +78,7 @@ impl Runner {
 
         // The one commit is at the end.
         let settings = Settings {
+            delay: None,
             commits: Commits::Offsets,
             commit_interval: Duration::from_secs(u32::MAX.into()),
             renews_offsets: false,
