@@ -5,8 +5,6 @@
 
 use std::collections::VecDeque;
 
-use router_records::RecordBatch;
-
 use crate::budget::{Accounts, Charge};
 use crate::record::SMALL_BATCH;
 use crate::{Batch, EncodedBatch, Fetched, Forwarding, Inflation, Problem};
@@ -62,15 +60,14 @@ impl FetchQueue {
         matches!(self.items.front(), Some((Item::Encoded(batch), _)) if batch.is_begun())
     }
 
-    pub fn first_unopened(&self) -> Option<&RecordBatch> {
+    pub fn first_unopened(&self) -> Option<&EncodedBatch> {
         let Some((Item::Encoded(batch), _)) = self.items.front() else { return None };
-        (!batch.is_begun()).then(|| batch.stored())
+        (!batch.is_begun()).then_some(batch)
     }
 
     /// The first batch, if it could be written as it is and is not so small that it should be merged.
     pub fn forwardable(&self, forwarding: Forwarding) -> Option<&EncodedBatch> {
-        let Some((Item::Encoded(batch), _)) = self.items.front() else { return None };
-        (!batch.is_begun() && forwarding.takes(batch.stored()) && !is_small(batch)).then_some(batch)
+        self.first_unopened().filter(|batch| forwarding.takes(batch.stored()) && !is_small(batch))
     }
 
     /// Takes the batch that `forwardable` has shown, without inflating it.

@@ -223,7 +223,8 @@ impl Partition {
 
     /// Whether the first batch's header shows that its first record is not due.
     fn waits_compressed(&self, now: Now) -> bool {
-        let (Some(delay), Some(stored)) = (&self.delay, self.fetched.first_unopened()) else { return false };
+        let (Some(delay), Some(first)) = (&self.delay, self.fetched.first_unopened()) else { return false };
+        let stored = first.stored();
         stored.first_timestamp().is_some_and(|time| !delay.is_due(stored.base_offset(), Some(time), now.unix_ms))
     }
 
