@@ -137,7 +137,7 @@ need_streams() {
   STREAMS=$TOOLS/streams-$(cksum <"$source/pom.xml" | cut -d ' ' -f 1)
   export STREAMS
   need_jars "Kafka Streams" "$source/pom.xml" "$STREAMS"
-  javac -Xlint:all,-classfile,-path -Werror -cp "$STREAMS/*" -d "$STREAMS" "$source/Filter.java"
+  javac -Xlint:all,-classfile,-path -Werror -cp "$STREAMS/*" -d "$STREAMS" "$source"/*.java
 }
 
 # need_program NAME: for one that conda-forge has under the same name.

@@ -29,7 +29,7 @@ fn from_an_empty_folder_to_kafka(language: &str) -> Project {
 }
 
 fn keeps_the_whole_contract(project: &Project, language: &str) {
-    const SHARED_CASES: usize = 8;
+    const SHARED_CASES: usize = 12;
     project.overlay(&root().join("tests/languages").join(language));
     project.overlay(&root().join("tests/languages/contract.test.yaml"));
     fs::remove_file(project.build().with_file_name("module.test.yaml")).unwrap();

@@ -48,7 +48,15 @@ type outcome struct {
 func decide(hook Hook, topic string, partition int32, destinations []string, data reader) ([]outcome, []uint32) {
 	outcomes := []outcome{keep: {verdict: Keep}, discard: {verdict: Discard}}
 	var choices []uint32
-	for len(data) > 0 {
+	inHand = &remembered{}
+	if exported.OnBatch != nil {
+		var records []*Record
+		for rest := data; len(rest) > 0; {
+			records = append(records, rest.record(topic, partition, destinations))
+		}
+		exported.OnBatch(records)
+	}
+	for ; len(data) > 0; inHand.record++ {
 		verdict, err := hook(data.record(topic, partition, destinations))
 		for _, c := range verdict.copies {
 			if err == nil {
@@ -59,6 +67,7 @@ func decide(hook Hook, topic string, partition int32, destinations []string, dat
 		case err != nil:
 			message := err.Error()
 			outcomes = append(outcomes, outcome{failure: &message})
+			inHand.takeBackRecord()
 		case verdict.kind == keep || verdict.kind == discard:
 			choices = append(choices, uint32(verdict.kind))
 			continue
@@ -67,5 +76,7 @@ func decide(hook Hook, topic string, partition int32, destinations []string, dat
 		}
 		choices = append(choices, uint32(len(outcomes)-1))
 	}
+	inHand.handOver()
+	inHand = nil
 	return outcomes, choices
 }

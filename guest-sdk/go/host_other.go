@@ -32,3 +32,19 @@ func schemaByGUID(string) (Schema, error) { return Schema{}, errNoRegistry }
 func latestSchema(string) (Schema, error) { return Schema{}, errNoRegistry }
 
 func registerSchema(string, string, string) (int32, error) { return 0, errNoRegistry }
+
+var errNoTables = errors.New("a table needs the router; use router test")
+
+func tableSettings(string) ([]byte, error) { return nil, errNoTables }
+
+func lookupMany(string, []byte) (reader, error) { return nil, errNoTables }
+
+const noState = "the state needs the router; use router test"
+
+func declareState() {}
+
+func times() []int64 { panic(noState) }
+
+func getMany([]byte) reader { panic(noState) }
+
+func writeMany([]byte) { panic(noState) }

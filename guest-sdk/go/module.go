@@ -14,6 +14,9 @@ type Module struct {
 	// Configure gets the module's config as JSON, before any hook. An error refuses the module.
 	Configure func(config []byte) error
 
+	// OnBatch sees a batch before one of the next three is given its records, to prefetch for it.
+	OnBatch func(records []*Record)
+
 	OnConsume Hook
 	Route     Hook
 	OnSend    Hook

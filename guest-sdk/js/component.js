@@ -2,9 +2,13 @@
 
 import * as host from 'router:guest/host@1.1.0';
 import { byGuid, byId, latest, register } from 'router:guest/schemas@1.1.0';
+import { declare } from 'router:guest/state@1.1.0';
+import { settings } from 'router:guest/tables@1.1.0';
 // @ts-ignore: only a project has it.
 import * as exported from '../module.js';
-import { DISCARD, KEEP, Record, Verdict, router } from './wasm-router.js';
+import { Reader } from './packing.js';
+import { Remembered } from './remembered.js';
+import { DISCARD, KEEP, Record, Verdict, log, router } from './wasm-router.js';
 
 /** @typedef {{ topic: string, partition: number, offset: bigint }} WirePosition */
 /** @typedef {{ topic: string, partition: number, destinations: string[], count: number, data: Uint8Array }} Batch */
@@ -23,7 +27,7 @@ const hooks = {
 };
 if (!Object.values(hooks).some(Boolean)) throw new Error('module.js has no hook; write `export function route(record)`');
 
-for (const hook of [...Object.values(hooks), user.configure, user.close]) {
+for (const hook of [...Object.values(hooks), user.configure, user.onBatch, user.close]) {
   if (hook?.constructor.name.startsWith('Async')) throw new Error(`the hook ${hook.name} cannot be async`);
 }
 
@@ -31,34 +35,6 @@ for (const hook of [...Object.values(hooks), user.configure, user.close]) {
 function failure(error) {
   const isNamed = error instanceof Error && error.name !== 'Error';
   return { message: (error instanceof Error && !isNamed ? error.message : String(error)).toWellFormed() };
-}
-
-/** Reads the contract's `bytes`, one after another. */
-class Reader {
-  /** @param {Uint8Array} data */
-  constructor(data) {
-    // The bindings' arrays are from another realm, so `instanceof` would not know them.
-    this.data = new Uint8Array(data.buffer, data.byteOffset, data.byteLength);
-    this.view = new DataView(data.buffer, data.byteOffset, data.byteLength);
-    this.at = 0;
-  }
-
-  int32() {
-    this.at += 4;
-    return this.view.getInt32(this.at - 4, true);
-  }
-
-  /** As a number, which holds any real offset or time, and mixes with the user's own. */
-  int64() {
-    return (this.int32() >>> 0) + this.int32() * 2 ** 32;
-  }
-
-  bytes() {
-    const length = this.int32();
-    if (length < 0) return null;
-    this.at += length;
-    return this.data.subarray(this.at - length, this.at);
-  }
 }
 
 /** @param {Uint8Array} data */
@@ -117,15 +93,39 @@ function throwingErrors(call) {
   };
 }
 
+/** @type {Remembered | undefined} */
+let inHand;
+// Outside a hook that decides, nothing is remembered, and the router refuses any use of the state.
+const remembered = () => inHand ?? new Remembered();
+
+/**
+ * A record that it cannot read must fail by itself, in its own hook.
+ * @param {Record[]} records
+ */
+function preview(records) {
+  try {
+    user.onBatch?.([...records]);
+  } catch (error) {
+    log.warn(`onBatch failed, so its batch goes on without it: ${failure(error).message}`);
+    inHand?.takeBackRecord();
+  }
+}
+
 export const lifecycle = {
   /** @param {string} config */
   configure(config) {
     const { log, count, now, declareTopic, partitionCount } = host;
-    Object.assign(router, { log, count, now, declareTopic });
-    for (const [name, call] of Object.entries({ partitionCount, byGuid, byId, latest, register })) {
+    Object.assign(router, { log, count, now, declareTopic, declareState: declare, remembered });
+    /** @type {typeof router.lookup} */
+    const lookup = (table, key) => remembered().lookup(table, key);
+    /** @type {typeof router.prefetch} */
+    const prefetch = (table, keys) => remembered().prefetchValues(table, keys);
+    const fallible = { partitionCount, byGuid, byId, latest, register, settings, lookup, prefetch };
+    for (const [name, call] of Object.entries(fallible)) {
       Object.assign(router, { [name]: throwingErrors(call) });
     }
     router.declared.forEach((topic) => declareTopic(topic));
+    if (router.usesState) declare();
     try {
       user.configure?.(JSON.parse(config));
     } catch (error) {
@@ -151,16 +151,23 @@ export const batching = {
     /** @type {Array<{ tag: string, val: unknown }>} */
     const outcomes = [KEEP, DISCARD].map((val) => ({ tag: 'ok', val }));
     const choices = new Uint32Array(batch.count);
+    const records = user.onBatch ? Array.from(choices, () => unpackRecord(reader, batch)) : [];
+    inHand = new Remembered();
+    preview(records);
     for (let index = 0; index < batch.count; index++) {
-      const record = unpackRecord(reader, batch);
+      const record = records[index] ?? unpackRecord(reader, batch);
+      inHand.record = index;
       try {
         const verdict = decide?.(record);
         if (verdict === KEEP || verdict === DISCARD) choices[index] = verdict === KEEP ? 0 : 1;
         else choices[index] = outcomes.push({ tag: 'ok', val: checked(verdict) }) - 1;
       } catch (error) {
         choices[index] = outcomes.push({ tag: 'err', val: failure(error) }) - 1;
+        inHand.takeBackRecord();
       }
     }
+    inHand.handOver();
+    inHand = undefined;
     return { outcomes, choices };
   },
 };

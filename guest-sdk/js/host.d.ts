@@ -1,4 +1,4 @@
-// The contract's `host` and `schemas`, as jco binds them. They are here for checking `component.js`.
+// The contract's imports, as jco binds them. They are here for checking the SDK.
 
 declare module 'router:guest/host@1.1.0' {
   export function log(level: 'debug' | 'info' | 'warn' | 'error', text: string): void;
@@ -14,4 +14,16 @@ declare module 'router:guest/schemas@1.1.0' {
   export function byGuid(guid: string): Schema;
   export function latest(subject: string): Schema;
   export function register(subject: string, format: string, text: string): number;
+}
+
+declare module 'router:guest/tables@1.1.0' {
+  export function settings(table: string): string;
+  export function lookupMany(table: string, keys: Uint8Array): Uint8Array;
+}
+
+declare module 'router:guest/state@1.1.0' {
+  export function declare(): void;
+  export function times(): BigInt64Array;
+  export function getMany(keys: Uint8Array): Uint8Array;
+  export function writeMany(writes: Uint8Array): void;
 }

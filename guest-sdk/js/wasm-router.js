@@ -3,9 +3,11 @@
 // A module is a file `module.js` that exports any of `configure(config)`, `onConsume(record)`,
 // `route(record)`, `onSend(record)`, `onAcknowledgement(acknowledgements)`, `onCommit(offsets)` and
 // `close()`. The three that take a record return a verdict. What a hook throws fails that record.
+// `onBatch(records)` sees a batch before them, to prefetch for it.
 
 /** @typedef {string | Uint8Array} Data Text is written as UTF-8. */
 /** @typedef {{ [name: string]: Data | null } | Iterable<[string, Data | null]>} Headers */
+/** @typedef {Data | number | bigint} Key A whole number stands for its digits. */
 /** @typedef {{ name: string, value: Uint8Array | null }} Header */
 /** @typedef {{ topic: string, partition: number, offset: number }} Position */
 
@@ -72,6 +74,12 @@ function toText(text, what) {
 function toWhole(number, what, most = Number.MAX_SAFE_INTEGER) {
   if (Number.isInteger(number) && number >= 0 && number <= most) return number;
   throw new RangeError(`${what} must be a whole number from 0 to ${most}`);
+}
+
+/** @param {Key} key */
+function toKey(key) {
+  if (typeof key === 'number' && !Number.isSafeInteger(key)) throw new RangeError('a key that is a number must be whole');
+  return toBytes(typeof key === 'number' || typeof key === 'bigint' ? String(key) : key, 'a key');
 }
 
 /**
@@ -255,6 +263,16 @@ export const router = {
   latest: () => needsRouter('schemas'),
   /** @type {(subject: string, format: string, text: string) => number} */
   register: () => needsRouter('schemas'),
+  /** @type {(table: string) => string} */
+  settings: () => needsRouter('a table'),
+  /** @type {(table: string, key: Uint8Array) => Uint8Array | null} */
+  lookup: () => needsRouter('a table'),
+  /** @type {(table: string, keys: Uint8Array[]) => void} */
+  prefetch: () => needsRouter('a table'),
+  usesState: false,
+  declareState: () => void (router.usesState = true),
+  /** @type {() => import('./remembered.js').Remembered} */
+  remembered: () => needsRouter('the state'),
 };
 
 /** @type {(name: string) => never} */
@@ -307,4 +325,57 @@ export const schemas = {
   /** @type {(subject: string, format: 'AVRO' | 'JSON' | 'PROTOBUF', text: string) => number} */
   register: (subject, format, text) =>
     router.register(toText(subject, 'a subject'), toText(format, 'a format'), toText(text, 'a schema')),
+};
+
+/** The config's `tables`: the latest value of each key of a topic or a file. */
+export const tables = {
+  /**
+   * Its `format`, and its `proto` if it has one. From `configure`, this checks that there is such a table.
+   * @type {(table: string) => { format: string, proto?: object }}
+   */
+  settings: (table) => JSON.parse(router.settings(toText(table, "a table's name"))),
+  /**
+   * `null` if the table has no such key. Within one batch, a key keeps its value.
+   * @type {(table: string, key: Key) => Uint8Array | null}
+   */
+  lookup: (table, key) => router.lookup(toText(table, "a table's name"), toKey(key)),
+  /**
+   * Asks for many keys at once, from `onBatch`. A `lookup` of one then stays in the module.
+   * @type {(table: string, keys: Iterable<Key>) => void}
+   */
+  prefetch: (table, keys) => router.prefetch(toText(table, "a table's name"), Array.from(keys, toKey)),
+};
+
+/**
+ * The module's own map of bytes to bytes, one for each source partition. It outlasts reloads and restarts.
+ * What a hook writes is taken back if it throws on that record.
+ */
+export const state = {
+  /**
+   * Call it at the top of the module or from `configure`, and the rest from `onConsume`, `route` or `onSend`.
+   * @type {() => void}
+   */
+  declare: () => router.declareState(),
+  /**
+   * The time by which entries expire: the partition's highest timestamp so far.
+   * @type {() => number}
+   */
+  time: () => router.remembered().time(),
+  /** @type {(key: Key) => Uint8Array | null} */
+  get: (key) => router.remembered().get(toKey(key)),
+  /**
+   * With a `lifetime`, the entry expires that many milliseconds after `time()`.
+   * @type {(key: Key, value: Data, lifetime?: number) => void}
+   */
+  put(key, value, lifetime) {
+    const milliseconds = lifetime === undefined ? Infinity : toWhole(lifetime, 'a lifetime');
+    router.remembered().write(toKey(key), toBytes(value, 'a value'), milliseconds);
+  },
+  /** @type {(key: Key) => void} */
+  remove: (key) => router.remembered().write(toKey(key), null, Infinity),
+  /**
+   * Asks for many keys at once, from `onBatch`. A `get` of one then stays in the module.
+   * @type {(keys: Iterable<Key>) => void}
+   */
+  prefetch: (keys) => router.remembered().prefetchEntries(Array.from(keys, toKey)),
 };

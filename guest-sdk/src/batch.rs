@@ -4,6 +4,7 @@ use std::borrow::Cow;
 
 use elsa::FrozenVec;
 
+use crate::call::{self, Ending};
 use crate::{Record, Result, Verdict};
 
 pub struct Decisions {
@@ -11,6 +12,20 @@ pub struct Decisions {
     pub choices: Vec<u32>,
 }
 
+/// The records that a hook is about to be given, in order.
+#[derive(Clone)]
+pub struct Records<'a>(pub(crate) Batch<'a>);
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Record<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Record<'a>> {
+        self.0.take_record()
+    }
+}
+
+#[derive(Clone)]
 pub struct Batch<'a> {
     pub topic: &'a str,
     pub partition: i32,
@@ -20,22 +35,31 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
+    /// Must come before any of the module's own code sees a record.
+    pub fn enter(&self) {
+        call::begin_batch();
+        #[cfg(feature = "codecs")]
+        crate::codec::enter_topic(self.topic);
+    }
+
     /// Calls `hook` for each record. Damaged data ends the choices early, which the router treats as a trap.
     pub fn decide(mut self, mut hook: impl FnMut(&Record) -> Result<Verdict>) -> Decisions {
         // Looking further back for an equal outcome would cost more than sending it again.
         const RECENT: usize = 8;
         // After this many outcomes that were all new, the hook is taken to rewrite each record.
         const HOPELESS: usize = 32;
-        #[cfg(feature = "codecs")]
-        crate::codec::enter_topic(self.topic);
         let mut outcomes = vec![Ok(Verdict::Keep), Ok(Verdict::Discard)];
         let mut choices = Vec::with_capacity(self.count as usize);
         let mut has_shared = false;
         while let Some(record) = self.take_record() {
+            call::enter_record(choices.len() as u32);
             let choice = match hook(&record) {
                 Ok(Verdict::Keep) => 0,
                 Ok(Verdict::Discard) => 1,
                 outcome => {
+                    if outcome.is_err() {
+                        call::end(Ending::RecordFailed);
+                    }
                     let outcome = outcome.map_err(|error| format!("{error:#}"));
                     let recent = if has_shared || outcomes.len() < HOPELESS { RECENT } else { 0 };
                     let equal = (0..outcomes.len()).rev().take(recent).find(|&index| outcomes[index] == outcome);
@@ -48,6 +72,7 @@ impl<'a> Batch<'a> {
             };
             choices.push(choice as u32);
         }
+        call::end(Ending::BatchDone);
         Decisions { outcomes, choices }
     }
 
@@ -74,7 +99,7 @@ impl<'a> Batch<'a> {
 }
 
 #[inline(always)]
-fn take<const N: usize>(data: &mut &[u8]) -> Option<[u8; N]> {
+pub(crate) fn take<const N: usize>(data: &mut &[u8]) -> Option<[u8; N]> {
     let (bytes, rest) = data.split_first_chunk()?;
     *data = rest;
     Some(*bytes)
@@ -92,6 +117,15 @@ pub(crate) fn take_bytes<'a>(data: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
 pub(crate) fn put_bytes(data: &mut Vec<u8>, bytes: Option<&[u8]>) {
     data.extend(bytes.map_or(-1, |bytes| bytes.len() as i32).to_le_bytes());
     data.extend(bytes.unwrap_or_default());
+}
+
+/// The contract's list of keys.
+pub(crate) fn pack_keys(keys: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Vec<u8> {
+    let mut packed = Vec::new();
+    for key in keys {
+        put_bytes(&mut packed, Some(key.as_ref()));
+    }
+    packed
 }
 
 #[cfg(test)]

@@ -55,6 +55,7 @@ impl<E: Entry> batching::Guest for Component<E> {
     fn process(hook: batching::Hook, batch: batching::Batch) -> batching::Decisions {
         let batching::Batch { topic, partition, destinations, count, data } = &batch;
         let batch = Batch { topic, partition: *partition, destinations, count: *count, data };
+        batch.enter();
         let decisions = with_module(|module| module.process(HOOKS[hook as usize].1, batch));
         let lower =
             |outcome: Result<Verdict, String>| outcome.map(verdict).map_err(|message| types::Failure { message });

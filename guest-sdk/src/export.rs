@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
-use crate::batch::{Batch, Decisions};
+use crate::batch::{Batch, Decisions, Records};
 use crate::{Acknowledgement, Config, Module, Position, Record, Result, Verdict};
 
 /// Exports this crate's one module.
@@ -132,6 +132,7 @@ struct Hooks<M>(M);
 
 impl<M: Module> Running for Hooks<M> {
     fn process(&mut self, hook: u8, batch: Batch<'_>) -> Decisions {
+        self.0.on_batch(Records(batch.clone()));
         match hook {
             hook::ON_CONSUME => batch.decide(|record| self.0.on_consume(record)),
             hook::ROUTE => batch.decide(|record| self.0.route(record)),

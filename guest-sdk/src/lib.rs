@@ -23,6 +23,7 @@
 //! `cargo build --release --target wasm32-unknown-unknown`.
 
 mod batch;
+mod call;
 #[cfg(feature = "codecs")]
 pub mod codec;
 #[cfg(target_arch = "wasm32")]
@@ -36,11 +37,14 @@ mod module;
 mod record;
 mod scan;
 pub mod schemas;
+pub mod state;
+pub mod tables;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod verdict;
 
 pub use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+pub use batch::Records;
 pub use config::Config;
 pub use field::Field;
 pub use module::{Acknowledgement, Module, Position};

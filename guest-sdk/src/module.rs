@@ -1,14 +1,18 @@
-//! The trait for a module that keeps state or has more than one hook.
+//! The trait for a module that remembers things or has more than one hook.
 
-use crate::{Config, Record, Result, Verdict};
+use crate::{Config, Record, Records, Result, Verdict};
 
 /// Every hook of the contract. Write the ones that you need, inside [`export!`](crate::export).
 ///
-/// Each worker has its own instance, whose state is lost on a trap or a reload. A record can
-/// arrive again after a trap, a restart or a rebalance.
+/// Each worker has its own instance, whose fields are lost on a trap or a reload. What must last goes in
+/// [`state`](crate::state). A record can arrive again after a trap, a restart or a rebalance.
 pub trait Module: Sized + 'static {
     /// Called once, before any hook. An error refuses the module.
     fn configure(config: &Config) -> Result<Self>;
+
+    /// Sees a batch before one of the next three is given its records. It can prefetch what they will need of the
+    /// [`state`](crate::state::prefetch) or of a [table](crate::tables::prefetch), in one call to the router.
+    fn on_batch(&mut self, _records: Records<'_>) {}
 
     /// Sees each record before any module routes it.
     fn on_consume(&mut self, _record: &Record) -> Result<Verdict> {

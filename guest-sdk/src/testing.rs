@@ -23,6 +23,7 @@ struct Router {
     now: Option<i64>,
     declared: Vec<String>,
     partition_counts: BTreeMap<String, u32>,
+    tables: BTreeMap<String, BTreeMap<Vec<u8>, Vec<u8>>>,
 }
 
 thread_local! {
@@ -51,6 +52,13 @@ pub fn set_now(milliseconds: i64) {
 
 pub fn set_partition_count(topic: &str, count: u32) {
     ROUTER.with_borrow_mut(|router| router.partition_counts.insert(topic.to_owned(), count));
+}
+
+/// Gives a table these keys and values, in place of any that it had. Its format is JSON.
+pub fn set_table(table: &str, entries: impl IntoIterator<Item = (impl Into<Vec<u8>>, impl Into<Vec<u8>>)>) {
+    let entries = entries.into_iter().map(|(key, value)| (key.into(), value.into())).collect();
+    ROUTER.with_borrow_mut(|router| router.tables.insert(table.to_owned(), entries));
+    crate::call::begin_batch();
 }
 
 pub(crate) mod stand_in {
@@ -82,4 +90,31 @@ pub(crate) mod stand_in {
         let count = ROUTER.with_borrow(|router| router.partition_counts.get(topic).copied());
         count.with_context(|| format!("there is no topic {topic:?}; call `testing::set_partition_count` first"))
     }
+
+    pub fn table_settings(table: &str) -> Result<String> {
+        lookup(table, b"").map(|_| r#"{"format":"json"}"#.to_owned())
+    }
+
+    pub fn lookup(table: &str, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let value = ROUTER.with_borrow(|router| Some(router.tables.get(table)?.get(key).cloned()));
+        value.with_context(|| format!("there is no table {table:?}; call `testing::set_table` first"))
+    }
+
+    /// The contract lets an answer end early.
+    pub fn lookup_many(table: &str, _: &[u8]) -> Result<Vec<u8>> {
+        table_settings(table).map(|_| Vec::new())
+    }
+
+    pub fn declare() {}
+
+    pub fn times() -> Vec<i64> {
+        vec![now()]
+    }
+
+    /// No batch ever ends, so the SDK itself has all that was written.
+    pub fn get_many(_: &[u8]) -> Vec<u8> {
+        Vec::new()
+    }
+
+    pub fn write_many(_: &[u8]) {}
 }

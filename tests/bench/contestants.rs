@@ -3,10 +3,11 @@
 use std::env;
 use std::path::Path;
 
+use serde_json::json;
 use wasm_router_tests::{Record, Router, last_release};
 
 use crate::encodings::{self, Encoding};
-use crate::trades::is_nyse;
+use crate::trades::{ACCOUNT, PARTITIONS, is_nyse, table_of};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Job {
@@ -22,6 +23,10 @@ pub enum Job {
     Copy,
     /// Spreads the trades over this many topics.
     FanOut(usize),
+    /// Keeps the trades of the accounts that a table says are gold.
+    Lookup,
+    /// Keeps the first trade of each account, which has this many.
+    Dedupe(u64),
 }
 
 impl Job {
@@ -36,6 +41,8 @@ impl Job {
             Self::ByHeader => "keeping all by a header".to_owned(),
             Self::Copy => "plain copy".to_owned(),
             Self::FanOut(topics) => format!("to {topics} topics"),
+            Self::Lookup => "lookup".to_owned(),
+            Self::Dedupe(_) => "dedupe".to_owned(),
         }
     }
 
@@ -53,6 +60,10 @@ impl Job {
             Self::ByHeader => router.with("--where headers.source!='test'"),
             Self::Copy => router.clone(),
             Self::FanOut(topics) => router.with(&format!("--module @spread --set prefix={to}. --set count={topics}")),
+            Self::Lookup => router.with("--limit tables=2GiB --where lookup('accounts',value.account).tier=='gold'"),
+            Self::Dedupe(_) => {
+                router.with("--limit state=2GiB --module builtin:dedupe --set id=value.account --set within=1h")
+            }
         }
     }
 
@@ -67,6 +78,10 @@ impl Job {
     pub fn expected(self, number: u64, mut trade: Record) -> Option<Record> {
         match self {
             Self::ByHeader | Self::Copy | Self::FanOut(_) => Some(trade),
+            Self::Lookup => {
+                trade.text().split_once(ACCOUNT)?.1[..8].parse::<u64>().ok()?.is_multiple_of(2).then_some(trade)
+            }
+            Self::Dedupe(repeats) => (number / PARTITIONS as u64).is_multiple_of(repeats).then_some(trade),
             _ if !is_nyse(number) => None,
             Self::Filter | Self::Where | Self::WhereEncoded(_) | Self::WhereTwoFields => Some(trade),
             Self::Chain => Some(trade.header("version", "a")),
@@ -88,6 +103,9 @@ pub enum Contestant {
     TunedLoop,
     Streams,
     StreamsExactlyOnce,
+    StreamsInMemory(Job),
+    /// For the lookup. It is the default store.
+    StreamsOnRocksDb,
 }
 
 impl Contestant {
@@ -100,18 +118,25 @@ impl Contestant {
             Self::TunedLoop => "Tuned librdkafka loop".to_owned(),
             Self::Streams => "Kafka Streams".to_owned(),
             Self::StreamsExactlyOnce => "Kafka Streams, `exactly_once_v2`".to_owned(),
+            Self::StreamsInMemory(job) => format!("Kafka Streams, {} in memory", job.name()),
+            Self::StreamsOnRocksDb => "Kafka Streams, lookup on RocksDB".to_owned(),
         }
     }
 
     pub fn job(self) -> Job {
         match self {
-            Self::Router(job) | Self::ExactlyOnce(job) | Self::LastRelease(job) | Self::BareLoop(job) => job,
+            Self::Router(job)
+            | Self::ExactlyOnce(job)
+            | Self::LastRelease(job)
+            | Self::BareLoop(job)
+            | Self::StreamsInMemory(job) => job,
+            Self::StreamsOnRocksDb => Job::Lookup,
             Self::TunedLoop | Self::Streams | Self::StreamsExactlyOnce => Job::Filter,
         }
     }
 
     pub fn is_streams(self) -> bool {
-        matches!(self, Self::Streams | Self::StreamsExactlyOnce)
+        matches!(self, Self::Streams | Self::StreamsExactlyOnce | Self::StreamsInMemory(_) | Self::StreamsOnRocksDb)
     }
 
     /// Compiling a module takes memory once, and is in the table of languages.
@@ -119,6 +144,7 @@ impl Contestant {
         let router = self.job().give_to(&Router::new("run"), "none");
         match self {
             Self::Router(Job::Copy) | Self::LastRelease(Job::Copy) => {}
+            Self::Router(Job::Lookup) => Self::Router(Job::Where).compile_modules(),
             Self::Router(_) | Self::ExactlyOnce(_) => drop(router.run().succeeds()),
             Self::LastRelease(_) => drop(router.program(&last_release()).run().succeeds()),
             _ => {}
@@ -131,14 +157,17 @@ impl Contestant {
         let router = self
             .job()
             .give_to(&Router::new(&format!("run --brokers {brokers} --from {from} --to {first} --group {to}")), to);
-        let streams = |settings| {
+        let streams = |class, rest: &str| {
             let folder = env::var("STREAMS").expect("scripts/bench sets STREAMS");
             let java = Router::new("-Xmx512m -XX:+UseParallelGC -Dorg.slf4j.simpleLogger.defaultLogLevel=error -cp");
             let java = java.program(Path::new("java")).arg(&format!("{folder}:{folder}/*"));
-            java.with(&format!("Filter {brokers} {from} {to} {settings}"))
+            java.with(&format!("{class} {brokers} {from} {to} {rest}"))
         };
         let bench = env::current_exe().expect("its own path");
         match self {
+            Self::Router(Job::Lookup) => {
+                router.config(&json!({"tables": {"accounts": {"topic": table_of(from)}}}).to_string())
+            }
             Self::Router(_) => router,
             Self::ExactlyOnce(_) => router.with("--exactly-once"),
             Self::LastRelease(_) => router.program(&last_release()),
@@ -149,8 +178,14 @@ impl Contestant {
             Self::TunedLoop => {
                 Router::new(&format!("{brokers} {from} {to}")).program(&bench.with_file_name("tuned-loop"))
             }
-            Self::Streams => streams(""),
-            Self::StreamsExactlyOnce => streams("processing.guarantee=exactly_once_v2"),
+            Self::Streams => streams("Filter", ""),
+            Self::StreamsExactlyOnce => streams("Filter", "processing.guarantee=exactly_once_v2"),
+            Self::StreamsInMemory(Job::Lookup) => streams("-Dmemory=true Lookup", ""),
+            // So that the instance which restores need not wait long for this one, or for its last commit.
+            Self::StreamsInMemory(_) => {
+                streams("Dedupe", "session.timeout.ms=6000 heartbeat.interval.ms=1000 commit.interval.ms=5000")
+            }
+            Self::StreamsOnRocksDb => streams("Lookup", ""),
         }
     }
 }

@@ -16,6 +16,7 @@ mod outage;
 mod pipes;
 mod reloading;
 mod rows;
+mod state;
 mod trades;
 mod turn;
 
@@ -46,6 +47,8 @@ enum Part {
     },
     /// Routing on one field of JSON, Avro and Protobuf, and the first start of a JSON job
     Formats,
+    /// A lookup and dropping duplicates with a million keys, against Kafka Streams, and with ten million
+    State,
     /// A plain copy at a round trip of 100 ms, against librdkafka
     Distance,
     /// Memory on 2 GB of records that are stored a hundred times smaller, and more
@@ -81,6 +84,7 @@ fn main() {
     let all = [
         Part::Throughput { only: Vec::new() },
         Part::Formats,
+        Part::State,
         Part::Distance,
         Part::Inflation,
         Part::Latency,
@@ -95,6 +99,7 @@ fn main() {
         match part {
             Part::Throughput { only } => contest::run(records, rounds, &only),
             Part::Formats => formats::run(records, rounds),
+            Part::State => state::run(records, rounds),
             Part::Distance => distance::run(records, rounds),
             Part::Inflation => inflation::run(),
             Part::Latency => latency::run(rounds),

@@ -6,7 +6,7 @@ use wasm_router_tests::Broker;
 
 use crate::contestants::Contestant;
 use crate::median;
-use crate::trades::Workload;
+use crate::trades::{Accounts, Workload, table_of};
 use crate::turn::{self, Checksum, Figures};
 
 pub type Entry = (Contestant, Workload);
@@ -25,6 +25,7 @@ impl Row {
             per_second: of(|it| it.per_second),
             peak_mebibytes: of(|it| it.peak_mebibytes),
             stolen_percent: of(|it| it.stolen_percent),
+            restore_seconds: self.turns[0].restore_seconds.map(|_| of(|it| it.restore_seconds.unwrap_or_default())),
         }
     }
 }
@@ -55,6 +56,9 @@ impl Rows {
                 let (contestant, workload) = *entry;
                 let source = sources.entry(workload).or_insert_with(|| {
                     let source = kafka.topic("trades", workload.partitions);
+                    if let Accounts::InTable(_) = workload.accounts {
+                        kafka.create(&table_of(&source), workload.partitions, &[]);
+                    }
                     workload.write(&kafka.address, &source);
                     source
                 });
@@ -71,17 +75,25 @@ impl Rows {
     }
 
     pub fn print(&self, comparisons: &[(&str, Entry, Entry)]) {
-        println!("| Contestant | CPU ns per record | Records/s | Peak MiB | Stolen |\n|---|---|---|---|---|");
+        let restores = self.0.iter().any(|row| row.median().restore_seconds.is_some());
+        let (heading, rule) = if restores { (" Restore seconds |", "---|") } else { ("", "") };
+        let cell = |figure: Option<f64>| figure.map(|figure| format!(" {figure:.2} |")).unwrap_or_default();
+        println!(
+            "| Contestant | CPU ns per record | Records/s | Peak MiB | Stolen |{heading}\n|---|---|---|---|---|{rule}"
+        );
         for row in &self.0 {
-            let (name, Figures { cpu_per_record, per_second, peak_mebibytes, stolen_percent }) =
-                (&row.name, row.median());
-            println!("| {name} | {cpu_per_record:.0} | {per_second:.0} | {peak_mebibytes:.0} | {stolen_percent:.0}% |");
+            let Figures { cpu_per_record, per_second, peak_mebibytes, stolen_percent, restore_seconds } = row.median();
+            let (name, restore) = (&row.name, cell(restore_seconds));
+            println!(
+                "| {name} | {cpu_per_record:.0} | {per_second:.0} | {peak_mebibytes:.0} | {stolen_percent:.0}% |{restore}"
+            );
         }
-        println!("\n| Ratio | CPU per record | Records/s | Peak memory |\n|---|---|---|---|");
+        println!("\n| Ratio | CPU per record | Records/s | Peak memory |{heading}\n|---|---|---|---|{rule}");
         for &(name, a, b) in comparisons {
             if let (Some(a), Some(b)) = (self.find(a), self.find(b)) {
                 let (cpu, speed) = (a.cpu_per_record / b.cpu_per_record, a.per_second / b.per_second);
-                println!("| {name} | {cpu:.2} | {speed:.2} | {:.2} |", a.peak_mebibytes / b.peak_mebibytes);
+                let restore = cell(a.restore_seconds.zip(b.restore_seconds).map(|(a, b)| a / b));
+                println!("| {name} | {cpu:.2} | {speed:.2} | {:.2} |{restore}", a.peak_mebibytes / b.peak_mebibytes);
             }
         }
     }
@@ -93,7 +105,7 @@ fn least_disturbed(name: &str, take: impl Fn() -> Figures) -> Figures {
     const MOST_TRIES: usize = 3;
     let mut tries = Vec::new();
     while tries.len() < MOST_TRIES {
-        let Figures { cpu_per_record, per_second, peak_mebibytes, stolen_percent } = *tries.push_mut(take());
+        let Figures { cpu_per_record, per_second, peak_mebibytes, stolen_percent, .. } = *tries.push_mut(take());
         eprintln!(
             "{name}: {cpu_per_record:.0} ns, {per_second:.0} records/s, {peak_mebibytes:.0} MiB, {stolen_percent:.0}% stolen"
         );

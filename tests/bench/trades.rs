@@ -40,6 +40,29 @@ pub fn trade(number: u64) -> Record {
         .header("source", pick(&["gateway-east", "gateway-west"], b >> 24))
 }
 
+/// Which accounts the trades name.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Accounts {
+    Few,
+    /// Any of this many, which are also written as a table. The even ones are gold.
+    InTable(u64),
+    /// One trade in this many names a new one, and the others an earlier one of their partition.
+    Repeated(u64),
+}
+
+pub const ACCOUNT: &str = "institutional-account-";
+
+pub fn table_of(topic: &str) -> String {
+    format!("{topic}.accounts")
+}
+
+fn account(number: u64) -> Record {
+    let (tier, [name, limit]) = (["gold", "silver"][number as usize % 2], [1, 2].map(|draw| random(number * 8 + draw)));
+    Record::new(format!(r#"{{"name":"{name:016x}","tier":"{tier}","limit":{}}}"#, limit % 1_000_000))
+        .key(format!("{ACCOUNT}{number:08}"))
+        .partition((number % PARTITIONS as u64) as i32)
+}
+
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Workload {
     pub records: u64,
@@ -55,6 +78,7 @@ pub struct Workload {
     /// Their timestamps are years old, so the router keeps one batch in flight for a partition.
     pub is_old: bool,
     pub encoding: Encoding,
+    pub accounts: Accounts,
 }
 
 impl Workload {
@@ -69,6 +93,7 @@ impl Workload {
             has_stale: false,
             is_old: false,
             encoding: Encoding::Json,
+            accounts: Accounts::Few,
         }
     }
 
@@ -76,6 +101,10 @@ impl Workload {
         let settings: &[_] = if self.is_unbatched { &[("batch.num.messages", "1")] } else { &[] };
         let writer = Writer::new(brokers, settings);
         self.trades().for_each(|trade| writer.send(topic, &trade));
+        if let Accounts::InTable(count) = self.accounts {
+            let table = table_of(topic);
+            (0..count).for_each(|number| writer.send(&table, &account(number)));
+        }
         writer.flush();
     }
 
@@ -87,6 +116,17 @@ impl Workload {
         (0..self.records).map(move |number| self.trade(number))
     }
 
+    fn account(self, number: u64) -> Option<u64> {
+        let (draw, partitions) = (random(number * 8 + 7), self.partitions as u64);
+        let (turn, partition) = (number / partitions, number % partitions);
+        match self.accounts {
+            Accounts::Few => None,
+            Accounts::InTable(count) => Some(draw % count),
+            Accounts::Repeated(times) if turn.is_multiple_of(times) => Some(turn / times * partitions + partition),
+            Accounts::Repeated(times) => Some(draw % (turn / times + 1) * partitions + partition),
+        }
+    }
+
     fn trade(self, number: u64) -> Record {
         const WORDS: [&str; 8] = ["filled", "partly", "desk", "client", "order", "venue", "limit", "at"];
         let mut record = trade(number).partition((number % self.partitions as u64) as i32);
@@ -94,6 +134,13 @@ impl Workload {
             record = record.at(1);
         } else if !self.is_old {
             record = record.at(self.written_at + number as i64 / 100);
+        }
+        if let (Some(account), Some(at)) = (self.account(number), record.text().find(ACCOUNT)) {
+            let digits = at + ACCOUNT.len()..at + ACCOUNT.len() + 5;
+            record
+                .value
+                .iter_mut()
+                .for_each(|value| _ = value.splice(digits.clone(), format!("{account:08}").into_bytes()));
         }
         if let Some(value) = record.value.as_mut().filter(|_| self.padding > 0) {
             let mut random = fastrand::Rng::with_seed(number);

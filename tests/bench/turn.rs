@@ -5,11 +5,11 @@ use std::process::Command;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use wasm_router_tests::{Broker, Record, cpu_nanoseconds, until};
+use wasm_router_tests::{Broker, Record, Router, Running, cpu_nanoseconds, until};
 
-use crate::contestants::Contestant;
+use crate::contestants::{Contestant, Job};
 use crate::rows::Entry;
-use crate::trades::Workload;
+use crate::trades::{Accounts, Workload};
 
 /// The part of the job over which rates are taken, to leave out starting, warming up and stopping.
 const WINDOW: [f64; 2] = [0.3, 0.9];
@@ -23,6 +23,8 @@ pub struct Figures {
     pub peak_mebibytes: f64,
     /// Of the machine's time, what its hypervisor gave to others. It lowers the rate.
     pub stolen_percent: f64,
+    /// How long its table or its state took to load, by its own account.
+    pub restore_seconds: Option<f64>,
 }
 
 /// The counters at one end of the window.
@@ -85,6 +87,9 @@ pub fn take(kafka: &Broker, address: &str, (contestant, workload): Entry, source
     if workload.has_stale {
         command = command.with(&format!("--dead-letter {dead_letters}"));
     }
+    if !contestant.is_streams() && workload.accounts != Accounts::Few {
+        command = command.with("--admin 127.0.0.1:0");
+    }
     // So that it does not share the machine with the writing of what came before.
     assert!(Command::new("sync").status().expect("sync runs").success());
     let mut running = command.spawn();
@@ -101,7 +106,21 @@ pub fn take(kafka: &Broker, address: &str, (contestant, workload): Entry, source
         until("the last commit", || kafka.lag(&output, source) == 0 && kafka.total(&output) == total());
     }
     let peak_mebibytes = running.mebibytes("VmHWM").expect("its status");
-    drop(running);
+    let restore_seconds = match (contestant.job(), workload.accounts) {
+        (Job::Lookup, Accounts::InTable(keys)) => Some(restored(contestant, &running, keys)),
+        _ => None,
+    };
+    let is_deduping = matches!(contestant.job(), Job::Dedupe(_));
+    if is_deduping {
+        until("the last commit", || kafka.lag(&output, source) == 0);
+    }
+    match contestant {
+        // The next need not wait for one that has left its group.
+        Contestant::Router(_) if is_deduping => drop(running.stop()),
+        _ => drop(running),
+    }
+    let restore_seconds =
+        restore_seconds.or_else(|| is_deduping.then(|| restart(contestant, &command, expected.count)));
 
     let mut found = Checksum::default();
     kafka.visit(&dead_letters, |_| found.dead_letters += 1);
@@ -117,6 +136,22 @@ pub fn take(kafka: &Broker, address: &str, (contestant, workload): Entry, source
         cpu_per_record: (to.cpu_nanoseconds - from.cpu_nanoseconds) / routed,
         per_second: routed / (to.time - from.time).as_secs_f64(),
         peak_mebibytes,
+        restore_seconds,
         stolen_percent: 100.0 * (to.stolen_ticks - from.stolen_ticks) / (to.machine_ticks - from.machine_ticks),
     }
+}
+
+fn restart(contestant: Contestant, command: &Router, keys: u64) -> f64 {
+    restored(contestant, &command.spawn(), keys)
+}
+
+/// Waits until it has loaded that many keys, and returns the seconds which that took.
+fn restored(contestant: Contestant, running: &Running, keys: u64) -> f64 {
+    if contestant.is_streams() {
+        let seconds = running.await_log(&format!("restored {keys} records in "));
+        return seconds.parse().expect("seconds");
+    }
+    until("the router to be ready", || running.get("/readyz").0 == 200);
+    assert_eq!(running.metric("router_table_entries") + running.metric("router_state_entries"), keys as f64);
+    running.metric("router_table_load_seconds") + running.metric("router_state_restore_seconds_total")
 }

@@ -2,11 +2,14 @@
 //!
 //! In half of its partitions the job rewrites, discards, fans out, asks for dead letters, and has the broker reject a
 //! few records. The other half passes unchanged, so its batches are forwarded whole.
+//!
+//! With state, it first counts the records of each partition, and drops the second of each two. A copy with a wrong count
+//! is an altered one, and so is a partition whose stored count is wrong at the end.
 
 use std::fs;
 
 use serde_json::json;
-use wasm_router_tests::{Audit, Broker, Record, Router, module, numbered, until, variant};
+use wasm_router_tests::{Audit, Broker, Record, Router, module, numbered, state_topic, until, variant};
 
 use crate::{Arguments, Delivery};
 
@@ -19,6 +22,7 @@ pub struct Job {
     dead: String,
     router: Router,
     has_static_member: bool,
+    has_state: bool,
 }
 
 fn is_unchanged(number: u64) -> bool {
@@ -27,6 +31,12 @@ fn is_unchanged(number: u64) -> bool {
 
 fn is_dead(number: u64) -> bool {
     !is_unchanged(number) && (number % 1000 == 7 || number % 30_000 == 20_005)
+}
+
+/// The same record without its count, or a wrong one if its count is.
+fn uncounted(record: Record) -> Record {
+    let count = record.text_of("number").parse().map_or(0, |number: u64| number / PARTITIONS as u64 + 1);
+    if record.texts_of("count") == [count.to_string()] { record.without_headers("count") } else { Record::default() }
 }
 
 impl Job {
@@ -66,6 +76,11 @@ impl Job {
             "data_path": "batches",
             "admin": {"listen": "127.0.0.1:0"},
         });
+        if let Some(modules) = config["modules"].as_array_mut().filter(|_| arguments.stateful) {
+            let id = format!("value.number / {}", 2 * PARTITIONS);
+            let dedupe = json!({"use": "builtin:dedupe", "config": {"id": id, "within": "10m"}});
+            modules.splice(..0, [json!({"use": module("counter")}), dedupe]);
+        }
         let router = Router::new("run").file("0.yaml", config.to_string());
         let mut fixed = config.clone();
         (fixed["instance_id"], fixed["input"]["kafka"]["properties"]["client.rack"]) = ("static".into(), "1".into());
@@ -75,7 +90,15 @@ impl Job {
         }
         let router = router.file("1.yaml", config.to_string()).file("static.yaml", fixed.to_string());
         // Under the newer protocol, a static member that crashed cannot return until its session has ended.
-        let job = Self { source, copy, twin, dead, router, has_static_member: protocol == "classic" };
+        let job = Self {
+            source,
+            copy,
+            twin,
+            dead,
+            router,
+            has_static_member: protocol == "classic",
+            has_state: arguments.stateful,
+        };
         job.install(0);
         // This fills the compile cache.
         job.router.with("0.yaml --input-format lines --output-format records").run().succeeds();
@@ -100,15 +123,27 @@ impl Job {
 
     /// Until it times out, a killed router's open transaction hides from readers all that was committed after it.
     pub fn await_transactions(&self, kafka: &Broker) {
-        for topic in [&self.copy, &self.twin, &self.dead] {
+        for topic in [&self.copy, &self.twin, &self.dead].into_iter().chain(&self.state_topic()) {
             let written = kafka.total_uncommitted(topic);
             until("every transaction to end", || kafka.total(topic) >= written);
         }
     }
 
+    fn state_topic(&self) -> Option<String> {
+        self.has_state.then(|| state_topic(&self.source, &self.source))
+    }
+
+    fn miscounted(&self, kafka: &Broker) -> Audit {
+        let (counts, ends) = (kafka.read_counts(&self.source, "counter"), kafka.ends(&self.source));
+        let right = counts.iter().zip(&ends).filter(|(count, end)| **count == **end as u64).count();
+        Audit { altered: (ends.len() - right) as u64, ..Audit::CLEAN }
+    }
+
     /// As a `read_committed` reader sees the three outputs.
     pub fn audit(&self, kafka: &Broker, records: u64) -> Audit {
+        let is_first = |number: u64| !self.has_state || (number / PARTITIONS as u64).is_multiple_of(2);
         let unstamped = |record: Record| {
+            let record = if self.has_state { uncounted(record) } else { record };
             let is_right = record.texts_of("stamp").len() == usize::from(record.partition < 3);
             if is_right { record.without_headers("stamp") } else { Record::default() }
         };
@@ -122,12 +157,22 @@ impl Job {
                 kafka,
                 &self.copy,
                 records,
-                |number| is_unchanged(number) || (number % 10 != 0 && !is_dead(number)),
+                |number| is_first(number) && (is_unchanged(number) || (number % 10 != 0 && !is_dead(number))),
                 unstamped,
             ),
-            Audit::of_some(kafka, &self.twin, records, |number| !is_unchanged(number) && number % 10 == 1, unstamped),
+            Audit::of_some(
+                kafka,
+                &self.twin,
+                records,
+                |number| is_first(number) && !is_unchanged(number) && number % 10 == 1,
+                unstamped,
+            ),
             // They go by their keys, so they have no order to keep.
-            Audit { reordered: 0, ..Audit::of_some(kafka, &self.dead, records, is_dead, as_read) },
+            Audit {
+                reordered: 0,
+                ..Audit::of_some(kafka, &self.dead, records, |number| is_first(number) && is_dead(number), as_read)
+            },
+            if self.has_state { self.miscounted(kafka) } else { Audit::CLEAN },
         ];
         let sum = |count: fn(&Audit) -> u64| audits.iter().map(count).sum();
         Audit {
@@ -139,7 +184,8 @@ impl Job {
     }
 
     pub fn remove(self, kafka: &Broker) {
-        [self.source, self.copy, self.twin, self.dead].iter().for_each(|topic| kafka.delete(topic));
+        let state = self.state_topic();
+        [self.source, self.copy, self.twin, self.dead].iter().chain(&state).for_each(|topic| kafka.delete(topic));
     }
 }
 

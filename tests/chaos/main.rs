@@ -36,6 +36,9 @@ struct Arguments {
     /// Put one of the routers on librdkafka
     #[arg(long)]
     mixed: bool,
+    /// Give the job state: a counter, and `builtin:dedupe` on ids that each come twice
+    #[arg(long)]
+    stateful: bool,
     /// In place of the faults, upgrade a group from the last release, through librdkafka, to batches
     #[arg(long)]
     upgrade: bool,
@@ -69,8 +72,11 @@ fn main() -> ExitCode {
     let results: Vec<_> = modes.into_iter().map(|delivery| run(&kafka, &relays, delivery, &arguments)).collect();
 
     println!(
-        "\nSeed {}, the {} protocol, {} faults of each kind\n",
-        arguments.seed, arguments.protocol, arguments.rounds
+        "\nSeed {}, the {} protocol, {} faults of each kind{}\n",
+        arguments.seed,
+        arguments.protocol,
+        arguments.rounds,
+        if arguments.stateful { ", with state" } else { "" }
     );
     println!(
         "| Delivery | Faults | Records | Lost | Reordered | Altered | Duplicated | Routers that failed | Minutes |"

@@ -118,3 +118,53 @@ cases:
       records: [{value: '7 AVRO "Inner" Inner é'}]
       dead_letters:
         - {cause: error, error: there is no subject}
+
+  - name: a table, with and without a prefetch
+    tables:
+      names: [{key: a, value: Ada}, {key: "", value: ""}, {key_base64: /wA=, value_base64: AP8=}]
+    input:
+      - {key: a, value: names, headers: {do: lookup, prefetch: 1}}
+      - {key: b, value: names, headers: {do: lookup, prefetch: 1}}
+      - {key: "", value: names, headers: {do: lookup}}
+      - {key_base64: /wA=, value: names, headers: {do: lookup}}
+      - {key: a, value: nmaes, headers: {do: lookup}}
+      - {value: names, headers: {do: table-settings}}
+      - {table: names, key: a, value: null}
+      - {key: a, value: names, headers: {do: lookup}}
+    expect:
+      records: [{value: Ada}, {value: null}, {value: ""}, {value_base64: AP8=}, {value: {format: json}}, {value: null}]
+      dead_letters:
+        - {cause: error, error: "did you mean `names`?"}
+
+  - name: state outlasts a restart, and a record that fails leaves no write
+    tables: {names: []}
+    input:
+      - {key: a, value: one, headers: {do: swap}}
+      - {key: a, value: fail, headers: {do: swap}}
+      - {key: a, value: "", headers: {do: swap}}
+      - {key: b, value: two, headers: {do: swap}}
+      - {key: b, value: null, headers: {do: swap}}
+      - restart: true
+      - {key: a, value: three, headers: {do: swap, prefetch: 1}}
+      - {key: a, value: four, headers: {do: swap, prefetch: 1}}
+      - {key: b, value: five, headers: {do: swap, prefetch: 1}}
+    expect:
+      records: [{value: null}, {value: one}, {value: null}, {value: two}, {value: ""}, {value: three}, {value: null}]
+      dead_letters:
+        - {cause: error, error: broken on purpose}
+
+  - name: an entry expires by the partition's highest timestamp
+    input:
+      - {key: a, value: one, timestamp: 1700000000000, headers: {do: swap, briefly: 1}}
+      - {key: b, value: two, timestamp: 1700000000000, headers: {do: swap, briefly: 1}}
+      - {key: a, value: three, timestamp: 1700000059999, headers: {do: swap}}
+      - {key: b, value: four, timestamp: 1700000060000, headers: {do: swap}}
+      - restart: true
+      - {key: a, value: five, timestamp: 5, headers: {do: swap}}
+    expect:
+      records:
+        - {value: null, timestamp: 1700000000000}
+        - {value: null, timestamp: 1700000000000}
+        - {value: one, timestamp: 1700000059999}
+        - {value: null, timestamp: 1700000060000}
+        - {value: three, timestamp: 1700000060000}

@@ -156,3 +156,35 @@ fn the_readmes_command_filters_and_masks_what_confluents_serializer_wrote() {
         registry.read_avro(kafka, "payments-masked").iter().map(|record| record["value"].clone()).collect();
     assert_eq!(masked, [payment("100.00", hash.into(), "***"), payment(large, Value::Null, "***")]);
 }
+
+#[test]
+fn orders_are_enriched_from_the_customers_that_the_readme_writes() {
+    let kafka = Broker::shared();
+    ["customers", "shop-orders", "shop-orders-enriched", "shop-orders-gold"]
+        .iter()
+        .for_each(|it| kafka.create(it, 3, &[]));
+    let customers = fs::read(root().join("examples/enrichment/customers.jsonl")).unwrap();
+    Router::new(&format!("run --brokers {} --to customers --input-format records", kafka.address))
+        .pipe(customers)
+        .succeeds();
+    kafka.write("shop-orders", [7, 8, 9].map(|id| Record::new(json!({"customer_id": id}).to_string())));
+
+    example("enrichment").env("KAFKA_BROKERS", &kafka.address).run_to_end();
+
+    let order = |id, tier| json!({"customer_id": id, "tier": tier}).to_string();
+    assert_eq!(kafka.read_texts("shop-orders-gold"), [order(7, "gold")]);
+    assert_eq!(kafka.read_texts("shop-orders-enriched"), [order(8, "silver"), order(9, "unknown")]);
+}
+
+#[test]
+fn an_event_that_is_sent_again_after_a_restart_is_dropped() {
+    let kafka = Broker::shared();
+    ["events", "events-unique"].iter().for_each(|topic| kafka.create(topic, 1, &[]));
+    let event = |id| json!({"event_id": id}).to_string();
+    for ids in [["a", "b"], ["a", "c"]] {
+        kafka.write("events", ids.map(|id| Record::new(event(id))));
+        example("dedupe").env("KAFKA_BROKERS", &kafka.address).run_to_end();
+    }
+
+    assert_eq!(kafka.read_texts("events-unique"), ["a", "b", "c"].map(event));
+}

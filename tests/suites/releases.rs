@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use wasm_router_tests::{Broker, Record, Router, Writer, root, until};
 
@@ -13,8 +14,16 @@ fn entries(folder: &Path) -> Vec<PathBuf> {
     entries
 }
 
+/// The folder of a release that is yet to come has only some of the files.
+fn having(file: &str) -> impl Iterator<Item = PathBuf> {
+    let mut folders = entries(&root().join("tests/releases"));
+    folders.retain(|path| path.join(file).exists());
+    assert!(!folders.is_empty(), "no release has {file}");
+    folders.into_iter()
+}
+
 fn releases() -> impl Iterator<Item = PathBuf> {
-    entries(&root().join("tests/releases")).into_iter().filter(|path| path.is_dir())
+    having("flags.txt")
 }
 
 fn on(command: &str, file: &Path) -> Router {
@@ -139,6 +148,33 @@ fn dead_letters_are_replayed_whole() {
             }
         }
     }
+}
+
+#[test]
+fn a_job_goes_on_with_the_state_that_it_stored() {
+    let kafka = Broker::shared();
+    for release in having("state.jsonl") {
+        for file in ["state-source.jsonl", "state.jsonl"] {
+            let records: Vec<Value> = lines(&release.join(file)).iter().map(|it| it.parse().unwrap()).collect();
+            let topic = records[0]["topic"].as_str().unwrap();
+            kafka.create(topic, 1, &[("cleanup.policy", if file == "state.jsonl" { "compact" } else { "delete" })]);
+            kafka.write(topic, records.iter().map(stored_record));
+        }
+        let name = format!("state-of-{}", release.file_name().unwrap().display());
+        kafka.commit(&name, &name, 5);
+
+        let finished = on("run", &release.join("state.yaml")).env("KAFKA_BROKERS", &kafka.address).run_to_end();
+
+        assert_eq!(finished.lines(), lines(&release.join("state-output.txt")));
+    }
+}
+
+fn stored_record(written: &Value) -> Record {
+    let bytes = |name: &str| match written[format!("{name}_base64")].as_str() {
+        Some(base64) => Some(BASE64_STANDARD.decode(base64).unwrap()),
+        None => written[name].as_str().map(Vec::from),
+    };
+    Record { key: bytes("key"), value: bytes("value"), timestamp: written["timestamp"].as_i64(), ..Record::default() }
 }
 
 #[test]

@@ -7,7 +7,9 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use wasm_router_tests::{Audit, Broker, Feeder, Identity, Record, Router, free_ports, numbered, serve_web, set, until};
+use wasm_router_tests::{
+    Audit, Broker, Feeder, Identity, Record, Router, free_ports, numbered, serve_web, set, state_topic, until,
+};
 
 const SECRET: &str = "hunter2-$ecret";
 
@@ -254,4 +256,39 @@ fn a_transactional_id_that_is_refused_names_the_acl() {
     with_files(router.config(&config.to_string())).run().fails(1, "transactions are refused").logs("`wasm-router.`");
 
     assert_eq!(kafka.lag(&source, &source), 1);
+}
+
+#[test]
+fn each_acl_that_state_or_a_table_lacks_is_named() {
+    let kafka = &SECURED.kafka;
+    let all = "Read, Write, DescribeConfigs and Create";
+    let cases = [
+        ("cannot be created", "`cleanup.policy=compact`"),
+        ("ACLs refuse the state topic", all),
+        ("ACLs refuse the state topic", all),
+        ("settings of the state topic", all),
+    ];
+    let jobs = cases.map(|_| (kafka.topic("source", 1), kafka.topic("copy", 1)));
+    let logs = jobs.each_ref().map(|(source, _)| state_topic(source, source));
+    let table = kafka.topic("table", 1);
+    // Once a resource has an ACL, all that no ACL allows is refused. Creating is also allowed by one on the cluster.
+    let allow = |operations: &str, resources: &[&str]| {
+        let operations = operations.split(' ').map(|operation| format!("--operation {operation} ")).collect::<String>();
+        kafka.change_acls(&format!(
+            "--add --allow-principal User:router {operations}--topic {}",
+            resources.join(" --topic ")
+        ));
+    };
+    logs[1..].iter().for_each(|log| kafka.create(log, 1, &[("cleanup.policy", "compact")]));
+    kafka.change_acls("--add --deny-principal User:router --operation Create --cluster");
+    allow("Write DescribeConfigs", &[&logs[0], &logs[1], &table]);
+    allow("Read DescribeConfigs", &[&logs[2]]);
+    allow("Read Write", &[&logs[3]]);
+
+    for ((source, copy), (error, remedy)) in jobs.iter().zip(cases) {
+        router(source, copy, password("PLAIN", SECRET)).with("--module @counter").run().fails(1, error).logs(remedy);
+    }
+    let config = json!({"input": {"kafka": password("PLAIN", SECRET)}, "tables": {"t": {"topic": table}}});
+    let with_table = router(&jobs[0].0, &jobs[0].1, Value::Null).file("router.yaml", config.to_string());
+    with_table.run().fails(1, &format!("ACLs refuse reading the topic `{table}`"));
 }

@@ -24,7 +24,12 @@ const FIELDS: &[&str] = &[
     "topic",
     "partition",
     "timestamp",
+    "lookup('t', value.a)",
+    "lookup('t', value.a).a",
+    "lookup('t', key)['a'].b",
 ];
+const TABLE: [(&str, &str); 5] =
+    [("a", r#"{"a":{"b":1},"c":2}"#), ("ab", r#"{"a":"ab"}"#), ("1", "true"), ("0", "{"), ("-1", r#"{"a":null}"#)];
 const LITERALS: &[&str] = &[
     "null",
     "true",
@@ -100,6 +105,7 @@ proptest! {
         source in conditions(),
         records in vec((option::weighted(0.9, values()), option::of(select(vec![&b"a"[..], b"\xff"])), vec(("[ab]", option::of("a?b?")), 0..3), any::<bool>()), 16),
     ) {
+        wasm_router_sdk::testing::set_table("t", TABLE);
         let (cel, mut some, mut all) = (Cel::default(), Values::new(Format::Json), Values::new(Format::Json));
         let condition = cel.compile("when", &source.replace("has(key.", "has(value."), Role::CONDITION, &mut some).unwrap();
         all.read_every_field();

@@ -10,6 +10,7 @@ use wasm_router_sdk::codec::Format;
 use wasm_router_sdk::{Error, Result, bail, ensure};
 
 use crate::interpreter::Interpreter;
+use crate::lookup::{LOOKUP, Table};
 use crate::scope::{Formats, Variable};
 use crate::tree::{children, node, operands, selection, text_literal};
 use crate::{Role, decimals, patterns};
@@ -143,6 +144,12 @@ impl Walk<'_> {
             let expected = if name == "matches" { 2 } else { 3 };
             ensure!(operands.len() == expected, "`{name}` takes {expected} arguments, counting its text");
             text_literal(operands[1]).map(patterns::literal).transpose().map_err(Error::msg)?;
+        }
+        if name == LOOKUP {
+            let help = "help: write it as in `lookup(\"customers\", value.customer_id)`";
+            ensure!(call.target.is_none() && operands.len() == 2, "`lookup` takes a table and a key\n{help}");
+            let table = text_literal(operands[0]).map(Table::named).transpose()?;
+            self.analysis.makes_decimals |= table.is_none_or(|table| table.format().has_schemas());
         }
         operands.into_iter().skip(usize::from(is_qualified)).try_for_each(|operand| self.visit(operand))
     }

@@ -7,6 +7,7 @@ use wasm_router_sdk::codec::Format;
 
 use crate::analysis::hyphen_help;
 use crate::interpreter::Interpreter;
+use crate::lookup::LOOKUP;
 use crate::scope::{Formats, Variable};
 use crate::tree::{children, operands, text_literal};
 use crate::types::{Signatures, Types, Usage};
@@ -235,6 +236,7 @@ impl Checker<'_> {
             ("orValue", _, [optional, default]) if optional.is_optional() => {
                 return Ok((optional.parts | default.own).into());
             }
+            (LOOKUP, ..) => return Ok(self.variable(Variable::Item)),
             ("split", ..) => return Ok(Known { parts: Types::of(&[Kind::String]), ..Types::of(&[Kind::List]).into() }),
             _ => {}
         }

@@ -19,7 +19,7 @@ use wasm_router_sdk::codec::{Data, Number};
 use crate::functions::{Answer, Arguments, CHECKED_REPLACE};
 use crate::scope::Variable;
 use crate::tree::{call, children_mut, node, operands, text_literal};
-use crate::{decimals, paths, sourced, times};
+use crate::{decimals, lookup, paths, sourced, times};
 
 const DIGITS: &str = "digits ";
 const WHOLE_PART: &str = "whole part ";
@@ -107,6 +107,9 @@ fn correct_call(call: &mut CallExpr) {
             call.func_name.push(' ');
         }
         (operators::IN, None, [item, list]) if is_key_or_header(item) && is_bytes(list) => wrap(item, AS_BYTES),
+        (operators::OPT_SELECT | operators::OPT_INDEX, None, [parent, _]) if lookup::is_call(parent) => {
+            wrap(parent, lookup::MISS_AS_NONE);
+        }
         ("encode", _, [operand]) if is_key_or_header(operand) => wrap(operand, AS_BYTES),
         ("startsWith" | "endsWith" | "contains" | "matches", Some(target), _) if is_header(target) => {
             wrap(target, AS_TEXT);

@@ -3,12 +3,14 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::convert::identity;
+use std::rc::Rc;
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
 use wasm_router_sdk::Result;
 use wasm_router_sdk::codec::Data;
 
+use crate::lookup::{LOOKUP, Table};
 use crate::scope::{Locals, Scope, Variable};
 use crate::sourced::Numeric;
 use crate::tree::{selection, text_literal};
@@ -17,6 +19,8 @@ pub enum Form {
     Constant(Data<'static>),
     Field(Field),
     Test(Field, Test),
+    Lookup(Lookup),
+    LookupTest(Box<(Lookup, Test)>),
     Not(Box<Form>),
     /// `||` if true, and `&&` if false: the operand that decides it.
     Either(bool, Box<[Form; 2]>),
@@ -24,6 +28,13 @@ pub enum Form {
 
 pub struct Field {
     variable: Variable,
+    names: Vec<String>,
+}
+
+/// The value that a table has for a field, or a field inside that value.
+pub struct Lookup {
+    table: Rc<Table>,
+    key: Field,
     names: Vec<String>,
 }
 
@@ -56,12 +67,17 @@ impl Form {
         match &tree.expr {
             Expr::Literal(LiteralValue::Boolean(boolean)) => Some(Self::Constant(Data::Bool(*boolean.inner()))),
             Expr::Literal(_) => Some(Self::Constant(text_literal(tree)?.to_owned().into())),
-            Expr::Select(select) if select.test => {
-                Some(Self::Test(Field::of(&select.operand)?, Test::Has(select.field.clone())))
-            }
-            Expr::Call(call) if call.func_name != operators::INDEX => Self::of_call(call),
-            _ => Field::of(tree).map(Self::Field),
+            Expr::Select(select) if select.test => Self::test(&select.operand, Test::Has(select.field.clone())),
+            Expr::Call(call) if !matches!(&*call.func_name, operators::INDEX | LOOKUP) => Self::of_call(call),
+            _ => Field::of(tree).map(Self::Field).or_else(|| Lookup::of(tree).map(Self::Lookup)),
         }
+    }
+
+    fn test(operand: &IdedExpr, test: Test) -> Option<Self> {
+        Some(match Field::of(operand) {
+            Some(field) => Self::Test(field, test),
+            None => Self::LookupTest(Box::new((Lookup::of(operand)?, test))),
+        })
     }
 
     fn of_call(CallExpr { func_name, target, args }: &CallExpr) -> Option<Self> {
@@ -88,7 +104,7 @@ impl Form {
             },
             _ => return None,
         };
-        Some(Self::Test(Field::of(field)?, test))
+        Self::test(field, test)
     }
 
     /// Whether it does more with `value` than to test its top-level fields.
@@ -97,7 +113,8 @@ impl Form {
             Self::Constant(_) => false,
             Self::Field(field) => field.variable == Variable::Value,
             Self::Test(field, Test::Has(_)) => field.variable == Variable::Value && !field.names.is_empty(),
-            Self::Test(field, _) => field.variable == Variable::Value && field.names.len() != 1,
+            Self::Test(field, _) | Self::Lookup(Lookup { key: field, .. }) => field.needs_tree(),
+            Self::LookupTest(both) => both.0.key.needs_tree(),
             Self::Not(operand) => operand.needs_tree(),
             Self::Either(_, operands) => operands.iter().any(Self::needs_tree),
         }
@@ -115,6 +132,10 @@ impl Form {
             Self::Test(Field { variable: Variable::Value, names }, test) => test.in_value(names, scope)?,
             Self::Test(field, test) => {
                 field.find(scope, Locals::default())?.map_or_else(identity, |data| test.on(&data))
+            }
+            Self::Lookup(lookup) => lookup.find(scope, Locals::default(), of_data)?.unwrap_or_else(identity),
+            Self::LookupTest(both) => {
+                both.0.find(scope, Locals::default(), |data| both.1.on(data))?.unwrap_or_else(identity)
             }
             Self::Not(operand) => match operand.truth(scope)? {
                 Truth::Is(truth) => Truth::Is(!truth),
@@ -138,12 +159,48 @@ impl Form {
         match self {
             Self::Constant(data) => Ok(Some(Cow::Borrowed(data))),
             Self::Field(field) => Ok(field.find(scope, locals)?.ok()),
+            Self::Lookup(lookup) => Ok(lookup.find(scope, locals, |data| Cow::Owned(data.clone().into_owned()))?.ok()),
             _ => Ok(None),
         }
     }
 }
 
+impl Lookup {
+    fn of(tree: &IdedExpr) -> Option<Self> {
+        match &tree.expr {
+            Expr::Call(CallExpr { func_name, args, .. }) if let (LOOKUP, [table, key]) = (&**func_name, &args[..]) => {
+                Some(Self { table: Table::named(text_literal(table)?).ok()?, key: Field::of(key)?, names: Vec::new() })
+            }
+            Expr::Select(select) if select.test => None,
+            _ => {
+                let (parent, name) = selection(tree)?;
+                let mut lookup = Self::of(parent)?;
+                lookup.names.push(name.to_owned());
+                Some(lookup)
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn find<T>(&self, scope: &Scope<'_>, locals: Locals<'_>, read: impl FnOnce(&Data<'_>) -> T) -> Result<Found<T>> {
+        let lone = scope.only_field().filter(|_| self.key.variable == Variable::Value);
+        let key = match lone.map(|field| (field.as_str(), field.raw())) {
+            Some((Some(text), _)) => Ok(Cow::Owned(text.into())),
+            Some((None, Some(raw))) => Ok(Cow::Owned(scope.codec().decode(raw.as_bytes())?.data)),
+            _ => self.key.find(scope, locals)?,
+        };
+        Ok(key.and_then(|key| {
+            let found = self.table.with_value(&key, self.names.get(..1), |value| inside(&value, &self.names).map(read));
+            found.unwrap_or(Err(Truth::Unsettled))
+        }))
+    }
+}
+
 impl Field {
+    fn needs_tree(&self) -> bool {
+        self.variable == Variable::Value && self.names.len() != 1
+    }
+
     fn of(tree: &IdedExpr) -> Option<Self> {
         match &tree.expr {
             Expr::Ident(name) => Some(Self { variable: Variable::named(name)?, names: Vec::new() }),

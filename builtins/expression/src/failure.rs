@@ -6,9 +6,10 @@ use wasm_router_sdk::__private::{ONE_ARRAY, is_no_break_space};
 use wasm_router_sdk::codec::Data;
 use wasm_router_sdk::{Error, anyhow};
 
+use crate::lookup;
 use crate::paths::{self, FieldPath};
 use crate::scope::Variable;
-use crate::tree::children;
+use crate::tree::{children, selection};
 
 /// A field under null is missing too, and so is null where an operator needs more.
 pub fn is_missing_field(error: &ExecutionError) -> bool {
@@ -30,7 +31,8 @@ pub fn explain<'d>(
     data_of: impl Fn(Variable) -> Option<&'d Data<'d>>,
 ) -> Error {
     const MOST_FIELDS: usize = 4;
-    let fields = paths::named_in(culprit(tree, error, context));
+    let culprit = culprit(tree, error, context);
+    let fields = paths::named_in(culprit);
     let names: Vec<_> = fields.iter().take(MOST_FIELDS).map(|field| format!("`{}`", field.selector)).collect();
     let place = if names.is_empty() { String::new() } else { format!(", at {}", names.join(" and ")) };
     let cause = fields.iter().find_map(|field| cause(error, field, data_of(field.variable)?));
@@ -38,6 +40,11 @@ pub fn explain<'d>(
     match error {
         ExecutionError::NoSuchKey(name) if source.contains(&**name) => {
             anyhow!("there is no field `{name}`; guard it with `has()`, or write `.?{name}`{cause}")
+        }
+        _ if let Some((_, name)) = selection(culprit).filter(|(parent, _)| lookup::is_call(parent))
+            && is_missing_field(error) =>
+        {
+            anyhow!("the table has nothing for this key{place}; write it as in `lookup(…).?{name}.orValue(0)`")
         }
         _ if is_missing_field(error) => {
             anyhow!("a field that it reads is missing or null{place}; write it as in `value.?a.?b.orValue(0)`{cause}")
@@ -87,6 +94,7 @@ fn what_failed(error: &ExecutionError) -> String {
             if matches!(
                 &**function,
                 "from_json"
+                    | "lookup"
                     | "matches"
                     | "regex_replace"
                     | "hmac_sha256"

@@ -14,7 +14,7 @@ use wasm_router_sdk::{Error, Result, anyhow, ensure};
 
 use crate::scope::{LazyValue, Locals, Scope, Variable};
 use crate::tree::node;
-use crate::{Expression, Gives, bridge, corrections, decimals, failure, functions, sourced, times};
+use crate::{Expression, Gives, bridge, corrections, decimals, failure, functions, lookup, sourced, times};
 
 pub struct Interpreter {
     env: Arc<Env>,
@@ -57,7 +57,8 @@ impl Interpreter {
             extensions::bindings,
             extensions::two_var_comprehensions,
         ];
-        for extension in standard.into_iter().chain([functions::add, decimals::add, times::add, corrections::add]) {
+        let own = [functions::add, decimals::add, times::add, lookup::add, corrections::add];
+        for extension in standard.into_iter().chain(own) {
             env.add_extension(extension).expect("the functions have names of their own");
         }
         Self { env: Arc::new(env) }

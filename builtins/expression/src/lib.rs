@@ -1,4 +1,4 @@
-//! CEL over a record, as `switch` and `map` use it.
+//! CEL over a record, as the built-in modules use it.
 //!
 //! The interpreter costs several times what the rest of the router does for a record. So the common
 //! forms are evaluated directly, and the interpreter gets whatever those cannot settle.
@@ -14,6 +14,7 @@ mod direct;
 mod failure;
 mod functions;
 mod interpreter;
+mod lookup;
 #[cfg(test)]
 mod messages;
 mod paths;

@@ -8,9 +8,10 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 use serde_json::Value;
 use wasm_router_expression::{Cel, Expression, Role, Scope, Values};
+use wasm_router_gate::Fate;
 use wasm_router_sdk::codec::Format;
 use wasm_router_sdk::codec::protobuf::Proto;
-use wasm_router_sdk::{Config, Context, Edits, Error, Module, Record, Result, Verdict, bail, ensure, host};
+use wasm_router_sdk::{Config, Context, Error, Module, Record, Result, Verdict, ensure};
 
 use self::json_schema::{Contract, OwnContracts};
 
@@ -45,39 +46,13 @@ struct Rule {
     message: Option<String>,
 }
 
-enum Invalid {
-    DeadLetter,
-    Discard,
-    To(String),
-}
-
 struct Validate {
     cel: Cel,
     values: Values,
     contract: Option<Contract>,
     own_contracts: OwnContracts,
     rules: Vec<Rule>,
-    invalid: Invalid,
-}
-
-fn invalid(setting: Option<&Value>) -> Result<Invalid> {
-    let Some(setting) = setting else { return Ok(Invalid::DeadLetter) };
-    Ok(
-        match (
-            setting.as_str(),
-            setting.as_object().filter(|keys| keys.len() == 1).and_then(|keys| keys.get("to")?.as_str()),
-        ) {
-            (Some("dead_letter"), _) => Invalid::DeadLetter,
-            (Some("discard"), _) => Invalid::Discard,
-            (_, Some(topic)) => {
-                host::declare_topic(topic);
-                Invalid::To(topic.to_owned())
-            }
-            _ => bail!(
-                "invalid: this is not one of its choices\nhelp: write `invalid: dead_letter`, `discard` or `{{to: TOPIC}}`"
-            ),
-        },
-    )
+    invalid: Fate,
 }
 
 wasm_router_sdk::export!(
@@ -99,7 +74,7 @@ wasm_router_sdk::export!(
             });
             let rules = rules.collect::<Result<_>>()?;
             let contract = schema.as_ref().map(|schema| Contract::from_config(schema, references)).transpose()?;
-            let invalid = invalid(settings.invalid.as_ref())?;
+            let invalid = Fate::read("invalid", settings.invalid.as_ref(), Fate::DeadLetter)?;
             Ok(Self { cel, values, contract, own_contracts: OwnContracts::default(), rules, invalid })
         }
 
@@ -107,11 +82,7 @@ wasm_router_sdk::export!(
             let Some(fault) = self.fault(record)? else { return Ok(Verdict::Keep) };
             let mut reason = format!("{fault:#}");
             reason.truncate(reason.floor_char_boundary(LONGEST_REASON));
-            Ok(match &self.invalid {
-                Invalid::DeadLetter => Verdict::dead_letter(reason),
-                Invalid::Discard => Verdict::Discard,
-                Invalid::To(topic) => Edits::new().topic(topic).set_header(REASON, reason).into(),
-            })
+            Ok(self.invalid.verdict(Some(REASON), || reason))
         }
 
         fn close(&mut self) {

@@ -4,12 +4,14 @@ A module is a file ``module.py`` with any of these functions:
 
     configure(config)                       an exception refuses the module
     on_consume(record), route(record), on_send(record)
+    on_batch(records)                       sees a batch first, to prefetch for it
     on_acknowledgement(acknowledgements), on_commit(offsets), close()
 
 The three that take a record return ``KEEP``, ``DISCARD``, ``forward(topic)``,
 ``dead_letter(reason)``, a ``Copy``, or a list of copies. An exception fails that record.
 """
 
+from . import state, tables
 from ._host import (
     Schema,
     count,
@@ -52,5 +54,7 @@ __all__ = [
     "register_schema",
     "schema_by_guid",
     "schema_by_id",
+    "state",
+    "tables",
     "warn",
 ]

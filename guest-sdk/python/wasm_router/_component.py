@@ -16,10 +16,10 @@ from typing import Any
 from componentize_py_types import Err, Ok
 from wit_world import exports
 from wit_world.exports import acknowledging, batching
-from wit_world.imports import host, schemas, types
+from wit_world.imports import host, schemas, state, tables, types
 
-from . import _host
-from ._record import Acknowledgement, Position, to_text, unpack
+from . import _batch, _host
+from ._record import Acknowledgement, Position, Record, to_text, unpack
 from ._verdict import DISCARD, KEEP, Copy, Verdict
 
 _user = importlib.import_module("module")
@@ -45,7 +45,7 @@ for _codec in ("ascii", "cp1252", "idna", "latin_1", "utf_8_sig", "utf_16", "utf
 _HOOKS = {hook: getattr(_user, hook.name.lower(), None) for hook in batching.Hook}
 if not any(_HOOKS.values()):
     raise SystemExit("module.py has no hook; define route(record)")
-for _hook in (*_HOOKS.values(), getattr(_user, "configure", None), getattr(_user, "close", None)):
+for _hook in (*_HOOKS.values(), *(getattr(_user, name, None) for name in ("configure", "on_batch", "close"))):
     if inspect.iscoroutinefunction(_hook) or inspect.isgeneratorfunction(_hook):
         raise SystemExit(f"the hook {_hook.__name__} cannot be async or a generator; return a list of copies instead")
 
@@ -82,6 +82,26 @@ class _Router(_host.Router):
     def register_schema(self, subject: str, schema_format: str, text: str) -> int:
         with _as_lookup_error():
             return schemas.register(subject, schema_format, text)
+
+    def declare_state(self) -> None:
+        state.declare()
+
+    def table_settings(self, table: str) -> str:
+        with _as_lookup_error():
+            return tables.settings(table)
+
+    def lookup_many(self, table: str, keys: bytes) -> bytes:
+        with _as_lookup_error():
+            return tables.lookup_many(table, keys)
+
+    def times(self) -> list[int]:
+        return state.times()
+
+    def get_many(self, keys: bytes) -> bytes:
+        return state.get_many(keys)
+
+    def write_many(self, writes: bytes) -> None:
+        state.write_many(writes)
 
 
 @contextlib.contextmanager
@@ -146,9 +166,11 @@ class Lifecycle(exports.Lifecycle):
     def configure(self, config: str) -> None:
         # Its state was saved at build time, and would be the same in every instance.
         random.seed(os.urandom(32))
-        declared, _host.router = _host.router.declared, _Router()
-        for topic in declared:
+        at_build_time, _host.router = _host.router, _Router()
+        for topic in at_build_time.declared:
             host.declare_topic(topic)
+        if at_build_time.uses_state:
+            state.declare()
         try:
             _call("configure", json.loads(config))
         except Exception as error:
@@ -156,6 +178,15 @@ class Lifecycle(exports.Lifecycle):
 
     def close(self) -> None:
         _call("close")
+
+
+def _preview(records: tuple[Record, ...], in_hand: _batch.Batch) -> None:
+    """A record that it cannot read must fail by itself, in its own hook."""
+    try:
+        _user.on_batch(records)
+    except Exception as error:
+        _host.warn(f"on_batch failed, so its batch goes on without it: {_failure(error).message}")
+        in_hand.take_back_record()
 
 
 class Batching(exports.Batching):
@@ -166,7 +197,13 @@ class Batching(exports.Batching):
         function: Any = _HOOKS[hook]
         outcomes: list[Ok[types.Verdict] | Err[types.Failure]] = [Ok(types.Verdict_Keep()), Ok(types.Verdict_Discard())]
         choices = []
-        for record in unpack(batch.topic, batch.partition, batch.destinations, batch.data):
+        records: Iterable[Record] = unpack(batch.topic, batch.partition, batch.destinations, batch.data)
+        in_hand = _batch.current = _batch.Batch()
+        if hasattr(_user, "on_batch"):
+            records = tuple(records)
+            _preview(records, in_hand)
+        for index, record in enumerate(records):
+            in_hand.record = index
             try:
                 outcome = function(record)
                 if outcome is KEEP or outcome is DISCARD:
@@ -175,7 +212,10 @@ class Batching(exports.Batching):
                 outcomes.append(Ok(_lower(outcome)))
             except Exception as error:
                 outcomes.append(Err(_failure(error)))
+                in_hand.take_back_record()
             choices.append(len(outcomes) - 1)
+        in_hand.hand_over()
+        _batch.current = None
         sys.stdout.flush()
         return batching.Decisions(outcomes, choices)
 

@@ -26,6 +26,7 @@ class Schema(NamedTuple):
 class Router:
     def __init__(self) -> None:
         self.declared: list[str] = []
+        self.uses_state = False
 
     def log(self, level: int, text: str) -> None:
         print(text, file=sys.stderr)
@@ -53,6 +54,24 @@ class Router:
 
     def register_schema(self, subject: str, schema_format: str, text: str) -> int:
         raise RuntimeError(f"register_schema {_NEEDS_ROUTER}")
+
+    def declare_state(self) -> None:
+        self.uses_state = True
+
+    def table_settings(self, table: str) -> str:
+        raise RuntimeError(f"a table {_NEEDS_ROUTER}")
+
+    def lookup_many(self, table: str, keys: bytes) -> bytes:
+        raise RuntimeError(f"a table {_NEEDS_ROUTER}")
+
+    def times(self) -> list[int]:
+        raise RuntimeError(f"the state {_NEEDS_ROUTER}")
+
+    def get_many(self, keys: bytes) -> bytes:
+        raise RuntimeError(f"the state {_NEEDS_ROUTER}")
+
+    def write_many(self, writes: bytes) -> None:
+        raise RuntimeError(f"the state {_NEEDS_ROUTER}")
 
 
 router = Router()

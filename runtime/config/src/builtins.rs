@@ -8,8 +8,8 @@ macro_rules! embedded {
     ($($name:literal),*) => { [$(($name, include_bytes!(concat!("../assets/builtin_", $name, ".wasm")))),*] };
 }
 
-static BUILTINS: [(&str, &[u8]); 8] =
-    embedded!("switch", "map", "ttl", "rekey", "fields", "validate", "debezium", "stats");
+static BUILTINS: [(&str, &[u8]); 10] =
+    embedded!("switch", "map", "ttl", "rekey", "fields", "validate", "debezium", "stats", "dedupe", "rate_limit");
 
 /// Its name and its bytes.
 pub fn find(name: &str) -> Result<(&'static str, &'static [u8]), Problem> {

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use router_core::{Problem, Schema, Topic};
+use router_core::{Problem, Schema, Topic, nearest};
 use serde::Deserialize;
 
+use super::case_step::read_entry;
 use super::deserialize::from_node;
 use super::environment::Environment;
 use super::file::Json;
@@ -13,7 +14,7 @@ use super::files::Files;
 use super::findings::Findings;
 use super::invocation::Rehearsal;
 use super::node::{Node, Value};
-use super::{CaseRecord, Invocation, Job, Limits, Time, text_file, yaml};
+use super::{CaseRecord, Invocation, Job, Limits, Step, TableSource, TableSpec, Time, text_file, yaml};
 
 pub struct Case {
     pub name: String,
@@ -22,12 +23,14 @@ pub struct Case {
     pub now: Option<Time>,
     pub partitions: BTreeMap<Topic, u32>,
     pub schemas: Vec<Schema>,
-    pub input: Vec<CaseRecord>,
+    /// What they hold at the start.
+    pub tables: BTreeMap<String, Vec<CaseRecord>>,
+    pub input: Vec<Step>,
     pub expect: Expectation,
 }
 
 /// The keys that a file may give once for all its cases.
-const SHARED: [&str; 7] = ["config", "module", "modules", "env", "now", "partitions", "schemas"];
+const SHARED: [&str; 8] = ["config", "module", "modules", "env", "now", "partitions", "schemas", "tables"];
 
 #[derive(Deserialize)]
 struct FileSection {
@@ -49,7 +52,9 @@ struct CaseSection {
     #[serde(default)]
     schemas: Vec<Schema>,
     #[serde(default)]
-    input: Vec<CaseRecord>,
+    tables: BTreeMap<String, Vec<Json>>,
+    #[serde(default)]
+    input: Vec<Json>,
     expect: Expectation,
 }
 
@@ -114,12 +119,10 @@ fn resolve(node: &Node, folder: &Path, env_file: Option<&Path>) -> Result<Case, 
     let refuse = |path: &[&str], message: &str, help: &str| {
         Err(Problem::invalid(message).at(node.place_of(path).unwrap_or_else(|| node.place.clone())).help(help))
     };
-    if let Some(index) = section.input.iter().position(|record| record.value.is_none()) {
-        return refuse(
-            &["input", &index.to_string()],
-            "this record has no `value`",
-            "write `value: null` for a tombstone",
-        );
+    let input = read_list(node, &["input"], section.input.len(), Step::read)?;
+    let mut tables = BTreeMap::new();
+    for (name, records) in &section.tables {
+        tables.insert(name.clone(), read_list(node, &["tables", name], records.len(), read_entry)?);
     }
     if let Some((topic, _)) = section.partitions.iter().find(|(_, count)| **count == 0) {
         return refuse(
@@ -128,16 +131,12 @@ fn resolve(node: &Node, folder: &Path, env_file: Option<&Path>) -> Result<Case, 
             "give its count, or leave it out",
         );
     }
-    for (path, sketches) in [(&["input"][..], &section.input), (&["expect", "records"], &section.expect.records)] {
-        if sketches.iter().any(|expected| expected.cause.is_some() || expected.error.is_some()) {
-            return refuse(
-                path,
-                "only a dead letter has a `cause` or an `error`",
-                "list it under `expect.dead_letters`",
-            );
-        }
+    if section.expect.records.iter().any(|expected| expected.cause.is_some() || expected.error.is_some()) {
+        let message = "only a dead letter has a `cause` or an `error`";
+        return refuse(&["expect", "records"], message, "list it under `expect.dead_letters`");
     }
-    if section.input.is_empty() && section.expect.error.is_none() && section.expect.logs.is_empty() {
+    let has_records = input.iter().any(|step| matches!(step, Step::Record(_)));
+    if !has_records && section.expect.error.is_none() && section.expect.logs.is_empty() {
         return refuse(&[], "this case has no input, so it tests nothing", "give it `input`");
     }
     let modules = match (&section.module, &section.modules, node.get(&["module"])) {
@@ -164,9 +163,39 @@ fn resolve(node: &Node, folder: &Path, env_file: Option<&Path>) -> Result<Case, 
         }),
         ..Invocation::default()
     };
-    let job = invocation
+    let mut job = invocation
         .resolve()
         .map_err(|problem| Problem { place: problem.place.or_else(|| node.place_of(&["config"])), ..problem })?;
-    let CaseSection { name, now, partitions, schemas, input, expect, .. } = section;
-    Ok(Case { name, place: node.place.clone(), job, now, partitions, schemas, input, expect })
+    let updated = input.iter().filter_map(|step| if let Step::Update(name, _) = step { Some(name) } else { None });
+    for name in tables.keys().chain(updated) {
+        match job.tables.iter_mut().find(|table| table.name == *name) {
+            Some(table) if tables.contains_key(name) => table.source = TableSource::Case,
+            Some(_) => {}
+            None if invocation.config.is_none() => job.tables.push(TableSpec::of_case(name)),
+            None => {
+                let near = nearest(name, job.tables.iter().map(|table| &*table.name));
+                let help = near.map_or("add it to the config".to_owned(), |near| format!("did you mean `{near}`?"));
+                let path = if tables.contains_key(name) { &["tables", name][..] } else { &["input"] };
+                return refuse(path, &format!("the config has no table `{name}`"), &help);
+            }
+        }
+    }
+    let CaseSection { name, now, partitions, schemas, expect, .. } = section;
+    Ok(Case { name, place: node.place.clone(), job, now, partitions, schemas, tables, input, expect })
+}
+
+/// Reads the `length` items of the list at `path`. One value stands for a list of one.
+fn read_list<T>(
+    case: &Node,
+    path: &[&str],
+    length: usize,
+    read: impl Fn(&Node, &str) -> Result<T, Problem>,
+) -> Result<Vec<T>, Problem> {
+    let Some(list) = case.get(path).filter(|_| length > 0) else { return Ok(Vec::new()) };
+    match list.value {
+        Value::List(_) => {
+            list.items().map(|(index, item)| read(item, &format!("{}[{index}]", path.join(".")))).collect()
+        }
+        _ => Ok(vec![read(list, &path.join("."))?]),
+    }
 }

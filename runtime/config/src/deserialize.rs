@@ -15,7 +15,13 @@ const JSON: &str = "Json";
 const VERBATIM: &str = "Verbatim";
 
 pub fn from_node<T: DeserializeOwned>(node: &Node) -> Result<T, Problem> {
-    T::deserialize(Located { node, path: String::new(), keys: Vec::new() }).map_err(|error| error.0.problem)
+    from_node_at(node, "")
+}
+
+/// For a part of a file, which an error names by its `path`.
+pub fn from_node_at<T: DeserializeOwned>(node: &Node, path: &str) -> Result<T, Problem> {
+    let located = Located { node, path: path.to_owned(), keys: Vec::new() };
+    located.locate(T::deserialize(located.clone())).map_err(|error| error.0.problem)
 }
 
 /// Sets each part that is wrong aside, and reads the rest.

@@ -107,7 +107,7 @@ impl Resolver<'_> {
             );
         }
         KafkaInput {
-            connection: self.connection("input", section.brokers.as_deref(), &[section.layer()]),
+            connection: self.input_connection(section),
             commit_interval: section.commit_interval.map_or(interval, |period| period.0),
             delay: section.delay.map(|period| period.0),
             max_rate: section.max_rate,
@@ -160,6 +160,10 @@ impl Resolver<'_> {
                 );
             }
         }
+    }
+
+    pub fn input_connection(&self, section: &KafkaInputSection) -> Connection {
+        self.connection("input", section.brokers.as_deref(), &[section.layer()])
     }
 
     fn output_connection(&self, input: Option<&KafkaInputSection>, output: Option<&KafkaOutputSection>) -> Connection {

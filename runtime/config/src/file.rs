@@ -13,12 +13,15 @@ use serde::Deserialize;
 use super::limits::{Limits, ModuleLimits};
 use super::quantity::{Period, Start};
 use super::security::{Sasl, SchemaRegistry, Tls};
+use super::tables::TableSection;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct File {
     /// Where records come from; by default, stdin.
     pub input: InputSection,
+    /// What `lookup` reads, by name.
+    pub tables: BTreeMap<String, TableSection>,
     /// The chain, in order.
     pub modules: Vec<ModuleSection>,
     /// Where copies go; by default, stdout.
@@ -100,7 +103,7 @@ pub enum Format {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ModuleSection {
-    /// The module's path, relative to this file, or `builtin:` and `switch`, `map`, `ttl`, `rekey`, `fields`, `validate`, `debezium` or `stats`.
+    /// The module's path, relative to this file, or `builtin:` and `switch`, `map`, `ttl`, `rekey`, `fields`, `validate`, `debezium`, `stats`, `dedupe` or `rate_limit`.
     #[serde(rename = "use")]
     pub source: String,
     /// For logs, metrics and dead letters; by default, the file's stem.

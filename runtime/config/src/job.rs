@@ -13,11 +13,15 @@ use super::limits::Limits;
 use super::modules::ModuleSpec;
 use super::quantity::{Start, Time};
 use super::security::{Sasl, SchemaRegistry, Tls};
+use super::tables::TableSpec;
 
 #[derive(Clone, Debug)]
 pub struct Job {
     pub input: Input,
+    pub tables: Vec<TableSpec>,
     pub modules: Vec<ModuleSpec>,
+    /// That of the tables that are topics. It is `None` if there are none, and in a test.
+    pub table_connection: Option<Connection>,
     pub output: Output,
     pub routing: Routing,
     pub on_error: OnError,
@@ -147,6 +151,7 @@ impl Job {
     pub fn fixed_sections_changed_in(&self, new: &Self) -> Vec<&'static str> {
         let sections = [
             ("input", self.input != new.input),
+            ("tables", self.tables != new.tables),
             ("output", (&self.output, &self.routing) != (&new.output, &new.routing)),
             ("on_error", self.on_error != new.on_error),
             ("dead_letter", self.dead_letter != new.dead_letter),

@@ -2,6 +2,7 @@
 
 mod builtins;
 mod case_record;
+mod case_step;
 mod cases;
 mod deserialize;
 mod ends;
@@ -19,11 +20,13 @@ mod quantity;
 mod resolve;
 mod schema;
 mod security;
+mod tables;
 mod text_file;
 mod warnings;
 mod yaml;
 
 pub use case_record::{CaseRecord, CaseSchema, Content, IdPlace};
+pub use case_step::Step;
 pub use cases::{Case, Expectation, read_cases};
 pub use file::{Compression, DataPath, Format, OutOfRange};
 pub use format_flags::FormatFlags;
@@ -34,6 +37,7 @@ pub use modules::{ModuleSource, ModuleSpec};
 pub use quantity::{Start, Time};
 pub use schema::json_schema;
 pub use security::{Mechanism, Oidc, Sasl, SchemaRegistry, Tls};
+pub use tables::{TableSource, TableSpec};
 pub use warnings::warnings;
 
 /// For the fuzzer, which tries the expansion of variables by itself.

@@ -28,6 +28,8 @@ pub struct Limits {
     pub topics: NonZeroU32,
     pub counters: u32,
     pub log_rate: u32,
+    pub tables: Size,
+    pub state: Size,
 }
 
 impl Default for Limits {
@@ -47,6 +49,8 @@ impl Default for Limits {
             topics: const { NonZeroU32::new(1000).unwrap() },
             counters: 1000,
             log_rate: 100,
+            tables: Size(1024 * MIB),
+            state: Size(256 * MIB),
         }
     }
 }

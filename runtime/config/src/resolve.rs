@@ -28,6 +28,7 @@ fn parts(key: &str) -> Vec<&str> {
 impl Resolver<'_> {
     pub fn resolve(&self, file: File) -> Job {
         let (input, output) = self.ends(&file);
+        let (tables, table_connection) = self.tables(&file, &output);
         let section = file.output.kafka.unwrap_or_default();
         let sources = match (&input, &output) {
             (Input::Kafka(input), Output::Kafka { connection, .. })
@@ -76,6 +77,8 @@ impl Resolver<'_> {
             schema_registry: file.schema_registry.map(|section| self.schema_registry(section)),
             admin: file.admin.map(|admin| admin.listen),
             included_files: Vec::new(),
+            tables,
+            table_connection,
             dead_letter,
             input,
             output,

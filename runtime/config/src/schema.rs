@@ -38,7 +38,10 @@ fn loosen(schema: &mut Value) {
         }
         fields.insert("additionalProperties".to_owned(), false.into());
     } else if let Some(values) = fields.get_mut("additionalProperties") {
-        *values = json!({"type": ["string", "number", "boolean"]});
+        match values.get("properties") {
+            Some(_) => loosen(values),
+            None => *values = json!({"type": ["string", "number", "boolean"]}),
+        }
     }
     if let Some(part) = fields.get_mut("items") {
         loosen(part);

@@ -57,6 +57,8 @@ fn may_change_topic(module: &ModuleSpec) -> bool {
             cases.chain([&settings["otherwise"]]).any(|case| !case["to"].is_null())
         }
         Some("map") => !settings["topic"].is_null(),
+        Some("dedupe") => !settings["duplicates"]["to"].is_null(),
+        Some("rate_limit") => !settings["over"]["to"].is_null(),
         Some("fields") | None => true,
         Some(_) => false,
     }

@@ -18,6 +18,7 @@ pub struct Assignment {
     issued: u64,
     turns: VecDeque<PartitionId>,
     is_transactional: bool,
+    may_rewind: bool,
     delay: Option<Duration>,
 }
 
@@ -25,7 +26,8 @@ impl Assignment {
     pub fn new(settings: &Settings) -> Self {
         let (is_transactional, delay) = (settings.is_transactional(), settings.delay);
         let (partitions, ids) = (BTreeMap::new(), BTreeMap::new());
-        Self { partitions, ids, issued: 0, turns: VecDeque::new(), is_transactional, delay }
+        let may_rewind = settings.commits_in_transactions();
+        Self { partitions, ids, issued: 0, turns: VecDeque::new(), is_transactional, may_rewind, delay }
     }
 
     pub fn assign(&mut self, assigned: AssignedPartition, budget: &Budget) -> &mut Partition {
@@ -155,8 +157,14 @@ impl Assignment {
 
     /// What the next commit should store.
     pub fn offsets_to_commit(&self) -> Vec<(PartitionId, ResumeAt)> {
-        let due = self.partitions.iter().filter(|(_, partition)| partition.needs_renewal || self.is_behind(partition));
+        let has_state = |partition: &Partition| partition.state_to_commit(self.is_transactional) > 0;
+        let due = self.partitions.iter().filter(|(_, it)| it.needs_renewal || self.is_behind(it) || has_state(it));
         due.filter_map(|(&id, partition)| Some((id, partition.offset_to_commit(self.is_transactional)?))).collect()
+    }
+
+    /// About how much memory a commit would free of the state's journals.
+    pub fn state_to_commit(&self) -> usize {
+        self.iter().map(|partition| partition.state_to_commit(self.is_transactional)).sum()
     }
 
     pub fn disown(&mut self, topic: &Topic) {
@@ -169,7 +177,7 @@ impl Assignment {
     pub fn take_progress(&mut self) -> Vec<Position> {
         let mut moved = Vec::new();
         for partition in self.partitions.values_mut() {
-            let done = match self.is_transactional {
+            let done = match self.may_rewind {
                 true => partition.committed,
                 false => partition.offset_to_commit(false).map(ResumeAt::offset),
             };

@@ -21,6 +21,9 @@
 //! twice. With librdkafka a refused batch spoils its transaction, so the bad copies are first found in transactions
 //! that are thrown away, which is probing. The worker rewinds to the group's offsets only when what it holds cannot
 //! be trusted.
+//!
+//! The modules' state commits in the offsets' transaction. At least once, a job with state therefore goes through the
+//! states of the second diagram. But its copies are outside that transaction, so it waits for none and resends none.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -44,9 +47,9 @@ const RETRY: Duration = Duration::from_millis(50);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CommitterState {
-    /// Fencing every earlier producer of this worker. It rewinds afterwards if one of them was its own.
+    /// Fencing every earlier producer of this worker. If one of them was its own and had copies, it then rewinds.
     Initializing {
-        rewinds: bool,
+        again: bool,
     },
     Open,
     /// Waiting until every copy is in the transaction.
@@ -100,7 +103,7 @@ pub struct Committer {
 impl Committer {
     pub fn new(settings: &Arc<Settings>, metrics: &Arc<Metrics>, now: Instant) -> Self {
         Self {
-            state: if settings.is_transactional() { State::Initializing { rewinds: false } } else { State::Open },
+            state: if settings.commits_in_transactions() { State::Initializing { again: false } } else { State::Open },
             settings: Arc::clone(settings),
             metrics: Arc::clone(metrics),
             answer: None,
@@ -139,8 +142,14 @@ impl Committer {
     }
 
     /// Must come before any batch is sent.
-    pub fn begin_transaction(&mut self, now: Instant, requests: &mut Vec<Request>) {
-        if self.settings.is_transactional() && self.began.is_none() {
+    pub fn begin_writing(&mut self, now: Instant, requests: &mut Vec<Request>) {
+        if self.settings.is_transactional() {
+            self.begin_transaction(now, requests);
+        }
+    }
+
+    fn begin_transaction(&mut self, now: Instant, requests: &mut Vec<Request>) {
+        if self.settings.commits_in_transactions() && self.began.is_none() {
             self.began = Some(now);
             requests.push(Request::Commit(CommitRequest::Begin));
         }
@@ -151,8 +160,15 @@ impl Committer {
         self.due = self.due.min(now);
     }
 
-    pub fn abort(&mut self, recovery: Recovery) {
+    /// Aborts the transaction if it is one that holds copies.
+    pub fn abort_copies(&mut self, recovery: Recovery) {
         if self.settings.is_transactional() {
+            self.abort(recovery);
+        }
+    }
+
+    pub fn abort(&mut self, recovery: Recovery) {
+        if self.settings.commits_in_transactions() {
             self.must_abort = self.must_abort.max(Some(recovery));
         }
     }
@@ -191,6 +207,10 @@ impl Committer {
         self.answer = Some(event);
     }
 
+    fn awaits_batches(&self, producer: &Producer) -> bool {
+        self.settings.is_transactional() && producer.has_batches_in_flight()
+    }
+
     /// When it next has something to do that no event will tell it of.
     pub fn wake_at(&self, producer: &Producer, now: Instant) -> Option<Instant> {
         match self.state {
@@ -199,7 +219,7 @@ impl Committer {
                 true => Some(self.not_before),
                 false => Some(self.due),
             },
-            State::Aborted(_) if !producer.has_batches_in_flight() => Some(self.not_before),
+            State::Aborted(_) if !self.awaits_batches(producer) => Some(self.not_before),
             State::Probing if producer.is_flushed() => Some(now),
             _ => None,
         }
@@ -216,11 +236,12 @@ impl Committer {
         self.asked = None;
         match (answer, self.state) {
             (CommitEvent::Failed(error), _) => return self.fail(error, path, now),
-            (CommitEvent::Initialized, State::Initializing { rewinds }) => {
-                if rewinds {
+            (CommitEvent::Initialized, State::Initializing { again }) => {
+                if again && self.settings.is_transactional() {
                     rewind(path, requests);
+                    self.must_abort = None;
                 }
-                (self.state, self.must_abort) = (State::Open, None);
+                self.state = State::Open;
             }
             (CommitEvent::Checked(_), _) if self.settings.commits == Commits::CheckOnly => self.finish(path, now),
             (CommitEvent::Checked(generation), _) => {
@@ -246,10 +267,10 @@ impl Committer {
         let producer = &mut path.dispatcher.producer;
         match (self.state, self.must_abort) {
             (State::Stopped, _) => {}
-            (State::Initializing { rewinds }, _) => {
-                self.ask(self.state, CommitRequest::Initialize { with_new_producer: rewinds }, now, requests);
+            (State::Initializing { again }, _) => {
+                self.ask(self.state, CommitRequest::Initialize { with_new_producer: again }, now, requests);
             }
-            (State::Aborted(_), _) if producer.has_batches_in_flight() || now < self.not_before => {}
+            (State::Aborted(_), _) if self.awaits_batches(producer) || now < self.not_before => {}
             (State::Aborted(planned), wanted) => {
                 self.recover(wanted.map_or(planned, |wanted| wanted.max(planned)), path, now, requests);
             }
@@ -286,13 +307,18 @@ impl Committer {
             (self.state, self.failing) = (State::Open, None);
             return;
         }
+        for (id, resume_at) in &self.offsets {
+            if let Some(state) = path.assignment.get_mut(*id).and_then(|partition| partition.state.get_mut()) {
+                state.propose(resume_at.offset());
+            }
+        }
         let partitions = self.positions(&mut path.assignment).iter().map(Position::topic_partition).collect();
         self.ask(State::Checking, CommitRequest::Check(partitions), now, requests);
     }
 
     /// The group fences a member of an old generation, but not one that has rejoined with old work in hand.
     fn verify(&mut self, assignment: &mut Assignment, now: Instant, requests: &mut Vec<Request>) {
-        if !self.settings.is_transactional() || self.must_abort.is_some() {
+        if !self.settings.commits_in_transactions() || self.must_abort.is_some() {
             return self.commit(assignment, now, requests);
         }
         let mut unverified: Vec<TopicPartition> = Vec::new();
@@ -317,7 +343,8 @@ impl Committer {
             if partition.verified_in.as_ref() == Some(&self.generation) {
                 continue;
             }
-            if stored.get(&partition.name).copied() != partition.committed {
+            let expected = partition.committed..=partition.committed.max(partition.in_doubt);
+            if !expected.contains(&stored.get(&partition.name).copied()) {
                 warn!("going back to the last commit, because something else has moved the group's offsets");
                 return self.abort(Recovery::Rewind);
             }
@@ -332,8 +359,12 @@ impl Committer {
             return;
         }
         self.begin_transaction(now, requests);
-        let generation = self.generation.clone();
-        self.ask(State::Committing, CommitRequest::Commit { offsets, generation }, now, requests);
+        let (generation, mut state) = (self.generation.clone(), Vec::new());
+        for (id, _) in &self.offsets {
+            let Some(partition) = assignment.get_mut(*id) else { continue };
+            state.extend(partition.state.get().into_iter().flat_map(|state| state.changelog(&partition.name)));
+        }
+        self.ask(State::Committing, CommitRequest::Commit { offsets, generation, state }, now, requests);
     }
 
     /// The commit that is under way, without the partitions that have gone since it was proposed.
@@ -344,7 +375,7 @@ impl Committer {
     }
 
     fn finish(&mut self, path: &mut DataPath, now: Instant) {
-        if let (Some(began), Commits::Transactions { timeout }) = (self.began.take(), self.settings.commits) {
+        if let (Some(began), Some(timeout)) = (self.began.take(), self.settings.transaction_timeout()) {
             self.metrics.transactions("committed").inc();
             self.resize(now - began < timeout / 4 + self.settings.commit_interval);
             for (destination, written) in path.dispatcher.producer.take_committed() {
@@ -354,7 +385,11 @@ impl Committer {
         let mut moved = Vec::new();
         for (id, resume_at) in self.offsets.drain(..) {
             let Some(partition) = path.assignment.get_mut(id) else { continue };
-            partition.needs_renewal = false;
+            (partition.needs_renewal, partition.in_doubt) = (false, None);
+            if let Some(state) = partition.state.get_mut() {
+                state.forget_proposed();
+                partition.charge_journal();
+            }
             if partition.committed.replace(resume_at.offset()) != Some(resume_at.offset()) {
                 moved.push(partition.name.at(resume_at.offset()));
             }
@@ -377,6 +412,13 @@ impl Committer {
                 self.note_failure(why, now);
                 self.abort(Recovery::Resend);
             }
+            CommitError::Retry(why) | CommitError::Abort(why) | CommitError::Fenced(why)
+                if !self.settings.is_transactional() =>
+            {
+                warn!("committing again, with a new producer: {}", Text(&why));
+                self.note_failure(why, now);
+                self.go_on_in_doubt(&mut path.assignment);
+            }
             CommitError::Retry(why) | CommitError::Abort(why) | CommitError::Fenced(why) => {
                 warn!("going back to the last commit, with a new producer: {}", Text(&why));
                 self.metrics.transactions("aborted").inc();
@@ -385,7 +427,7 @@ impl Committer {
                 let bytes = path.dispatcher.producer.bytes().clamp(8 << 10, FIRST_TRANSACTION_BYTES);
                 self.most_bytes = self.most_bytes.min(bytes);
                 self.resize(false);
-                self.drop_everything(State::Initializing { rewinds: true }, path);
+                self.drop_everything(State::Initializing { again: true }, path);
             }
             CommitError::Refused(problem) => {
                 self.drop_everything(State::Stopped, path);
@@ -393,7 +435,7 @@ impl Committer {
             }
             CommitError::TopicReplaced(topic) => {
                 path.assignment.disown(&topic);
-                self.abort(Recovery::Rewind);
+                self.abort_copies(Recovery::Rewind);
                 let problem =
                     Problem::failed(format!("the topic `{topic}` was deleted and made again while it was being read"));
                 return Err(problem
@@ -403,10 +445,22 @@ impl Committer {
         Ok(())
     }
 
+    /// Whichever way the last transaction ended, the next can repeat all that it held, which was no copy.
+    fn go_on_in_doubt(&mut self, assignment: &mut Assignment) {
+        self.metrics.transactions("aborted").inc();
+        (self.state, self.began) = (State::Initializing { again: true }, None);
+        for (id, resume_at) in self.offsets.drain(..) {
+            if let Some(partition) = assignment.get_mut(id) {
+                partition.in_doubt = partition.in_doubt.max(Some(resume_at.offset()));
+            }
+        }
+        assignment.iter_mut().for_each(|partition| partition.verified_in = None);
+    }
+
     /// A client can wait for good on a coordinator that has died. By the time-out the broker is about to abort the
     /// transaction, unless it has committed.
     fn give_up_waiting(&self, now: Instant) -> Option<CommitEvent> {
-        let Commits::Transactions { timeout } = self.settings.commits else { return None };
+        let timeout = self.settings.transaction_timeout()?;
         let is_stuck = self.state == State::Committing && self.asked.is_some_and(|asked| now > asked + timeout);
         is_stuck.then(|| CommitEvent::Failed(CommitError::Fenced("a commit got no answer in time".to_owned())))
     }
@@ -431,6 +485,7 @@ impl Committer {
     fn recover(&mut self, recovery: Recovery, path: &mut DataPath, now: Instant, requests: &mut Vec<Request>) {
         (self.state, self.must_abort, self.due) = (State::Open, None, now);
         match recovery {
+            Recovery::Resend if !self.settings.is_transactional() => {}
             Recovery::Resend => path.dispatcher.producer.restore_aborted(&mut path.assignment),
             Recovery::Probe => self.state = State::Probing,
             Recovery::Rewind => rewind(path, requests),
@@ -451,7 +506,7 @@ impl Committer {
     pub fn trouble(&self, now: Instant) -> Option<String> {
         let is_unanswered = self.asked.is_some_and(|asked| now > asked + PATIENCE);
         let failing = self.failing.as_ref().filter(|(since, _)| now > *since + PATIENCE).map(|(_, why)| why);
-        match (self.settings.is_transactional(), self.state) {
+        match (self.settings.commits_in_transactions(), self.state) {
             (true, State::Initializing { .. }) if is_unanswered => Some(
                 "the transaction coordinator does not answer; a cluster of under 3 brokers needs a lower \
                  `transaction.state.log.replication.factor`"

@@ -111,9 +111,12 @@ impl DataPath {
         self.assignment.pause_stuck(&self.dispatcher.producer.stalled_sources, may_resume, &mut self.budget, requests);
     }
 
-    /// Forgets every partition and every copy.
+    /// Forgets every partition, and every copy but those that a producer without transactions has in flight.
     pub fn clear(&mut self) {
         self.assignment.clear();
-        self.dispatcher.producer.reset();
+        match self.dispatcher.settings.is_transactional() {
+            true => self.dispatcher.producer.reset(),
+            false => self.dispatcher.producer.drop_unwanted(&mut self.assignment),
+        }
     }
 }

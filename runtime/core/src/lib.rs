@@ -3,6 +3,7 @@
 
 mod assignment;
 mod budget;
+mod byte_map;
 mod committer;
 mod data_path;
 mod delay;
@@ -25,11 +26,14 @@ mod record;
 mod send_queue;
 mod settings;
 mod size;
+mod state;
+mod tables;
 mod telemetry;
 mod time;
 mod worker;
 mod write;
 
+pub use byte_map::{Entry, NEVER};
 pub use committer::{CommitterState, Recovery};
 pub use max_rate::MaxRate;
 pub use modules::{
@@ -41,6 +45,8 @@ pub use problem::{Kind, Problem, is_no_break_space, nearest};
 pub use record::*;
 pub use settings::*;
 pub use size::Size;
+pub use state::{ModuleState, PartitionState, Restoration, StateSettings, WriteError, state_topic};
+pub use tables::{Table, Tables};
 pub use telemetry::*;
 pub use time::{Now, PATIENCE, TimeSlice};
 pub use worker::{Flow, GRACE, Worker};

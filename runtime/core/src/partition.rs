@@ -24,6 +24,7 @@ use crate::held::{Held, Hindrance};
 use crate::ledger::{Ledger, ResumeAt};
 use crate::max_rate::Allowance;
 use crate::modules::{Chains, GuardedPass, GuardedProgress, VersionHandle};
+use crate::state::StateSlot;
 use crate::write::SourceBatch;
 use crate::{AssignedPartition, Batch, Fetched, Generation, Inflation, Now, Problem, TimeSlice, TopicPartition};
 
@@ -67,7 +68,7 @@ pub enum Turn {
 }
 
 pub struct Partition {
-    id: PartitionId,
+    pub id: PartitionId,
     pub name: TopicPartition,
     pub reading: Reading,
     fetched: FetchQueue,
@@ -78,6 +79,9 @@ pub struct Partition {
     unrouted: Option<Unrouted>,
     routed: VecDeque<Queued<RoutedRecords>>,
     pub ledger: Ledger,
+    pub state: StateSlot,
+    /// For the state's journal.
+    journal: Option<Charge>,
     pub accounts: Accounts,
     next_sequence: u64,
     /// The sequence of the first record that must not be written.
@@ -91,6 +95,8 @@ pub struct Partition {
     pub is_parked: bool,
     restarts_queued: usize,
     pub committed: Option<i64>,
+    /// The highest offset of a commit whose outcome is not known.
+    pub in_doubt: Option<i64>,
     /// The last offset that the input knows to be done.
     pub reported: Option<i64>,
     pub needs_renewal: bool,
@@ -118,6 +124,8 @@ impl Partition {
             unrouted: None,
             routed: VecDeque::new(),
             ledger,
+            state: StateSlot::None,
+            journal: None,
             accounts,
             next_sequence: 0,
             given_up_from: None,
@@ -127,6 +135,7 @@ impl Partition {
             is_parked: false,
             restarts_queued: 0,
             committed: assigned.committed,
+            in_doubt: None,
             reported: assigned.start,
             needs_renewal: false,
             verified_in: None,
@@ -152,6 +161,9 @@ impl Partition {
         (self.held, self.is_delayed, self.unrouted) = (None, false, None);
         self.routed.clear();
         (self.hooks_wait, self.dispatch_wait) = (None, None);
+        if self.state.is_restoring() {
+            self.state = StateSlot::None;
+        }
     }
 
     pub fn fetched_count(&self) -> usize {
@@ -164,7 +176,7 @@ impl Partition {
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.hooks_wait.is_some() || self.dispatch_wait.is_some()
+        self.hooks_wait.is_some() || self.dispatch_wait.is_some() || self.state.is_restoring()
     }
 
     /// The outage that it waits for, if it is one.
@@ -181,8 +193,19 @@ impl Partition {
         if is_transactional { self.ledger.resume_at_once_written() } else { self.ledger.resume_at() }
     }
 
+    /// About how much memory a commit would free of the state's journal.
+    pub fn state_to_commit(&self, is_transactional: bool) -> usize {
+        let both = self.state.get().and_then(|state| Some((state, self.offset_to_commit(is_transactional)?)));
+        both.map_or(0, |(state, offset)| state.bytes_before(offset.offset()))
+    }
+
+    /// Must follow any change to the state's journal.
+    pub fn charge_journal(&mut self) {
+        self.journal = self.state.get().map(|state| self.accounts.total.charge(state.journal_bytes()));
+    }
+
     /// Moves the first thing that was fetched through the hooks, as far as it can go now. An `Err` is a batch that
-    /// cannot be read.
+    /// cannot be read, or state that is over its limit.
     pub fn run_hooks(
         &mut self,
         chains: &mut Chains,
@@ -194,7 +217,7 @@ impl Partition {
         let is_early = self.hooks_wait.as_ref().is_some_and(|(_, until)| time.instant() < *until);
         // If it holds nothing else, it is the hooks themselves that are stuck, and they must try again.
         let is_paused = self.reading == Reading::Paused && (self.ledger.has_pending() || !self.routed.is_empty());
-        if is_early || is_paused {
+        if is_early || is_paused || self.state.is_restoring() {
             self.hooks_wait.take_if(|_| !is_early);
             return Ok(Turn::Parked);
         }
@@ -210,12 +233,17 @@ impl Partition {
             let ready = held.ready(self.delay.as_ref(), allowance, time.now());
             self.is_delayed = matches!(ready, Err(Hindrance::NotDue));
             match ready {
-                Ok(count) => self.release(count, chains),
+                Ok(count) => self.release(count, chains, time.now()),
                 Err(Hindrance::NotDue) => return Ok(Turn::Delayed),
                 Err(Hindrance::OverRate) => return Ok(Turn::OutOfTime),
             }
         }
-        Ok(match self.advance(chains, dispatcher, time) {
+        let turn = self.advance(chains, dispatcher, time);
+        if let Some(state) = self.state.get_mut() {
+            state.check_limit()?;
+            self.charge_journal();
+        }
+        Ok(match turn {
             Turn::Done if self.held.is_some() || self.fetched.is_amid_batch() => Turn::Partly,
             turn => turn,
         })
@@ -245,11 +273,14 @@ impl Partition {
             None => {}
             Some(Queued::Records(batch)) if batch.is_empty() => {}
             Some(Queued::Records(batch)) if holds_records => self.held = Some(Held::new(batch, &self.accounts)),
-            Some(Queued::Records(batch)) => self.begin_pass(batch, chains),
+            Some(Queued::Records(batch)) => self.begin_pass(batch, chains, now),
             Some(Queued::Reached(offset)) => self.routed.push_back(Queued::Reached(offset)),
             Some(Queued::Restarted(offset)) => {
                 if let Some(delay) = &mut self.delay {
                     delay.forget();
+                }
+                if let Some(state) = self.state.get_mut() {
+                    state.restart();
                 }
                 self.routed.push_back(Queued::Restarted(offset));
             }
@@ -257,14 +288,17 @@ impl Partition {
         Ok(())
     }
 
-    fn release(&mut self, count: u32, chains: &Chains) {
+    fn release(&mut self, count: u32, chains: &Chains, now: Now) {
         if let Some((front, rest)) = self.held.take().map(|held| held.split(count)) {
             self.held = rest;
-            self.begin_pass(front, chains);
+            self.begin_pass(front, chains, now);
         }
     }
 
-    fn begin_pass(&mut self, batch: Batch, chains: &Chains) {
+    fn begin_pass(&mut self, batch: Batch, chains: &Chains, now: Now) {
+        if let Some(state) = self.state.get_mut() {
+            state.begin(&batch, now.unix_ms);
+        }
         let (_mark, pass) = (self.accounts.unrouted.charge(batch.memory()), GuardedPass::new(&batch, chains));
         self.unrouted = Some(Unrouted { source: self.admit(batch), pass, _mark });
     }
@@ -300,11 +334,14 @@ impl Partition {
 
     fn advance(&mut self, chains: &mut Chains, dispatcher: &mut Dispatcher, time: &mut TimeSlice) -> Turn {
         let Some(Unrouted { source, pass, .. }) = &mut self.unrouted else { return Turn::Done };
-        match pass.advance(&source.batch, chains, dispatcher, time) {
+        match pass.advance(&source.batch, chains, dispatcher, self.state.get_mut(), time) {
             GuardedProgress::Routed(routed) => {
                 let (source, version) = (Rc::clone(source), pass.version().clone());
                 if !routed.records.is_empty() {
                     self.note_version(&version, &source.batch, routed.records.start);
+                }
+                if let Some(state) = self.state.get_mut() {
+                    state.finalize(&source.batch, routed.records.clone());
                 }
                 self.fetched.is_taken_apart = !routed.is_whole();
                 let is_last = routed.records.end == source.batch.len();

@@ -1,12 +1,12 @@
 //! All that a worker can hear, and all that it can ask for.
 //!
-//! There are five ports, each with its events and its requests. Whoever drives a worker must carry out every
+//! There are six ports, each with its events and its requests. Whoever drives a worker must carry out every
 //! request of a step before it gathers the next events, and must never wait for the network while it does.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::{Batch, Cluster, EncodedBatch, Position, Problem, Run, Topic, TopicPartition};
+use crate::{Batch, Cluster, EncodedBatch, Position, Problem, Restoration, Run, Topic, TopicPartition};
 
 pub enum Event {
     Read(ReadEvent),
@@ -14,6 +14,8 @@ pub enum Event {
     Write(WriteEvent),
     Commit(CommitEvent),
     Metadata(MetadataEvent),
+    /// A restoration that is complete, or why one never will be.
+    Restored(Result<Restoration, Problem>),
     /// A signal, or another worker, ends the run.
     Stop,
 }
@@ -24,6 +26,9 @@ pub enum Request {
     Write(WriteRequest),
     Commit(CommitRequest),
     Metadata(MetadataRequest),
+    /// Each is given the committed records of its log, up to where that ends now with its open transactions. One that
+    /// is no longer wanted needs no answer.
+    Restore(Vec<Restoration>),
 }
 
 pub enum ReadRequest {
@@ -202,6 +207,8 @@ pub enum CommitRequest {
     Commit {
         offsets: Vec<Position>,
         generation: Generation,
+        /// For the state topics, to be written in that transaction first. Each has its partition as its origin.
+        state: Vec<Batch>,
     },
     Abort,
 }

@@ -9,7 +9,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Choice, HeaderFilter, MaxRate, OmitValue, OnError, Origin, Partitioner, Patterns, Problem, Size, Topic, View,
+    Choice, HeaderFilter, MaxRate, OmitValue, OnError, Origin, Partitioner, Patterns, Problem, Size, StateSettings,
+    Topic, View,
 };
 
 /// All that one worker needs to know of its job.
@@ -19,6 +20,8 @@ pub struct Settings {
     pub delay: Option<Duration>,
     /// All the workers of a job share it.
     pub max_rate: Option<Arc<MaxRate>>,
+    /// `Some` if a module has state. If that has a group, `commits` must be in transactions.
+    pub state: Option<Arc<StateSettings>>,
     pub routing: Routing,
     pub on_error: OnError,
     pub dead_letter: Option<DeadLetter>,
@@ -44,8 +47,21 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Whether the copies are written in transactions.
     pub fn is_transactional(&self) -> bool {
         matches!(self.commits, Commits::Transactions { .. })
+    }
+
+    /// `Some` if the offsets are committed in transactions, with or without the copies.
+    pub fn transaction_timeout(&self) -> Option<Duration> {
+        match self.commits {
+            Commits::OffsetsAndState { timeout } | Commits::Transactions { timeout } => Some(timeout),
+            Commits::Never | Commits::CheckOnly | Commits::Offsets => None,
+        }
+    }
+
+    pub fn commits_in_transactions(&self) -> bool {
+        self.transaction_timeout().is_some()
     }
 
     /// Whether records wait for their time before they meet the hooks.
@@ -84,7 +100,9 @@ pub enum Commits {
     CheckOnly,
     /// They are stored once the copies are written: at least once.
     Offsets,
-    /// They are stored in one transaction with the copies: exactly once.
+    /// The same, in one transaction with the modules' state.
+    OffsetsAndState { timeout: Duration },
+    /// They are stored in one transaction with the copies and any state: exactly once.
     Transactions { timeout: Duration },
 }
 
@@ -159,7 +177,8 @@ impl Selection {
     pub fn includes(&self, topic: &Topic) -> bool {
         match self {
             Self::Topics(topics) => topics.contains(topic),
-            Self::Pattern(pattern) => !topic.as_str().starts_with("__") && pattern.matches(topic.as_str()),
+            Self::Pattern(_) if topic.as_str().starts_with("__") || topic.holds_state() => false,
+            Self::Pattern(pattern) => pattern.matches(topic.as_str()),
             Self::Partitions(partitions) => partitions.iter().any(|partition| partition.topic == *topic),
         }
     }
@@ -192,6 +211,11 @@ impl Routing {
     pub fn check(&self, topic: &Topic) -> Result<(), Problem> {
         if ["__consumer_offsets", "__transaction_state", "__share_group_state"].contains(&topic.as_str()) {
             return Err(Problem::invalid(format!("the topic `{topic}` is Kafka's own")).help("write to another"));
+        }
+        if topic.holds_state() {
+            return Err(
+                Problem::invalid(format!("the topic `{topic}` is for a router's state")).help("write to another")
+            );
         }
         if self.allowed_topics.as_ref().is_some_and(|allowed| !allowed.matches(topic.as_str())) {
             return Err(Problem::invalid(format!("the topic `{topic}` is not allowed as a destination"))

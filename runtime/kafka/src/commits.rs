@@ -21,7 +21,7 @@ use super::call_thread::CallThread;
 use super::client::{Consumer, Producer};
 use super::native::Membership;
 use super::offsets::{self, TopicIds};
-use super::producer::LibrdkafkaProducer;
+use super::producer::{LibrdkafkaProducer, write_state};
 use super::{KafkaConsumer, KafkaProducer};
 
 /// For one try of a call that is repeated until it has an answer.
@@ -71,9 +71,12 @@ impl KafkaCommits {
                 self.calls.call(move || commit_offsets(&client, &offsets, joins_group));
             }
             (request, Some(KafkaProducer::Batches(producer))) => producer.request_of_transaction(request),
-            (CommitRequest::Commit { offsets, .. }, Some(KafkaProducer::Librdkafka(producer))) => {
+            (CommitRequest::Commit { offsets, state, .. }, Some(KafkaProducer::Librdkafka(producer))) => {
                 let (producer, membership) = (Arc::clone(&producer.client), self.membership.take());
-                self.calls.call(move || commit_transaction(&producer, &offsets, membership));
+                self.calls.call(move || {
+                    write_state(&producer, &state)?;
+                    commit_transaction(&producer, &offsets, membership)
+                });
             }
             (CommitRequest::Initialize { with_new_producer }, Some(KafkaProducer::Librdkafka(producer))) => {
                 if let Err(error) = self.initialize(producer, with_new_producer) {
@@ -223,7 +226,7 @@ fn persist(producer: &Producer, call: impl Fn() -> Result<(), TransactionError>)
             "allow this principal to write the transactional ids that start with `wasm-router.`"
         }
         Code::InvalidTransactionTimeout => "lower `transaction.timeout.ms` to what the broker allows",
-        Code::UnsupportedFeature | Code::UnsupportedVersion => "`exactly_once` needs Kafka 2.5 or later",
+        Code::UnsupportedFeature | Code::UnsupportedVersion => "`exactly_once` and state need Kafka 2.5 or later",
         _ => return Err(CommitError::Fenced(why)),
     };
     Err(CommitError::Refused(Problem::failed(format!("transactions are refused: {why}")).help(help)))

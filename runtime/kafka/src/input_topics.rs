@@ -105,9 +105,9 @@ impl InputTopics {
         Ok(topics)
     }
 
-    /// Refuses a cluster that is too old for exactly-once. Topic ids came later than all that it needs.
-    pub fn require_fencing(&self) -> Result<(), Problem> {
-        if self.topic_ids().is_empty() { versions::require_fencing(&self.input) } else { Ok(()) }
+    /// Refuses a cluster that is too old for offsets in a transaction. Topic ids came later than all that this needs.
+    pub fn require_fencing(&self, what: &str, otherwise: &str) -> Result<(), Problem> {
+        if self.topic_ids().is_empty() { versions::require_fencing(&self.input, what, otherwise) } else { Ok(()) }
     }
 
     pub fn cluster_id(&self) -> Option<&str> {

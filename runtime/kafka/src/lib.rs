@@ -9,6 +9,7 @@ mod consumer;
 mod data_path;
 mod embedded;
 mod input_topics;
+mod logs;
 mod metadata;
 mod native;
 mod network;
@@ -16,6 +17,7 @@ mod offsets;
 mod orphans;
 mod producer;
 mod properties;
+mod state_topics;
 mod tokens;
 mod versions;
 mod wire;
@@ -25,9 +27,11 @@ pub use consumer::{ConsumerSettings, KafkaConsumer};
 pub use data_path::ChosenPath;
 pub use embedded::{EmbeddedCluster, Sample};
 pub use input_topics::InputTopics;
+pub use logs::Logs;
 pub use metadata::ClusterMetadata;
 pub use network::Sockets;
 pub use producer::{KafkaProducer, ProducerSettings};
 pub use properties::{
     refused_by_consumer, refused_by_producer, refused_by_transactions, refused_properties, transaction_timeout,
 };
+pub use state_topics::StateTopics;

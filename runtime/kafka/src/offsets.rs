@@ -113,11 +113,15 @@ pub fn is_held_back(error: &KafkaError) -> bool {
 
 /// Where the partitions end with the records of open transactions, which the input's own clients cannot see.
 pub fn uncommitted_ends(input: &KafkaInput, keys: &[TopicPartition]) -> Option<Offsets> {
+    at(&*uncommitted_reader(input).ok()?, keys, Offset::End).ok()
+}
+
+pub fn uncommitted_reader(input: &KafkaInput) -> Result<Arc<Consumer>, Problem> {
     let mut config = properties::for_consumer(input, 0);
     config.set("isolation.level", "read_uncommitted");
-    let asker: Arc<Consumer> = client::create(&input.connection, &config, Inbox::quiet()).ok()?;
-    client::reach(asker.client(), &input.connection, || poll(&asker)).ok()?;
-    at(&asker, keys, Offset::End).ok()
+    let reader: Arc<Consumer> = client::create(&input.connection, &config, Inbox::quiet())?;
+    client::reach(reader.client(), &input.connection, || poll(&reader))?;
+    Ok(reader)
 }
 
 pub type TopicIds = BTreeMap<Topic, TopicId>;

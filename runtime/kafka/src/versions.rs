@@ -1,4 +1,4 @@
-//! Refuses exactly-once on a cluster whose groups cannot fence a transaction.
+//! Refuses exactly-once and state on a cluster whose groups cannot fence a transaction.
 //!
 //! Before Kafka 2.5 librdkafka silently leaves the member and the generation out of a transaction's offsets.
 //! It has no call for a broker's versions, but it logs them.
@@ -16,7 +16,8 @@ const LOGGED_AS: &str = "ApiKey TxnOffsetCommit (28) Versions ";
 /// The first that carries the group's generation (KIP-447).
 const FENCING_VERSION: u16 = 3;
 
-pub fn require_fencing(input: &KafkaInput) -> Result<(), Problem> {
+/// `what` needs it, and `otherwise` is the way round.
+pub fn require_fencing(input: &KafkaInput, what: &str, otherwise: &str) -> Result<(), Problem> {
     let probe: Arc<Consumer> = client::create(&input.connection, &properties::for_probe(input), Inbox::recording())?;
     client::reach(probe.client(), &input.connection, || offsets::poll(&probe))?;
     // A broker gives its versions before any other answer, so they are in the queue by now.
@@ -32,7 +33,7 @@ pub fn require_fencing(input: &KafkaInput) -> Result<(), Problem> {
     if newest.min().is_some_and(|version| version >= FENCING_VERSION) {
         return Ok(());
     }
-    let message =
-        "`exactly_once` needs Kafka 2.5 or later: these brokers cannot fence a router that has lost its partitions";
-    Err(Problem::failed(message).help("upgrade them, or use `at_least_once`"))
+    let why = "these brokers cannot fence a router that has lost its partitions";
+    Err(Problem::failed(format!("{what} needs Kafka 2.5 or later: {why}"))
+        .help(format!("upgrade them, or {otherwise}")))
 }

@@ -16,4 +16,4 @@ pub use backoff::Backoff;
 pub use fetcher::{FetchSettings, Fetcher, News};
 pub use leaders::ClusterSettings;
 pub use outbox::{Address, Answer, Client, Lane, Link, Outbox, Ticket, Unanswered};
-pub use producer::{MOST_IN_FLIGHT, ProduceSettings, Producer, TransactionSettings};
+pub use producer::{MOST_IN_FLIGHT, ProduceSettings, Producer, TransactionSettings, refused_state};

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use foldhash::{HashMap, HashSet};
 use router_core::{
     Acknowledgement, Cause, Changes, Drafts, Edit, Header, Hook, InvalidTopic, Placement, Position, Topic, Verdict,
@@ -113,9 +113,31 @@ fn pack_content<'a>(
 
 /// Appends the contract's `bytes`: a length, -1 for none, then the content.
 #[inline]
-fn put_bytes(data: &mut Vec<u8>, bytes: Option<&[u8]>) {
+pub fn put_bytes(data: &mut Vec<u8>, bytes: Option<&[u8]>) {
     data.extend_from_slice(&bytes.map_or(-1, |bytes| bytes.len() as i32).to_le_bytes());
     data.extend_from_slice(bytes.unwrap_or_default());
+}
+
+/// Takes the contract's `bytes` from the front. The outer `None` means that they are cut short.
+#[inline]
+pub fn take_bytes<'a>(data: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    match data.try_get_i32_le().ok()? {
+        -1 => Some(None),
+        length => data.split_off(..usize::try_from(length).ok()?).map(Some),
+    }
+}
+
+/// An answer about many keys ends once it is longer than this.
+pub const FULL_ANSWER: usize = 4 << 20;
+
+/// The keys of `lookup-many` and `get-many`.
+pub fn keys(packed: &[u8]) -> wasmtime::Result<impl Iterator<Item = &[u8]>> {
+    let mut rest = packed;
+    while !rest.is_empty() {
+        wasmtime::ensure!(take_bytes(&mut rest).flatten().is_some(), "its keys are not packed as the contract says");
+    }
+    rest = packed;
+    Ok(std::iter::from_fn(move || take_bytes(&mut rest).flatten()))
 }
 
 pub fn position(position: &Position) -> types::Position {

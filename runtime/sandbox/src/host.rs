@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use router_config::Time;
-use router_core::{Metrics, Schemas, Series, Topic, Unanswered};
+use router_core::{Metrics, Schemas, Series, Tables, Topic, Unanswered};
 use tracing::Level;
 use wasmtime::component::ResourceTable;
 use wasmtime::{ResourceLimiter, Result, bail};
@@ -16,7 +16,8 @@ use super::bindings::host;
 use super::bindings::types::Failure;
 use super::guest_log::GuestLog;
 use super::schemas::{Subjects, Waits};
-use super::{Module, wasi};
+use super::state::Loan;
+use super::{Module, TestClock, wasi};
 
 /// What the rest of the router lends to modules.
 #[derive(Clone)]
@@ -25,8 +26,9 @@ pub struct Services {
     /// It may wait for a broker, but only briefly.
     pub partition_count: Arc<dyn Fn(&Topic) -> PartitionCount + Send + Sync>,
     pub schemas: Arc<dyn Schemas>,
-    /// The rest is for tests: a clock that stands still, and a copy of every log line.
-    pub clock: Option<Time>,
+    pub tables: Arc<Tables>,
+    /// The rest is for tests: their own clock, and a copy of every log line.
+    pub clock: Option<TestClock>,
     pub transcript: Option<Arc<Mutex<Vec<String>>>>,
 }
 
@@ -38,6 +40,7 @@ impl Services {
         Self {
             metrics: Arc::clone(metrics),
             partition_count: Arc::new(partition_count),
+            tables: Arc::default(),
             clock: None,
             schemas: Arc::new(Unanswered::Refused(
                 "there is no `schema_registry` in the config, and no `--schema-registry`".to_owned(),
@@ -61,11 +64,13 @@ pub enum Interruption {
     #[error("out of memory")]
     Memory,
     #[error("{0}")]
+    TooLarge(String),
+    #[error("{0}")]
     Outage(String),
 }
 
 pub struct State {
-    module: Arc<Module>,
+    pub module: Arc<Module>,
     pub services: Services,
     log: GuestLog,
     wasi: WasiCtx,
@@ -79,6 +84,7 @@ pub struct State {
     pub declared: Option<Declared>,
     /// `Some` once it has been given records, if there is a registry.
     pub subjects: Option<Subjects>,
+    pub loan: Loan,
 }
 
 /// What a module has said about its config.
@@ -86,6 +92,7 @@ pub struct State {
 pub struct Declared {
     pub topics: BTreeSet<Topic>,
     pub mistakes: Vec<String>,
+    pub uses_state: bool,
 }
 
 impl State {
@@ -97,7 +104,7 @@ impl State {
             module: Arc::clone(module),
             services: services.clone(),
             log: log.clone(),
-            wasi: wasi::context(log, services.clock),
+            wasi: wasi::context(log, services.clock.as_ref()),
             table,
             memory_used: 0,
             deadline: Instant::now(),
@@ -105,6 +112,7 @@ impl State {
             counts: BTreeMap::new(),
             declared: Some(Declared::default()),
             subjects: None,
+            loan: Loan::default(),
         }
     }
 
@@ -179,7 +187,7 @@ impl host::Host for State {
     }
 
     fn now(&mut self) -> Result<i64> {
-        Ok(self.services.clock.unwrap_or_else(Time::now).0)
+        Ok(self.services.clock.as_ref().map_or_else(Time::now, TestClock::time).0)
     }
 
     fn declare_topic(&mut self, topic: String) -> Result<()> {

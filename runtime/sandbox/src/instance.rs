@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use router_core::{Acknowledgement, Call, Cause, Drafts, Failure, Fault, Hook, Position, Problem, Profile, Verdict};
+use router_core::{
+    Acknowledgement, Call, Cause, Drafts, Failure, Fault, Hook, ModuleState, Position, Problem, Profile, Verdict,
+};
 
 use super::bindings::{acknowledging, batching, committing, consuming, lifecycle, routing, sending};
 use super::guest_log::GuestLog;
@@ -100,7 +102,7 @@ impl router_core::Instance for Instance {
     fn call(&mut self, call: Call<'_>) -> (Result<(), Fault>, Duration) {
         let started = Instant::now();
         let result = match call {
-            Call::Decide(hook, drafts, verdicts) => self.decide(hook, drafts, verdicts),
+            Call::Decide(hook, drafts, state, verdicts) => self.decide(hook, drafts, state, verdicts),
             Call::Acknowledge(acknowledgements) => self.acknowledge(acknowledgements),
             Call::Commit(offsets) => self.commit(offsets),
             Call::Close => self.close(),
@@ -148,6 +150,7 @@ impl Instance {
             on_error: module.spec.on_error,
             time_limit: module.limits.time.0,
             takes_batches: module.exports.batching.is_some(),
+            uses_state: declared.uses_state,
             declared_topics: declared.topics,
             mistakes: declared.mistakes.iter().map(|mistake| module.spec.mistake(mistake)).collect(),
         };
@@ -164,11 +167,17 @@ impl Instance {
     }
 
     /// Appends a verdict for one or more of the first drafts.
-    fn decide(&mut self, hook: Hook, drafts: Drafts<'_>, verdicts: &mut Vec<Verdict>) -> Result<(), Fault> {
+    fn decide(
+        &mut self,
+        hook: Hook,
+        drafts: Drafts<'_>,
+        state: Option<&mut ModuleState>,
+        verdicts: &mut Vec<Verdict>,
+    ) -> Result<(), Fault> {
         if self.module.exports.batching.is_none() {
             let message = exchange::message(drafts);
             let subjects = self.subjects(Drafts { drafts: &drafts.drafts[..1], ..drafts });
-            let outcome = self.call_about(subjects, |guest, store| match (hook, guest) {
+            let outcome = self.call_about(subjects, state, |guest, store| match (hook, guest) {
                 (Hook::OnConsume, Guest { consuming: Some(guest), .. }) => guest.call_on_consume(store, &message),
                 (Hook::Route, Guest { routing: Some(guest), .. }) => guest.call_route(store, &message),
                 (Hook::OnSend, Guest { sending: Some(guest), .. }) => guest.call_on_send(store, &message),
@@ -179,7 +188,7 @@ impl Instance {
         }
 
         let batch = exchange::pack(drafts, std::mem::take(&mut self.buffer));
-        let decisions = self.call_about(self.subjects(drafts), |guest, store| {
+        let decisions = self.call_about(self.subjects(drafts), state, |guest, store| {
             let Some(batching) = &guest.batching else { wasmtime::bail!("it does not export `batching`") };
             let decisions = batching.call_process(store, exchange::hook(hook), &batch)?;
             let (choices, outcomes, count) = (&decisions.choices, decisions.outcomes.len(), batch.count as usize);
@@ -226,11 +235,16 @@ impl Instance {
     fn call_about<T>(
         &mut self,
         subjects: Option<Subjects>,
+        state: Option<&mut ModuleState>,
         call: impl FnOnce(&Guest, &mut wasmtime::Store<super::host::State>) -> wasmtime::Result<T>,
     ) -> Result<T, Fault> {
         self.call_guest(|guest, store| {
             store.data_mut().subjects = subjects;
-            call(guest, store)
+            let Some(state) = state else { return call(guest, store) };
+            store.data_mut().loan.swap(state);
+            let result = call(guest, store);
+            store.data_mut().loan.swap(state);
+            result
         })
     }
 

@@ -2,6 +2,7 @@
 
 mod bindings;
 mod cache;
+mod clock;
 mod compiler;
 mod describe;
 mod engine;
@@ -12,10 +13,13 @@ mod instance;
 mod linker;
 mod module;
 mod schemas;
+mod state;
 mod store;
+mod tables;
 mod wasi;
 mod wrap;
 
+pub use clock::TestClock;
 pub use compiler::{COMPILER_THREAD, return_memory};
 pub use describe::Import;
 pub use engine::Sandbox;

@@ -4,7 +4,7 @@ use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker, LinkerInstance, ResourceType};
 use wasmtime::{Engine, Result, bail};
 
-use super::bindings::{PACKAGE, host, schemas};
+use super::bindings::{PACKAGE, host, schemas, state, tables};
 use super::host::State;
 use super::wasi;
 
@@ -12,6 +12,8 @@ pub fn new(engine: &Engine) -> Result<Linker<State>> {
     let mut linker = Linker::new(engine);
     host::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
     schemas::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
+    tables::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
+    state::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
     wasi::add_to_linker(&mut linker)?;
     Ok(linker)
 }

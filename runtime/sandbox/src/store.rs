@@ -72,6 +72,7 @@ impl Store {
         let root = error.root_cause().to_string();
         let (cause, message) = match (error.downcast_ref::<Interruption>(), error.downcast_ref::<Trap>()) {
             (Some(Interruption::Outage(reason)), _) => return Fault::Outage(reason.clone()),
+            (Some(Interruption::TooLarge(why)), _) => (Cause::SizeLimit, why.clone()),
             (Some(Interruption::Time), _) => {
                 (Cause::TimeLimit, format!("the call is over `limits.time` ({:?})", limits.time.0))
             }

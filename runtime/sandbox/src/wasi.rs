@@ -6,19 +6,19 @@
 use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
-use router_config::Time;
 use tokio::io::AsyncWrite;
 use wasmtime::component::{Linker, Resource};
 use wasmtime::{Result, StoreContextMut};
+use wasmtime_wasi::WasiCtx;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::clocks::WasiClocksView;
 use wasmtime_wasi::p2::bindings::clocks::monotonic_clock::Host as _;
 use wasmtime_wasi::p2::{DynPollable, OutputStream, Pollable, StreamResult};
-use wasmtime_wasi::{HostWallClock, WasiCtx};
 
+use super::TestClock;
 use super::engine::TICK;
 use super::guest_log::{GuestLog, Stream};
 use super::host::State;
@@ -31,10 +31,10 @@ pub fn provides(import: &str) -> bool {
     packages.iter().any(|package| import.starts_with(package)) && import.contains("@0.2.")
 }
 
-pub fn context(log: &GuestLog, clock: Option<Time>) -> WasiCtx {
+pub fn context(log: &GuestLog, clock: Option<&TestClock>) -> WasiCtx {
     let mut builder = WasiCtx::builder();
-    if let Some(time) = clock {
-        builder.wall_clock(StoppedClock(Duration::from_millis(time.0 as u64)));
+    if let Some(clock) = clock {
+        builder.wall_clock(clock.clone());
     }
     builder
         .stdout(Output(log.clone(), Stream::Stdout))
@@ -70,19 +70,6 @@ pub fn add_to_linker(linker: &mut Linker<State>) -> Result<()> {
 fn timer(state: &mut State, nanoseconds: u64) -> Result<(Resource<DynPollable>,)> {
     let left = state.deadline.saturating_duration_since(Instant::now()) + TICK;
     Ok((state.clocks().subscribe_duration(nanoseconds.min(left.as_nanos() as u64))?,))
-}
-
-/// The monotonic clock runs on, because language runtimes wait on it.
-struct StoppedClock(Duration);
-
-impl HostWallClock for StoppedClock {
-    fn resolution(&self) -> Duration {
-        Duration::from_millis(1)
-    }
-
-    fn now(&self) -> Duration {
-        self.0
-    }
 }
 
 #[derive(Clone)]

@@ -5,22 +5,23 @@ use std::task::Waker;
 use std::time::Duration;
 
 use anyhow::Result;
-use router_config::{Compression, Connection, Job};
+use router_config::{Compression, Connection, Job, KafkaInput};
 use router_core::{
     Cluster, Delivery, Description, Metrics, Partitioner, Problem, Selection, Settings, Topic, TopicMetadata,
     UnknownTopic,
 };
 use router_kafka::{
     ChosenPath, ClusterMetadata, ConsumerSettings, InputTopics, KafkaCommits, KafkaConsumer, KafkaProducer,
-    ProducerSettings,
+    ProducerSettings, StateTopics,
 };
 use router_sandbox::{PartitionCount, Services};
 use router_security::Certificates;
 use router_stdio::{Stdin, Stdout};
 use tracing::warn;
 
+use super::tables::tables_of;
 use super::worker_settings::{Allowance, worker_settings};
-use crate::driver::{Input, JobPorts, Output, Poller};
+use crate::driver::{Input, JobPorts, Output, Poller, Restorer, Shared};
 use crate::registry::{ReadOnly, Registry};
 
 const MISSING_DESTINATION: &str = "create it, or set `output.kafka.unknown_topic: create`";
@@ -34,6 +35,8 @@ pub struct Clusters {
     output: Option<Arc<ClusterMetadata>>,
     /// `Some` if dead letters need a connection other than the output's.
     dead_letters: Option<Arc<ClusterMetadata>>,
+    /// `Some` after `require_state_topics`, if state is committed.
+    state_topics: Option<Arc<StateTopics>>,
     registry: Option<Registry>,
 }
 
@@ -50,6 +53,7 @@ impl Clusters {
             |input: &&Connection| is_on_input && output != Some(*input) && job.delivery == Delivery::AtLeastOnce;
         Ok(Self {
             input_topics: None,
+            state_topics: None,
             data_path: ChosenPath::of(job)?,
             output: output.map(|it| ClusterMetadata::open(Cluster::Output, it)).transpose()?,
             dead_letters: input.filter(is_apart).map(|it| ClusterMetadata::open(Cluster::Input, it)).transpose()?,
@@ -82,7 +86,7 @@ impl Clusters {
     pub fn connect(&mut self, job: &mut Job) -> Result<(), Problem> {
         self.input_topics = job.kafka_input().map(InputTopics::make).transpose()?;
         if let (Some(topics), Delivery::ExactlyOnce) = (&self.input_topics, job.delivery) {
-            topics.require_fencing()?;
+            topics.require_fencing("`exactly_once`", "use `at_least_once`")?;
         }
         let output_id = self.output.as_ref().map(|output| output.reach()).transpose()?.flatten();
         if output_id.is_some()
@@ -95,6 +99,13 @@ impl Clusters {
             Some((_, problem)) => Err(problem),
             None => Ok(()),
         }
+    }
+
+    pub fn require_state_topics(&mut self, shared: &Shared) -> Result<(), Problem> {
+        if let Some((input, group)) = self.input_topics.as_ref().zip(shared.state_group()) {
+            self.state_topics = Some(StateTopics::require(input, group)?);
+        }
+        Ok(())
     }
 
     /// Checks every topic that is known to be written to.
@@ -186,13 +197,13 @@ impl Clusters {
         self.dead_letters.as_ref().or(self.output.as_ref())
     }
 
-    pub fn services(&self, metrics: &Arc<Metrics>) -> Services {
+    pub fn services(&self, job: &Job, metrics: &Arc<Metrics>) -> Services {
         let output = self.output.clone();
         let partition_count = move |topic: &Topic| match &output {
             Some(output) => partition_count(output, topic),
             None => PartitionCount::Unknown("the output is stdout, which has no partitions".to_owned()),
         };
-        let mut services = Services::new(metrics, partition_count);
+        let mut services = Services { tables: tables_of(job, metrics), ..Services::new(metrics, partition_count) };
         if let Some(registry) = &self.registry {
             services.schemas = Arc::new(registry.clone());
             if self.output.is_none() {
@@ -202,12 +213,12 @@ impl Clusters {
         services
     }
 
-    pub fn settings(&self, job: &Job) -> Settings {
-        let batching = |cluster: &ClusterMetadata| self.producer_settings(job, cluster, 0).batching();
+    pub fn settings(&self, shared: &Shared) -> Settings {
+        let batching = |cluster: &ClusterMetadata| self.producer_settings(&shared.job, cluster, 0).batching();
         Settings {
             output: self.output.as_deref().map(batching),
             dead_letter_output: self.dead_letters.as_deref().map(batching),
-            ..worker_settings(job, self.data_path.uses_batches)
+            ..worker_settings(shared, self.data_path.uses_batches)
         }
     }
 
@@ -226,7 +237,8 @@ impl Clusters {
         }
     }
 
-    pub fn ports(&self, job: &Job, worker: usize, metrics: &Arc<Metrics>) -> Result<JobPorts> {
+    pub fn ports(&self, shared: &Arc<Shared>, worker: usize) -> Result<JobPorts> {
+        let (job, metrics, uses_batches) = (&*shared.job, &shared.metrics, self.data_path.uses_batches);
         let (is_transactional, poller) = (job.delivery == Delivery::ExactlyOnce, Poller::new()?);
         let waker = &poller.waker();
         let producer = |cluster| KafkaProducer::new(self.producer_settings(job, cluster, worker), metrics, waker);
@@ -237,6 +249,15 @@ impl Clusters {
             (_, Some(cluster)) => Output::Kafka(producer(cluster)?),
             (_, None) => anyhow::bail!("the output's cluster is not open"),
         };
+        let state_settings = |input: &KafkaInput| ProducerSettings {
+            cluster: Cluster::Input,
+            connection: input.connection.clone(),
+            compression: Compression::default(),
+            uses_batches,
+            stamps_undated: false,
+            transactional: Some((input.clone(), worker)),
+        };
+        let state = job.kafka_input().filter(|_| self.state_topics.is_some() && !is_transactional).map(state_settings);
         let clusters = self.output.iter().chain(&self.dead_letters);
         Ok(JobPorts {
             output,
@@ -244,6 +265,8 @@ impl Clusters {
             input: self.input(job, worker, is_transactional, metrics, waker)?,
             commits: job.kafka_input().map(|_| KafkaCommits::new(waker)).transpose()?,
             is_transactional,
+            state: state.map(|settings| KafkaProducer::new(settings, metrics, waker)).transpose()?,
+            restorer: self.state_topics.as_ref().map(|topics| Restorer::new(shared, topics, uses_batches, waker)),
             metadata: clusters.map(|metadata| (Arc::clone(metadata), metadata.listen(waker))).collect(),
             poller,
         })

@@ -1,23 +1,24 @@
 //! `router diff`: gives two modules, or two configs, the same records, and compares what each would write.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use router_config::{Invocation, Job, Start};
 use router_core::{
-    Batch, Chain, Event, Fetched, GroupEvent, Inflation, Metrics, Pass, Problem, Progress, ReadEvent, ReadRequest,
-    Routed, Text, Throttle, TimeSlice,
+    Batch, Chain, Metrics, PartitionState, Pass, Problem, Progress, Routed, StateSettings, Text, Throttle, TimeSlice,
+    TopicPartition,
 };
-use router_kafka::Sockets;
 use tracing::warn;
 
 use super::Ending;
 use super::clusters::Clusters;
 use super::disagreement::{Disagreements, Fate};
 use super::loader::{Loader, warn_of_config};
+use super::tables::Feed;
 use super::worker_settings::record_limits;
-use crate::driver::{Input, Poller, now};
-use crate::telemetry::{ProgressBar, print};
+use crate::driver::{Item, Poller, Reader, now};
+use crate::telemetry::{Health, ProgressBar, print};
 
 /// A job with its modules, started.
 struct Version {
@@ -25,10 +26,12 @@ struct Version {
     clusters: Clusters,
     loader: Loader,
     chain: Chain,
+    states: States,
 }
 
 impl Version {
-    fn start(invocation: &Invocation, metrics: &Arc<Metrics>) -> Result<Self, Problem> {
+    fn start(invocation: &Invocation) -> Result<Self, Problem> {
+        let metrics = &Arc::new(Metrics::new(0));
         let mut job = Job { workers: 1, dead_letter: None, ..invocation.resolve()? };
         if let router_config::Input::Kafka(input) = &mut job.input {
             // The group belongs to the real job, and from `latest` there would be nothing to compare.
@@ -36,17 +39,22 @@ impl Version {
             input.start = if input.start == Start::Latest { Start::Earliest } else { input.start };
         }
         let clusters = Clusters::open(&job)?;
-        let loader = Loader::new(&job, clusters.services(metrics))?;
+        let loader = Loader::new(&job, clusters.services(&job, metrics))?;
         let mut chains = loader.start(&loader.compile(loader.read(&job.modules)?, &[])?)?;
         warn_of_config(&job.modules, &chains);
-        Ok(Self { chain: chains.remove(0), job, clusters, loader })
+        // They are not followed, so that both sides see the same.
+        Feed::load(&job, &loader.services.tables, false, &Health::new(0))?;
+        let chain = chains.remove(0);
+        let settings = chain.uses_state().then(|| StateSettings::new(None, job.limits.state));
+        let states = States { settings, metrics: Arc::clone(metrics), partitions: HashMap::new() };
+        Ok(Self { job, clusters, loader, chain, states })
     }
 }
 
 /// The records are those of the new side's input.
 pub fn diff([old, new]: &[Invocation; 2], samples: usize) -> Result<Ending, Problem> {
     let metrics = Arc::new(Metrics::new(0));
-    let (mut old, mut new) = (Version::start(old, &metrics)?, Version::start(new, &metrics)?);
+    let (mut old, mut new) = (Version::start(old)?, Version::start(new)?);
     new.clusters.connect(&mut new.job)?;
 
     let mut found = Disagreements::new(samples);
@@ -54,14 +62,14 @@ pub fn diff([old, new]: &[Invocation; 2], samples: usize) -> Result<Ending, Prob
     deepest.on_guest_stack(|| {
         let poller = Poller::new().map_err(Problem::failed)?;
         let input = new.clusters.input(&new.job, 0, false, &metrics, &poller.waker());
-        let inflation = Inflation { limit: new.job.limits.batch_size, part_bytes: 512 << 10 };
+        let reader = Reader::new(input.map_err(|error| Problem::from_error(&error))?, poller, &new.job.limits);
         let bar = new.clusters.input_topics.as_ref().map(|topics| (topics, ProgressBar::show()));
-        let result = read_all(input.map_err(|error| Problem::from_error(&error))?, &poller, inflation, |batch| {
+        let result = read_all(reader, |partition, batch| {
             if let Some((topics, bar)) = &bar {
                 bar.set(topics.progress());
             }
-            let (mut old, mut new) =
-                (Side::new(&mut old.chain, &old.job, batch), Side::new(&mut new.chain, &new.job, batch));
+            let mut old = Side::new(&mut old.chain, &old.job, old.states.begin(partition, batch), batch);
+            let mut new = Side::new(&mut new.chain, &new.job, new.states.begin(partition, batch), batch);
             for record in 0..batch.len() {
                 found.add(batch, record, &old.fate(record)?, &new.fate(record)?);
             }
@@ -84,60 +92,34 @@ pub fn diff([old, new]: &[Invocation; 2], samples: usize) -> Result<Ending, Prob
 }
 
 fn read_all(
-    mut input: Input,
-    poller: &Poller,
-    inflation: Inflation,
-    mut take: impl FnMut(&Batch) -> Result<(), Problem>,
+    mut reader: Reader,
+    mut take: impl FnMut(&TopicPartition, &Batch) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
-    const FETCH: ReadRequest = ReadRequest::Fetch { max_bytes: 256 << 10, is_scattered: false };
-    let (mut warnings, mut trouble) = (Throttle::new(1, Duration::from_secs(30)), None::<String>);
-    input.request(FETCH);
-    loop {
-        let mut events = Vec::new();
-        input.poll(false, &mut events);
-        if events.is_empty() {
-            if let Some(trouble) = trouble.as_ref().filter(|_| warnings.admit(Instant::now()).is_some()) {
-                warn!("{}", Text(trouble));
-            }
-            let mut sockets = Sockets { waiting: Vec::new(), until: Instant::now() + Duration::from_millis(100) };
-            input.watch(&mut sockets);
-            poller.wait(sockets);
+    let mut warnings = Throttle::new(1, Duration::from_secs(30));
+    while !reader.has_ended {
+        reader.poll(|partition, item| if let Item::Records(batch) = item { take(partition, batch) } else { Ok(()) })?;
+        if let Some(trouble) = reader.trouble.as_ref().filter(|_| warnings.admit(Instant::now()).is_some()) {
+            warn!("{}", Text(trouble));
         }
-        for event in events {
-            match event {
-                Event::Read(ReadEvent::Fetched(fetched)) => {
-                    for (partition, fetched) in fetched {
-                        let next = match fetched {
-                            Fetched::Reached(next) | Fetched::Restarted(next) => next,
-                            Fetched::Records(batch) => {
-                                take(&batch)?;
-                                batch.offset(batch.len() - 1).saturating_add(1)
-                            }
-                            Fetched::Encoded(batches) => {
-                                let next = batches.last().map_or(0, |last| last.stored().next_offset());
-                                for mut batch in batches {
-                                    while !batch.is_finished() {
-                                        take(&batch.next_part(inflation)?)?;
-                                    }
-                                }
-                                next
-                            }
-                        };
-                        input.request(ReadRequest::Progress(vec![partition.at(next)]));
-                    }
-                    input.request(FETCH);
-                }
-                Event::Read(ReadEvent::Ended) => {
-                    input.close(Instant::now() + Duration::from_secs(1));
-                    return Ok(());
-                }
-                Event::Read(ReadEvent::Failed(problem)) | Event::Group(GroupEvent::Failed(problem)) => {
-                    return Err(problem);
-                }
-                Event::Read(ReadEvent::Status(status)) => trouble = status.trouble,
-                _ => {}
-            }
-        }
+    }
+    reader.close(Instant::now() + Duration::from_secs(1));
+    Ok(())
+}
+
+/// The state of one version, which begins empty and is not stored.
+struct States {
+    settings: Option<Arc<StateSettings>>,
+    metrics: Arc<Metrics>,
+    partitions: HashMap<TopicPartition, PartitionState>,
+}
+
+impl States {
+    fn begin(&mut self, partition: &TopicPartition, batch: &Batch) -> Option<&mut PartitionState> {
+        let settings = self.settings.as_ref()?;
+        let state =
+            self.partitions.entry(partition.clone()).or_insert_with(|| PartitionState::new(settings, &self.metrics));
+        state.begin(batch, now().unix_ms);
+        Some(state)
     }
 }
 
@@ -145,14 +127,15 @@ fn read_all(
 struct Side<'a> {
     chain: &'a mut Chain,
     job: &'a Job,
+    state: Option<&'a mut PartitionState>,
     batch: &'a Batch,
     pass: Pass,
     part: Option<Routed>,
 }
 
 impl<'a> Side<'a> {
-    fn new(chain: &'a mut Chain, job: &'a Job, batch: &'a Batch) -> Self {
-        Self { chain, job, batch, pass: Pass::new(0..batch.len()), part: None }
+    fn new(chain: &'a mut Chain, job: &'a Job, state: Option<&'a mut PartitionState>, batch: &'a Batch) -> Self {
+        Self { chain, job, state, batch, pass: Pass::new(0..batch.len()), part: None }
     }
 
     /// Records are asked for in order.
@@ -160,8 +143,13 @@ impl<'a> Side<'a> {
         let (batch, routing) = (self.batch, &self.job.routing);
         while self.part.as_ref().is_none_or(|part| part.records.end <= record) {
             let mut time = TimeSlice::new(now(), Duration::from_secs(1));
-            match self.pass.advance(self.chain, batch, routing.topic.as_ref(), &record_limits(self.job), &mut time) {
+            let (topic, limits) = (routing.topic.as_ref(), record_limits(self.job));
+            match self.pass.advance(self.chain, batch, topic, &limits, self.state.as_deref_mut(), &mut time) {
                 Progress::Routed(mut part) => {
+                    if let Some(state) = &mut self.state {
+                        state.finalize(batch, part.records.clone());
+                        state.check_limit()?;
+                    }
                     for draft in &mut part.drafts {
                         *draft = routing.headers.applied_to(draft, batch);
                     }

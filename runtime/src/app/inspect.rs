@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use router_config::Invocation;
-use router_core::{Problem, Text};
+use router_core::{Chain, Problem, Text};
 use router_sandbox::{Import, Module, StartError};
 
 use super::Ending;
@@ -44,17 +44,19 @@ fn configured(
     loader: &Loader,
     module: &Arc<Module>,
     typed_hooks: Option<Vec<&str>>,
-) -> [(&'static str, Vec<String>); 2] {
+) -> Vec<(&'static str, Vec<String>)> {
     match loader.start(std::slice::from_ref(module)) {
         Ok(chains) => {
             let hooks: Vec<_> = chains.iter().flat_map(|chain| chain.hooks()).map(|hook| hook.name()).collect();
             let topics = chains.iter().flat_map(|chain| chain.declared_topics());
-            [("hooks", vec![hooks.join(", ")]), ("declares", topics.map(ToString::to_string).collect())]
+            let state = chains.iter().any(Chain::uses_state).then(|| ("state", vec!["declared".to_owned()]));
+            let rows = [("hooks", vec![hooks.join(", ")]), ("declares", topics.map(ToString::to_string).collect())];
+            rows.into_iter().chain(state).collect()
         }
         Err(StartError::Refused(problem) | StartError::Outage(problem)) => {
             let hooks = typed_hooks
                 .map_or("unknown until it is configured; give `--set KEY=VALUE`".to_owned(), |hooks| hooks.join(", "));
-            [("hooks", vec![hooks]), ("configure", vec![problem.message])]
+            vec![("hooks", vec![hooks]), ("configure", vec![problem.message])]
         }
     }
 }

@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use router_config::{Invocation, Job, ModuleSpec};
-use router_core::{Chain, Problem, Text};
+use router_core::{Chain, Metrics, Problem, Text};
 use router_sandbox::StartError;
 use tracing::warn;
 
 use super::Ending;
 use super::clusters::Clusters;
 use super::loader::Loader;
+use super::tables::{read_files, tables_of};
 use crate::telemetry;
 use crate::telemetry::print;
 
@@ -47,6 +48,7 @@ fn examine(invocation: &Invocation) -> Result<Vec<Problem>, Problem> {
     for problem in &router_config::warnings(&job.modules) {
         telemetry::warn_of(problem);
     }
+    problems.extend(read_files(&job, &tables_of(&job, &Metrics::new(0))).err());
     match Loader::offline(&job) {
         Ok(loader) => problems.extend(job.modules.iter().flat_map(|spec| {
             let found = examine_module(&loader, &job, spec).unwrap_or_else(|problem| vec![problem]);

@@ -7,11 +7,12 @@ use router_config::{Job, Limits, ModuleSpec};
 use router_core::{Chain, Metrics, OnError, Problem, Unanswered};
 use router_sandbox::{Instance, Module, ModuleFile, PartitionCount, Sandbox, Services, StartError};
 
+use super::tables::tables_of;
 use crate::telemetry;
 
 pub struct Loader {
     pub sandbox: Sandbox,
-    services: Services,
+    pub services: Services,
     limits: Limits,
     on_error: OnError,
     workers: usize,
@@ -28,6 +29,7 @@ impl Loader {
         let no_broker =
             |_: &_| PartitionCount::Outage("it asks for a partition count, which takes a broker".to_owned());
         let mut services = Services::new(&Arc::new(Metrics::new(0)), no_broker);
+        services.tables = tables_of(job, &services.metrics);
         if job.schema_registry.is_some() {
             services.schemas =
                 Arc::new(Unanswered::Outage("it asks for a schema, which takes the registry".to_owned()));

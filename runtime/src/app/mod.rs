@@ -15,6 +15,7 @@ mod reload;
 mod run;
 mod scaffold;
 mod status;
+mod tables;
 mod test;
 mod watch;
 mod worker_settings;

@@ -162,6 +162,9 @@ impl Reloader {
 
         let modules = self.loader.compile(files, &Module::of_version(&status.current))?;
         let chains = self.loader.start(&modules)?;
+        if self.shared.state.is_none() && chains.iter().any(Chain::uses_state) {
+            return Err(Problem::invalid("a module has state, but the router started without any").help("restart it"));
+        }
         let declared: Vec<_> = chains.iter().flat_map(Chain::declared_topics).collect();
         self.clusters.admit_destinations(job, declared.iter().copied())?;
         warn_of_config(&self.specs, &chains);

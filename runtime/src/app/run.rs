@@ -1,13 +1,13 @@
 //! `router run`: checks all that can be checked, starts the workers, and waits for them.
 
-use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::Duration;
+use std::{io, thread};
 
 use router_config::{Format, Input, Invocation, Job, Output};
-use router_core::{Delivery, Metrics, Problem, Selection, Settings, Text};
+use router_core::{Delivery, Metrics, Problem, Selection, Tables, Text};
 use router_kafka::InputTopics;
 use router_sandbox::StartError;
 use tracing::info;
@@ -16,6 +16,7 @@ use super::clusters::Clusters;
 use super::control::Control;
 use super::loader::{Loader, warn_of_config};
 use super::reload::Reloader;
+use super::tables::Feed;
 use super::{Ending, admin};
 use crate::driver::{Shared, drive};
 use crate::telemetry;
@@ -46,7 +47,7 @@ impl Running {
             );
         }
         let mut clusters = Clusters::open(&job)?;
-        let loader = Arc::new(Loader::new(&job, clusters.services(&metrics))?);
+        let loader = Arc::new(Loader::new(&job, clusters.services(&job, &metrics))?);
 
         // The modules come first, so that their errors need no broker.
         let modules = loader.compile(loader.read(&job.modules)?, &[])?;
@@ -61,6 +62,7 @@ impl Running {
         clusters.require_destinations(&job, chains.iter().flat_map(|chain| chain.declared_topics()))?;
 
         let shared = Shared::new(Arc::new(job), &modules, chains, &metrics);
+        clusters.require_state_topics(&shared)?;
         announce(&shared);
         let data_path = Some(clusters.data_path.clone()).filter(|_| shared.job.connections() != [None, None]);
         if let Some(path) = &data_path {
@@ -68,8 +70,13 @@ impl Running {
         }
         let reload =
             Reloader::spawn(as_written, invocation.cloned(), &shared, &loader, &clusters).map_err(no_thread)?;
-        control.attach(&shared, &reload);
         listener.map(|listener| admin::serve(listener, &control.runtime, &shared, &reload, data_path)).transpose()?;
+        if !shared.job.tables.is_empty() {
+            // The data path was chosen for the job's two ends.
+            let uses_batches = clusters.data_path.uses_batches && shared.job.kafka_input().is_some();
+            feed_tables(&shared, &loader.services.tables, uses_batches)?;
+        }
+        control.attach(&shared, &reload);
 
         let (finished, results) = mpsc::channel();
         for index in 0..shared.job.workers {
@@ -110,6 +117,7 @@ impl Running {
         }
         drop(bar);
         self.shared.should_stop.store(true, Ordering::Relaxed);
+        problems.extend(self.shared.problem.lock().take());
         problems.dedup();
         for problem in &problems {
             telemetry::report(problem);
@@ -124,9 +132,24 @@ fn no_thread(error: io::Error) -> Problem {
 }
 
 fn work(index: usize, shared: &Arc<Shared>, clusters: &Clusters) -> Result<(), Problem> {
-    let ports = clusters.ports(&shared.job, index, &shared.metrics);
-    let settings = Settings { max_rate: shared.max_rate.clone(), ..clusters.settings(&shared.job) };
-    drive(index, shared, settings, ports.map_err(|error| Problem::from_error(&error))?)
+    let ports = clusters.ports(shared, index).map_err(|error| Problem::from_error(&error))?;
+    drive(index, shared, clusters.settings(shared), ports)
+}
+
+/// Returns when they are loaded. Their thread then follows them, and stops the run if it cannot.
+fn feed_tables(shared: &Arc<Shared>, tables: &Arc<Tables>, uses_batches: bool) -> Result<(), Problem> {
+    let (shared, tables, (loaded, result)) = (Arc::clone(shared), Arc::clone(tables), mpsc::channel());
+    let feed = move || match Feed::load(&shared.job, &tables, uses_batches, &shared.health) {
+        Ok(mut feed) => {
+            let _ = loaded.send(Ok(()));
+            let problem = feed.follow(&shared).err();
+            *shared.problem.lock() = problem;
+            shared.should_stop.store(true, Ordering::Relaxed);
+        }
+        Err(problem) => _ = loaded.send(Err(problem)),
+    };
+    thread::Builder::new().name("tables".to_owned()).spawn(feed).map_err(no_thread)?;
+    result.recv().expect("a panic ends the process")
 }
 
 fn announce(Shared { job, rollout, .. }: &Shared) {

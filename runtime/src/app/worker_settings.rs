@@ -3,6 +3,8 @@
 use router_config::{Job, Output};
 use router_core::{Commits, Delivery, RecordLimits, Settings};
 
+use crate::driver::Shared;
+
 /// One worker's part of `limits.in_flight`, in bytes. They are seldom all full at once. Twice the limit
 /// also covers what they do not count: the clients' own buffers, and what the allocator keeps.
 pub struct Allowance {
@@ -29,8 +31,9 @@ pub fn record_limits(job: &Job) -> RecordLimits {
     RecordLimits { copies: job.limits.copies.get(), record_size: job.limits.record_size }
 }
 
-/// With a stream as the output, and at any rate. A run fills in its cluster's batching, and the rate that its workers share.
-pub fn worker_settings(job: &Job, uses_batches: bool) -> Settings {
+/// With a stream as the output. A run fills in its cluster's batching.
+pub fn worker_settings(shared: &Shared, uses_batches: bool) -> Settings {
+    let job = &*shared.job;
     let (allowance, input) = (Allowance::of(job, uses_batches), job.kafka_input());
     let commits = match (input, job.delivery, &job.output) {
         (None, ..) => Commits::Never,
@@ -38,11 +41,15 @@ pub fn worker_settings(job: &Job, uses_batches: bool) -> Settings {
             Commits::Transactions { timeout: router_kafka::transaction_timeout(connection) }
         }
         (Some(input), ..) if input.group.is_none() => Commits::CheckOnly,
+        (Some(input), ..) if shared.state.is_some() => {
+            Commits::OffsetsAndState { timeout: router_kafka::transaction_timeout(&input.connection) }
+        }
         (Some(_), ..) => Commits::Offsets,
     };
     Settings {
         delay: input.and_then(|input| input.delay),
-        max_rate: None,
+        max_rate: shared.max_rate.clone(),
+        state: shared.state.clone(),
         routing: job.routing.clone(),
         on_error: job.on_error,
         dead_letter: job.dead_letter.clone(),

@@ -11,7 +11,7 @@ use router_core::{
 use router_kafka::{ClusterMetadata, KafkaCommits, KafkaProducer, Sockets};
 use router_stdio::Stdout;
 
-use super::{Input, Poller, Ports};
+use super::{Input, Poller, Ports, Restorer};
 
 pub enum Output {
     Stdout(Box<Stdout>),
@@ -25,7 +25,12 @@ pub struct JobPorts {
     pub dead_letters: Option<KafkaProducer>,
     /// `Some` if the input is Kafka.
     pub commits: Option<KafkaCommits>,
+    /// Whether the output's producer writes in transactions.
     pub is_transactional: bool,
+    /// `Some` if state is committed at least once, when that producer has no transaction to take it.
+    pub state: Option<KafkaProducer>,
+    /// `Some` if state is committed at all.
+    pub restorer: Option<Restorer>,
     /// For each cluster that is written to.
     pub metadata: Vec<(Arc<ClusterMetadata>, Receiver<MetadataEvent>)>,
     pub poller: Poller,
@@ -59,7 +64,7 @@ impl JobPorts {
             Output::Kafka(producer) => Some(producer),
             Output::Stdout(_) => None,
         };
-        output.into_iter().chain(&mut self.dead_letters)
+        output.into_iter().chain(&mut self.dead_letters).chain(&mut self.state)
     }
 
     fn poll_outputs(&mut self, events: &mut Vec<Event>) -> Result<()> {
@@ -77,12 +82,15 @@ impl Ports for JobPorts {
                 (Request::Read(request), input, _) => input.request(request),
                 (Request::Write(request), ..) => self.write(request),
                 (Request::Metadata(request), ..) => self.describe(request),
+                (Request::Restore(restorations), ..) => {
+                    self.restorer.as_ref().expect("only state with a group is restored").request(restorations);
+                }
                 (Request::Group(request), Input::Kafka(consumer), _) => consumer.request_of_group(request),
                 (Request::Commit(request), Input::Kafka(consumer), Some(commits)) => match &mut self.output {
                     Output::Kafka(producer) if self.is_transactional => {
                         commits.request(request, consumer, Some(producer))
                     }
-                    _ => commits.request(request, consumer, None),
+                    _ => commits.request(request, consumer, self.state.as_mut()),
                 },
                 (Request::Group(_) | Request::Commit(_), ..) => unreachable!("stdin has no group and no offsets"),
             }
@@ -97,7 +105,10 @@ impl Ports for JobPorts {
         if let Some(commits) = &mut self.commits {
             commits.poll(events);
             // A transaction's offsets need no such care, because Kafka holds them back until it has ended.
-            is_committing = commits.is_busy() && !self.is_transactional;
+            is_committing = commits.is_busy() && !self.is_transactional && self.state.is_none();
+        }
+        if let Some(restorer) = &self.restorer {
+            restorer.poll(events);
         }
         self.input.poll(is_committing, events);
         if let Err(error) = self.poll_outputs(events) {
@@ -105,20 +116,22 @@ impl Ports for JobPorts {
         }
     }
 
-    fn wait(&self, until: Instant) {
+    fn wait(&mut self, until: Instant) {
         let mut sockets = Sockets { waiting: Vec::new(), until };
         self.input.watch(&mut sockets);
         if let Output::Kafka(producer) = &self.output {
             producer.watch(&mut sockets);
         }
-        if let Some(producer) = &self.dead_letters {
+        for producer in self.dead_letters.iter().chain(&self.state) {
             producer.watch(&mut sockets);
         }
         self.poller.wait(sockets);
     }
 
     fn close(mut self, deadline: Instant) {
-        while let Output::Kafka(producer) = &mut self.output
+        let output = if let Output::Kafka(producer) = &mut self.output { Some(producer) } else { None };
+        let mut transactional = self.state.as_mut().or(output);
+        while let Some(producer) = &mut transactional
             && !producer.wind_up()
             && Instant::now() < deadline
         {

@@ -2,20 +2,29 @@
 
 mod input;
 mod job_ports;
+mod log_reader;
 mod poller;
+mod reader;
+mod restorer;
 mod watchdog;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
+use parking_lot::Mutex;
 use router_config::{Job, Time};
-use router_core::{Chain, Event, Flow, GRACE, MaxRate, Metrics, Now, Problem, Request, Rollout, Settings, Worker};
+use router_core::{
+    Chain, Event, Flow, GRACE, MaxRate, Metrics, Now, Problem, Request, Rollout, Settings, StateSettings, Worker,
+};
 use router_sandbox::Module;
 
 pub use self::input::Input;
 pub use self::job_ports::{JobPorts, Output};
+pub use self::log_reader::LogReader;
 pub use self::poller::Poller;
+pub use self::reader::{Item, Reader};
+pub use self::restorer::Restorer;
 use self::watchdog::Watchdog;
 use crate::telemetry::Health;
 
@@ -26,7 +35,11 @@ pub trait Ports {
     fn poll(&mut self, events: &mut Vec<Event>);
 
     /// Sleeps until there may be news, or at most until then.
-    fn wait(&self, until: Instant);
+    fn wait(&mut self, until: Instant);
+
+    fn now(&self) -> Now {
+        now()
+    }
 
     /// Leaves in good order, if that can be done by the deadline.
     fn close(self, deadline: Instant);
@@ -38,21 +51,33 @@ pub struct Shared {
     pub rollout: Arc<Rollout>,
     pub metrics: Arc<Metrics>,
     pub max_rate: Option<Arc<MaxRate>>,
+    /// `Some` if a module had state at the start.
+    pub state: Option<Arc<StateSettings>>,
     pub health: Health,
     pub should_stop: AtomicBool,
+    /// Why something other than a worker has stopped the run.
+    pub problem: Mutex<Option<Problem>>,
 }
 
 impl Shared {
     /// `chains` has one for each worker.
     pub fn new(job: Arc<Job>, modules: &[Arc<Module>], chains: Vec<Chain>, metrics: &Arc<Metrics>) -> Arc<Self> {
+        let group = job.kafka_input().and_then(|input| input.group.clone());
         Arc::new(Self {
+            state: chains.iter().any(Chain::uses_state).then(|| StateSettings::new(group, job.limits.state)),
             rollout: Arc::new(Rollout::new(Module::for_rollout(modules), chains, &job.reload, metrics)),
             max_rate: job.kafka_input().and_then(|input| input.max_rate).map(MaxRate::new),
             health: Health::new(job.workers),
             should_stop: AtomicBool::new(false),
+            problem: Mutex::default(),
             metrics: Arc::clone(metrics),
             job,
         })
+    }
+
+    /// The group with which the modules' state is committed.
+    pub fn state_group(&self) -> Option<&str> {
+        self.state.as_ref()?.group.as_deref()
     }
 }
 
@@ -62,7 +87,7 @@ pub fn now() -> Now {
 
 /// Runs one worker to its end.
 pub fn drive(index: usize, shared: &Shared, settings: Settings, mut ports: impl Ports) -> Result<(), Problem> {
-    let mut worker = Worker::new(index, &Arc::new(settings), &shared.rollout, &shared.metrics, now());
+    let mut worker = Worker::new(index, &Arc::new(settings), &shared.rollout, &shared.metrics, ports.now());
     let mut watchdog = Watchdog::new(index);
     let (mut events, mut requests) = (Vec::new(), Vec::new());
     loop {
@@ -70,7 +95,7 @@ pub fn drive(index: usize, shared: &Shared, settings: Settings, mut ports: impl 
         if shared.should_stop.load(Ordering::Relaxed) {
             events.push(Event::Stop);
         }
-        let now = now();
+        let now = ports.now();
         for event in events.drain(..) {
             worker.handle(event, now);
         }
@@ -89,7 +114,7 @@ pub fn drive(index: usize, shared: &Shared, settings: Settings, mut ports: impl 
             Flow::Sleep(_) | Flow::Busy => {}
         }
     }
-    let result = worker.finish(now());
+    let result = worker.finish(ports.now());
     ports.close(Instant::now() + GRACE);
     result
 }

@@ -41,7 +41,12 @@ impl Watchdog {
             (None, None) => {}
         }
         // These are reasons not to be ready that need no warning.
-        let phase = if worker.is_stopping() { Some("stopping") } else { worker.is_starting().then_some("starting") };
+        let phases = [
+            ("stopping", worker.is_stopping()),
+            ("starting", worker.is_starting()),
+            ("restoring", worker.restoring() > 0),
+        ];
+        let phase = phases.into_iter().find_map(|(phase, is_in_it)| is_in_it.then_some(phase));
         health.set(self.worker, trouble.or(phase.map(str::to_owned)));
     }
 }

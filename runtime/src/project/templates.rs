@@ -21,7 +21,7 @@ const EVERY: Files = files! {
 // Cargo would leave a folder with a `Cargo.toml` out of the router's package.
 const RUST: Files = files! {
     "" from "templates/rust/": "README.md", ".gitignore" as "gitignore", "Cargo.toml" as "manifest.toml", "sdk/Cargo.toml" as "sdk-manifest.toml", "src/lib.rs" as "lib.rs";
-    "sdk/src/" from "sdk/rust/": "batch.rs", "component.rs", "config.rs", "export.rs", "field.rs", "host.rs", "lib.rs", "malformed.rs", "module.rs", "record.rs", "scan.rs", "schemas.rs", "testing.rs", "verdict.rs";
+    "sdk/src/" from "sdk/rust/": "batch.rs", "call.rs", "component.rs", "config.rs", "export.rs", "field.rs", "host.rs", "lib.rs", "malformed.rs", "module.rs", "record.rs", "scan.rs", "schemas.rs", "state.rs", "tables.rs", "testing.rs", "verdict.rs";
     "sdk/src/codec/" from "sdk/rust/codec/": "avro.rs", "avro_read.rs", "avro_schema.rs", "avro_union.rs", "avro_write.rs", "data.rs", "decimal.rs", "edit.rs", "frame.rs", "json.rs", "logical.rs", "ltsv.rs", "mod.rs", "msgpack.rs", "number.rs", "path.rs", "read.rs", "schema.rs", "schema_cache.rs", "selector.rs", "time.rs", "typed.rs", "watch.rs", "write.rs";
     "sdk/src/codec/connect/" from "sdk/rust/codec/connect/": "fit.rs", "mod.rs", "payload.rs", "schema.rs";
     "sdk/src/codec/protobuf/" from "sdk/rust/codec/protobuf/": "bundled.rs", "mod.rs", "read.rs", "types.rs", "well_known.rs", "wire.rs", "write.rs";
@@ -29,17 +29,17 @@ const RUST: Files = files! {
 
 const PYTHON: Files = files! {
     "" from "templates/python/": "README.md", ".gitignore" as "gitignore", "module.py", "requirements.txt";
-    "wasm_router/" from "sdk/python/": "__init__.py", "_component.py", "_host.py", "_record.py", "_verdict.py", "py.typed";
+    "wasm_router/" from "sdk/python/": "__init__.py", "_batch.py", "_component.py", "_host.py", "_record.py", "_verdict.py", "py.typed", "state.py", "tables.py";
 };
 
 const JS: Files = files! {
     "" from "templates/js/": "README.md", ".gitignore" as "gitignore", "module.js", "package.json";
-    "sdk/" from "sdk/js/": "bundle.config.js", "component.js", "wasm-router.d.ts", "wasm-router.js";
+    "sdk/" from "sdk/js/": "bundle.config.js", "component.js", "packing.js", "remembered.js", "wasm-router.d.ts", "wasm-router.js";
 };
 
 const GO: Files = files! {
     "" from "templates/go/": "README.md", ".gitignore" as "gitignore", "go.mod", "main.go";
-    "sdk/" from "sdk/go/": "batch.go", "component_wasip1.go", "go.mod", "host.go", "host_other.go", "host_wasip1.go", "memory_wasip1.go", "module.go", "record.go", "schemas.go", "schemas_wasip1.go", "verdict.go";
+    "sdk/" from "sdk/go/": "batch.go", "component_wasip1.go", "go.mod", "host.go", "host_other.go", "host_wasip1.go", "memory_wasip1.go", "module.go", "record.go", "remembered.go", "remembered_wasip1.go", "schemas.go", "schemas_wasip1.go", "state.go", "tables.go", "verdict.go";
 };
 
 const C: Files = files! {

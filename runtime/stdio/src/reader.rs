@@ -1,9 +1,10 @@
 //! Cuts a byte stream into batches of records. A batch leaves when it is full or the stream pauses.
 
+use std::cell::OnceCell;
 use std::io::{self, BufRead, BufReader, Read};
 
 use router_config::{Format, Limits};
-use router_core::{Batch, Header, Origin, Problem, Topic, is_no_break_space};
+use router_core::{Batch, Header, Kind, Origin, Problem, Topic, is_no_break_space};
 
 use super::records::{Parsed, Written};
 
@@ -15,10 +16,30 @@ pub fn read(
     should_stop: &dyn Fn() -> bool,
     deliver: impl FnMut(Batch),
 ) -> Result<(), Problem> {
-    let mut batcher = Batcher { stdin: Origin::stdin(), batch: Batch::new(Origin::stdin()), deliver };
+    let mut batcher = Batcher::new(None, deliver);
     let result = read_lines(BufReader::with_capacity(64 << 10, input), format, limits, should_stop, &mut batcher);
     batcher.flush();
     result
+}
+
+/// Reads the file of a table, whose records must have keys, until `take` fails.
+pub fn read_table(
+    input: impl Read,
+    name: &str,
+    limits: &Limits,
+    mut take: impl FnMut(&Batch) -> Result<(), Problem>,
+) -> Result<(), Problem> {
+    let refusal = OnceCell::new();
+    let mut batcher = Batcher::new(Some(name), |batch| {
+        if let Err(problem) = take(&batch) {
+            refusal.get_or_init(|| problem);
+        }
+    });
+    let input = BufReader::with_capacity(64 << 10, input);
+    let result = read_lines(input, Format::Records, limits, &|| refusal.get().is_some(), &mut batcher);
+    batcher.flush();
+    result.map_err(|problem| Problem { kind: Kind::Invalid, ..problem })?;
+    refusal.into_inner().map_or(Ok(()), Err)
 }
 
 fn read_lines<F: FnMut(Batch)>(
@@ -26,23 +47,24 @@ fn read_lines<F: FnMut(Batch)>(
     format: Format,
     limits: &Limits,
     should_stop: &dyn Fn() -> bool,
-    batcher: &mut Batcher<F>,
+    batcher: &mut Batcher<'_, F>,
 ) -> Result<(), Problem> {
-    let limit = limits.line_length;
+    let (limit, table) = (limits.line_length, batcher.table);
     // With `records`, it holds all the lines of an object that is not complete yet.
     let mut text = Vec::new();
     let (mut lines_read, mut first_line, mut nesting, mut tried) = (0, 0, Nesting::default(), 0);
-    while !(input.buffer().is_empty() && text.is_empty() && should_stop()) {
+    while !((table.is_some() || input.buffer().is_empty()) && text.is_empty() && should_stop()) {
         if !input.buffer().contains(&b'\n') {
             batcher.flush();
         }
         if text.is_empty() {
             first_line = lines_read;
         }
-        let at_line = |problem: Problem| problem.at(format!("stdin:{}", first_line + 1));
+        let at_line = |problem: Problem| problem.at(format!("{}:{}", table.unwrap_or("stdin"), first_line + 1));
         let earlier = text.len();
         let room = (limit.0 + b"\r\n".len()).saturating_sub(earlier) as u64;
-        let length = input.by_ref().take(room + 1).read_until(b'\n', &mut text).map_err(unreadable)?;
+        let length =
+            input.by_ref().take(room + 1).read_until(b'\n', &mut text).map_err(|error| unreadable(table, &error))?;
         if lines_read == 0 {
             strip_byte_order_mark(&mut text).map_err(at_line)?;
         }
@@ -65,8 +87,8 @@ fn read_lines<F: FnMut(Batch)>(
             // Parsing an object again for each line would cost all before it. So it is parsed when it may be whole,
             // and when it has doubled, because one that was cut short never ends.
             Format::Records if is_last || text.len() >= 2 * tried || nesting.may_end_in(&text[earlier..]) => {
-                let used =
-                    read_objects(&text, is_last, |parsed| batcher.push_record(first_line, &parsed)).map_err(at_line)?;
+                let take = |parsed| batcher.push_record(first_line, &parsed);
+                let used = read_objects(&text, is_last, table.is_some(), take).map_err(at_line)?;
                 (nesting, tried) = (Nesting::default(), text.len() - used);
                 nesting.may_end_in(&text[used..]);
                 used
@@ -112,8 +134,13 @@ impl Nesting {
     }
 }
 
-fn unreadable(error: io::Error) -> Problem {
-    Problem::failed(format!("cannot read stdin: {error}")).help("pipe or redirect a text file into the router")
+fn unreadable(table: Option<&str>, error: &io::Error) -> Problem {
+    match table {
+        Some(name) => Problem::failed(format!("cannot read `{name}`: {error}")).help("check the file"),
+        None => {
+            Problem::failed(format!("cannot read stdin: {error}")).help("pipe or redirect a text file into the router")
+        }
+    }
 }
 
 fn strip_byte_order_mark(text: &mut Vec<u8>) -> Result<(), Problem> {
@@ -127,12 +154,14 @@ fn strip_byte_order_mark(text: &mut Vec<u8>) -> Result<(), Problem> {
 }
 
 /// Returns how many bytes the complete objects took.
-fn read_objects(text: &[u8], is_last: bool, mut take: impl FnMut(Parsed)) -> Result<usize, Problem> {
+fn read_objects(text: &[u8], is_last: bool, is_table: bool, mut take: impl FnMut(Parsed)) -> Result<usize, Problem> {
     let refuse = |why: &str| {
-        Problem::failed(format!("this is not a record: {why}")).help(
+        Problem::failed(format!("this is not a record: {why}")).help(if is_table {
+            r#"give one object for each key, as in {"key": "7", "value": "{\"tier\": \"gold\"}"}"#
+        } else {
             "`records` are objects with `value` and any of `key`, `headers`, `topic`, `partition`, `offset` and `timestamp`; \
-             for bare values, use `--input-format lines`",
-        )
+             for bare values, use `--input-format lines`"
+        })
     };
     let mut objects = serde_json::Deserializer::from_slice(text).into_iter::<Written>();
     loop {
@@ -150,7 +179,10 @@ fn read_objects(text: &[u8], is_last: bool, mut take: impl FnMut(Parsed)) -> Res
         }
         match objects.next() {
             None => return Ok(text.len()),
-            Some(Ok(written)) => take(Parsed::try_from(written).map_err(|why| refuse(&why))?),
+            Some(Ok(written)) => match Parsed::try_from(written).map_err(|why| refuse(&why))? {
+                Parsed { key: None, .. } if is_table => return Err(refuse("it has no `key`")),
+                parsed => take(parsed),
+            },
             Some(Err(error)) if error.is_eof() && !is_last => return Ok(used),
             Some(Err(error)) => return Err(refuse(&explain(&error, &text[used..]))),
         }
@@ -185,13 +217,19 @@ fn without_payload(error: &str) -> String {
     }
 }
 
-struct Batcher<F> {
+struct Batcher<'a, F> {
+    /// The name of the file, if it is a table's.
+    table: Option<&'a str>,
     stdin: Origin,
     batch: Batch,
     deliver: F,
 }
 
-impl<F: FnMut(Batch)> Batcher<F> {
+impl<'a, F: FnMut(Batch)> Batcher<'a, F> {
+    fn new(table: Option<&'a str>, deliver: F) -> Self {
+        Self { table, stdin: Origin::stdin(), batch: Batch::new(Origin::stdin()), deliver }
+    }
+
     fn push_line(&mut self, line: i64, value: &[u8]) {
         if self.batch.is_full() {
             self.flush();

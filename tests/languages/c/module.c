@@ -104,10 +104,43 @@ static void reverse(verdict_t *verdict, bytes_t value) {
   EMIT(verdict, EDIT(KEY, .key = same), EDIT(VALUE, .value = reversed));
 }
 
+static bool swap(message_t *message, verdict_t *verdict, failure_t *failure) {
+  bytes_t *key = &message->key.val, *value = &message->value.val, before;
+  uint64_t minute = 60000;
+  bool was_there = router_guest_state_get(key, &before), is_brief = false;
+  for (size_t i = 0; i < message->headers.len; i++) {
+    is_brief |= is(message->headers.ptr[i].name.ptr, message->headers.ptr[i].name.len, "briefly");
+  }
+  if (message->value.is_some) {
+    router_guest_state_put(key, value, is_brief ? &minute : NULL);
+  } else {
+    router_guest_state_remove(key);
+  }
+  if (message->value.is_some && is(value->ptr, value->len, "fail")) {
+    if (was_there) interceptor_list_u8_free(&before);
+    failure->message = text("broken on purpose");
+    return false;
+  }
+  EMIT(verdict, was_there ? EDIT(VALUE, .value = before) : EDIT(CLEAR_VALUE, .partition = 0),
+       EDIT(TIMESTAMP, .timestamp = router_guest_state_time()));
+  return true;
+}
+
 bool exports_router_guest_routing_route(message_t *message, verdict_t *verdict, failure_t *failure) {
   bool succeeded = true;
   *verdict = (verdict_t){.tag = ROUTER_GUEST_TYPES_VERDICT_KEEP};
-  if (orders(message, "discard")) {
+  text_t value = {message->value.val.ptr, message->value.val.len};
+  if (orders(message, "swap")) {
+    succeeded = swap(message, verdict, failure);
+  } else if (orders(message, "lookup")) {
+    interceptor_option_list_u8_t found;
+    succeeded = router_guest_tables_lookup(&value, &message->key.val, &found, failure);
+    if (succeeded) EMIT(verdict, found.is_some ? EDIT(VALUE, .value = found.val) : EDIT(CLEAR_VALUE, .partition = 0));
+  } else if (orders(message, "table-settings")) {
+    text_t settings;
+    succeeded = router_guest_tables_settings(&value, &settings, failure);
+    if (succeeded) EMIT(verdict, EDIT(VALUE_TEXT, .value_text = settings));
+  } else if (orders(message, "discard")) {
     verdict->tag = ROUTER_GUEST_TYPES_VERDICT_DISCARD;
   } else if (orders(message, "forward")) {
     *verdict = (verdict_t){ROUTER_GUEST_TYPES_VERDICT_FORWARD, {.forward = text("elsewhere")}};
@@ -128,10 +161,10 @@ bool exports_router_guest_routing_route(message_t *message, verdict_t *verdict, 
     EMIT(verdict, EDIT(VALUE_TEXT, .value_text = text("%lld", (long long)time(NULL))));
   } else if (orders(message, "partitions")) {
     uint32_t count;
-    succeeded = router_guest_host_partition_count(&(text_t){message->value.val.ptr, message->value.val.len}, &count, failure);
+    succeeded = router_guest_host_partition_count(&value, &count, failure);
     if (succeeded) EMIT(verdict, EDIT(VALUE_TEXT, .value_text = text("%u", count)));
   } else if (orders(message, "schemas")) {
-    succeeded = describe_schema((text_t){message->value.val.ptr, message->value.val.len}, verdict, failure);
+    succeeded = describe_schema(value, verdict, failure);
   } else if (orders(message, "split")) {
     split(verdict);
   }
@@ -167,6 +200,7 @@ bool exports_router_guest_lifecycle_configure(text_t *config, failure_t *failure
     return false;
   }
   info(text("configured with %s", greeting));
+  router_guest_state_declare();
   return true;
 }
 

@@ -10,7 +10,10 @@ import (
 	"wasm-router/router"
 )
 
+var state router.State
+
 func configure(text []byte) error {
+	state = router.DeclareState()
 	var config struct{ Greeting string }
 	if err := json.Unmarshal(text, &config); err != nil {
 		return err
@@ -37,11 +40,49 @@ func describe(r *router.Record) string {
 	return text
 }
 
+func onBatch(records []*router.Record) {
+	var keys []string
+	for _, record := range records {
+		if record.Header("prefetch") != "" {
+			keys = append(keys, string(record.Key))
+		}
+	}
+	if len(keys) > 0 {
+		state.Prefetch(keys)
+		_ = router.Table("names").Prefetch(keys)
+	}
+}
+
+func swap(record *router.Record) (router.Verdict, error) {
+	key := string(record.Key)
+	before := state.Get(key)
+	switch {
+	case record.IsTombstone():
+		state.Remove(key)
+	case record.Header("briefly") != "":
+		state.PutFor(key, record.Value, time.Minute)
+	default:
+		state.Put(key, record.Value)
+	}
+	if string(record.Value) == "fail" {
+		return router.Keep, errors.New("broken on purpose")
+	}
+	return router.Emit(router.Copy{}.Value(before).Timestamp(state.Time())), nil
+}
+
 var garbage []byte
 
 func route(record *router.Record) (router.Verdict, error) {
 	var c router.Copy
 	switch record.Header("do") {
+	case "swap":
+		return swap(record)
+	case "lookup":
+		value, err := router.Table(record.Value).Lookup(string(record.Key))
+		return router.Emit(c.Value(value)), err
+	case "table-settings":
+		settings, err := router.Table(record.Value).Settings()
+		return router.Emit(c.Value(settings)), err
 	case "discard":
 		return router.Discard, nil
 	case "forward":
@@ -110,6 +151,7 @@ func place(p router.Position) string { return fmt.Sprintf("%s/%d/%d", p.Topic, p
 func init() {
 	router.Export(router.Module{
 		Configure: configure,
+		OnBatch:   onBatch,
 		OnConsume: func(record *router.Record) (router.Verdict, error) {
 			return router.Emit(router.Copy{}.AddHeader("consumed", []byte(record.Topic))), nil
 		},

@@ -1,6 +1,8 @@
 import * as router from './sdk/wasm-router.js';
 
-const { emit, log } = router;
+const { emit, log, state, tables } = router;
+
+state.declare();
 
 export function configure({ greeting }) {
   if (greeting === 'goodbye') throw new Error('no goodbyes');
@@ -15,9 +17,27 @@ function describe({ topic, partition, offset, timestamp, key, value, headers }) 
   return [topic, partition, offset, timestamp ?? -1, length(key), length(value), ...named].join(' ');
 }
 
+export function onBatch(records) {
+  const keys = records.filter((record) => record.header('prefetch')).map((record) => record.key);
+  if (keys.length === 0) return;
+  state.prefetch(keys);
+  tables.prefetch('names', keys);
+}
+
+function swap(record) {
+  const before = state.get(record.key);
+  if (record.isTombstone) state.remove(record.key);
+  else state.put(record.key, record.value, record.header('briefly') ? 60_000 : undefined);
+  if (!record.isTombstone && record.text() === 'fail') throw new Error('broken on purpose');
+  return emit({ value: before, timestamp: state.time() });
+}
+
 const buffer = new Uint8Array(1);
 
 const actions = {
+  swap,
+  lookup: (record) => emit({ value: tables.lookup(record.text(), record.key) }),
+  'table-settings': (record) => emit({ json: tables.settings(record.text()) }),
   discard: () => router.DISCARD,
   forward: () => router.forward('elsewhere'),
   'dead-letter': () => router.deadLetter('unwanted'),

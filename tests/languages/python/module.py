@@ -1,5 +1,9 @@
+from datetime import timedelta
+
 import wasm_router as router
-from wasm_router import Copy
+from wasm_router import Copy, state, tables
+
+state.declare()
 
 
 def configure(config):
@@ -22,8 +26,32 @@ def describe(record):
     return " ".join([*map(str, parts), *(f"{name}:{length(value)}" for name, value in record.headers)])
 
 
+def on_batch(records):
+    keys = [record.key for record in records if record.header("prefetch")]
+    if keys:
+        state.prefetch(keys)
+        tables.prefetch("names", keys)
+
+
+def swap(record):
+    before = state.get(record.key)
+    if record.value is None:
+        state.remove(record.key)
+    else:
+        state.put(record.key, record.value, lifetime=timedelta(minutes=1) if record.header("briefly") else None)
+    if record.value == b"fail":
+        raise RuntimeError("broken on purpose")
+    return Copy(value=before, timestamp=state.time())
+
+
 def route(record):
     match record.header("do"):
+        case "swap":
+            return swap(record)
+        case "lookup":
+            return Copy(value=tables.lookup(record.text(), record.key))
+        case "table-settings":
+            return Copy(json=tables.settings(record.text()))
         case "discard":
             return router.DISCARD
         case "forward":

@@ -13,7 +13,7 @@ use crate::chance::Fault;
 use crate::checker::Violation;
 use crate::kafka::{Log, ProducerEpoch, Stored, TransactionId, TransactionState};
 use crate::modules::VERSION_HEADER;
-use crate::scenario::{DESTINATIONS, Kind, MAIN, SIDE, SOURCE, START_MS, origin_of, topic};
+use crate::scenario::{DESTINATIONS, Kind, MAIN, SIDE, SOURCE, START_MS, STATE, origin_of, topic};
 use crate::world::Environment;
 
 const REMEMBERED_BATCHES: usize = 5;
@@ -72,7 +72,7 @@ impl Brokers {
 }
 
 fn destination(name: &str, env: &Environment) -> Result<&'static str, ResponseError> {
-    let found = DESTINATIONS.into_iter().find(|known| *known == name);
+    let found = DESTINATIONS.into_iter().chain([STATE.as_str()]).find(|known| *known == name);
     found.filter(|&name| name != SIDE || !env.kafka.is_side_missing).ok_or(UnknownTopicOrPartition)
 }
 
@@ -223,7 +223,8 @@ fn produce(request: ProduceRequest, at: &Address, env: &mut Environment) -> Resu
     let mut answers = Vec::new();
     for of_topic in request.topic_data {
         for data in of_topic.partition_data {
-            let (stamp, mut records) = decode(data.records.unwrap_or_default())?;
+            let (stamp, mut records) =
+                decode(data.records.unwrap_or_default(), of_topic.name.as_str() == STATE.as_str())?;
             let log = destination(&of_topic.name, env).map(|name| (name, data.index));
             let answer =
                 match log.map_err(refused).and_then(|log| admit(log, stamp, &mut records, at, env).map(|it| (log, it)))
@@ -308,7 +309,7 @@ fn admit(
 
 fn validate((topic, _): Log, records: &[Stored], env: &mut Environment) -> Result<(), Refused> {
     let values = || records.iter().map(|record| record.value.as_deref().unwrap_or_default());
-    if values().map(<[u8]>::len).sum::<usize>() > env.scenario.max_batch_bytes {
+    if topic != STATE.as_str() && values().map(<[u8]>::len).sum::<usize>() > env.scenario.max_batch_bytes {
         env.chance.count(Fault::OversizedBatch);
         return Err(refused(MessageTooLarge));
     }
@@ -328,7 +329,7 @@ fn validate((topic, _): Log, records: &[Stored], env: &mut Environment) -> Resul
     })
 }
 
-fn decode(mut bytes: bytes::Bytes) -> Result<(Stamp, Vec<Stored>), Violation> {
+fn decode(mut bytes: bytes::Bytes, is_state: bool) -> Result<(Stamp, Vec<Stored>), Violation> {
     let damaged = |error| format!("a damaged batch: {error}");
     let batch =
         RecordBatch::split_from(&mut bytes).map_err(damaged)?.filter(|it| bytes.is_empty() && it.is_forwardable());
@@ -337,7 +338,7 @@ fn decode(mut bytes: bytes::Bytes) -> Result<(Stamp, Vec<Stored>), Violation> {
     RecordReader::new(&batch, usize::MAX).and_then(|mut it| it.read_into(&mut records, usize::MAX)).map_err(damaged)?;
     let stored = (0..records.len()).map(|index| {
         let record = records.get(index);
-        let (partition, offset) = origin_of(record.value().unwrap_or_default());
+        let (partition, offset) = if is_state { (0, 0) } else { origin_of(record.value().unwrap_or_default()) };
         let signatures = record.headers().filter(|header| header.name == VERSION_HEADER);
         Stored {
             partition,

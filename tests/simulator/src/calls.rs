@@ -1,8 +1,8 @@
 //! The calls that a router makes through librdkafka: what each does when it arrives, and how it is answered.
 
 use router_core::{
-    Cluster, CommitError, CommitEvent, Description, Destination, Event, Generation, MetadataEvent, Problem,
-    ProduceError, Receipt, Rejection, Topic, TopicMetadata, WriteEvent,
+    Batch, Cluster, CommitError, CommitEvent, Description, Destination, Event, Generation, MetadataEvent, Problem,
+    ProduceError, Receipt, Rejection, Restoration, Topic, TopicMetadata, WriteEvent,
 };
 
 use crate::chance::Fault;
@@ -10,6 +10,7 @@ use crate::checker::Violation;
 use crate::consumer::source;
 use crate::kafka::{MemberId, ProducerEpoch, Stored, TransactionId, TransactionState};
 use crate::scenario::{DESTINATIONS, Kind, MAIN, SIDE, SOURCE, topic};
+use crate::state_log;
 use crate::world::Environment;
 
 pub type Offsets = Vec<(usize, i64)>;
@@ -24,6 +25,16 @@ pub enum Call {
     InitTransactions(usize),
     Check(Generation),
     FetchOffsets(Vec<usize>),
+    /// With where its log ended when the call first arrived.
+    Restore {
+        restoration: Box<Restoration>,
+        end: Option<usize>,
+    },
+    WriteState {
+        batches: Vec<Batch>,
+        transaction: TransactionId,
+        then: Box<Call>,
+    },
     /// In a transaction, the offsets are stored only when `EndTransaction` follows.
     CommitOffsets {
         offsets: Offsets,
@@ -59,6 +70,7 @@ impl Call {
             Self::Describe(topic) if env.chance.strikes(Fault::MetadataOutage) => Reply::Then(Self::Describe(topic)),
             Self::Describe(topic) => Reply::Event(describe(topic, env)),
             Self::InitTransactions(_) if env.chance.strikes(Fault::TransactionsRefused) => {
+                env.checker.excuse_duplicates("transactions were refused");
                 commit_error(|why| CommitError::Refused(Problem::failed(why)), "refused by chance")
             }
             Self::InitTransactions(id) => Reply::Initialized(env.kafka.init_transactions(id)),
@@ -76,6 +88,24 @@ impl Call {
                 commit_event(CommitEvent::OffsetsFetched(stored.collect()))
             }
             Self::FetchOffsets(partitions) => Reply::Then(Self::FetchOffsets(partitions)),
+            Self::Restore { mut restoration, end } => {
+                let partition = restoration.log.partition;
+                let end = end.unwrap_or_else(|| state_log::end(&env.kafka, partition));
+                match state_log::read(&env.kafka, partition, end) {
+                    Some(batch) => Reply::Event(Event::Restored(restoration.apply(&batch).map(|()| *restoration))),
+                    None => Reply::Then(Self::Restore { restoration, end: Some(end) }),
+                }
+            }
+            Self::WriteState { batches, transaction, then } => {
+                for batch in &batches {
+                    if env.kafka.is_open(transaction) && !env.chance.strikes(Fault::WriteOutage) {
+                        state_log::append(&mut env.kafka, batch, transaction);
+                    } else {
+                        env.kafka.transactions[transaction].has_failed = true;
+                    }
+                }
+                Reply::Then(*then)
+            }
             Self::CommitOffsets { offsets, member, generation, transaction } => {
                 return commit_offsets(offsets, member, generation, transaction, env);
             }

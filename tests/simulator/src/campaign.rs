@@ -18,8 +18,8 @@ const STATES: [CommitterState; 15] = {
     use CommitterState::*;
     use Recovery::*;
     [
-        Initializing { rewinds: false },
-        Initializing { rewinds: true },
+        Initializing { again: false },
+        Initializing { again: true },
         Open,
         Flushing,
         Checking,
@@ -40,6 +40,8 @@ const STATES: [CommitterState; 15] = {
 pub struct Report {
     /// At least once, and exactly once.
     pub runs: [u64; 2],
+    /// Those of them whose job has state.
+    pub stateful_runs: [u64; 2],
     /// At-least-once runs in which nothing excused a duplicate.
     pub strict_runs: u64,
     /// Batches that the router's own client sent as they were stored, and that it built.
@@ -55,6 +57,7 @@ impl Report {
     fn add(&mut self, world: &World) {
         let is_exactly_once = world.env.scenario.settings.is_transactional();
         self.runs[usize::from(is_exactly_once)] += 1;
+        self.stateful_runs[usize::from(is_exactly_once)] += u64::from(world.env.scenario.has_state());
         self.strict_runs += u64::from(!is_exactly_once && world.env.checker.excuse_for_duplicates.is_none());
         for (&(fault, _), &times) in Fault::ALL.iter().zip(&world.env.chance.struck) {
             *self.faults.entry(fault).or_default() += u64::from(times > 0);
@@ -81,6 +84,11 @@ impl fmt::Display for Report {
         let [at_least_once, exactly_once] = self.runs;
         writeln!(f, "{at_least_once:>9} runs at least once, of which {} allowed no duplicate", self.strict_runs)?;
         writeln!(f, "{exactly_once:>9} runs exactly once")?;
+        writeln!(
+            f,
+            "{:>9} runs with state at least once, and {} exactly once",
+            self.stateful_runs[0], self.stateful_runs[1]
+        )?;
         writeln!(
             f,
             "{:>9} batches forwarded by the router's own client, and {} built",
@@ -151,6 +159,7 @@ mod tests {
         println!("{report}");
         assert_eq!(report.runs, [5000, 5000]);
         assert!(report.strict_runs > 500 && report.batches.iter().all(|&count| count > 1000), "{report}");
+        assert!(report.stateful_runs.iter().all(|&runs| runs > 1000), "{report}");
         assert!(report.coverage().all(|(_, runs)| runs > 0), "{report}");
     }
 

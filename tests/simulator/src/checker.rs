@@ -6,7 +6,8 @@ use std::time::Duration;
 use router_core::{Acknowledgement, OnError, Position};
 
 use crate::kafka::{Kafka, Log, MemberId, Stored};
-use crate::scenario::{DEAD_LETTERS, DESTINATIONS, Hooks, Kind, START_MS, Scenario};
+use crate::scenario::{DEAD_LETTERS, DESTINATIONS, Hooks, Kind, START_MS, STATE, Scenario};
+use crate::state_log;
 
 /// The promise that was broken, and how.
 pub type Violation = String;
@@ -45,6 +46,10 @@ impl Checker {
         index: usize,
         stored: &Stored,
     ) -> Result<(), Violation> {
+        if topic == STATE.as_str() {
+            require!(stored.transaction.is_some(), "state outside a transaction");
+            return Ok(());
+        }
         let Stored { partition, offset, .. } = *stored;
         let name = || format!("record {partition}:{offset} in `{topic}`");
         let Some(source) = scenario.record(partition, offset) else { return Err(format!("invented: {}", name())) };
@@ -123,7 +128,8 @@ impl Checker {
                 }
             }
         }
-        Ok(())
+        let mut with_state = (0..scenario.source.len()).filter(|_| scenario.has_state());
+        with_state.try_for_each(|partition| state_log::check(scenario, kafka, partition))
     }
 
     /// A module hears only of what has really happened.
@@ -154,7 +160,7 @@ impl Checker {
     pub fn finished(&self, scenario: &Scenario, kafka: &Kafka) -> Result<(), Violation> {
         let may_repeat = self.excuse_for_duplicates.is_some() && !scenario.settings.is_transactional();
         let mut seen = BTreeSet::new();
-        for (&(topic, _), log) in &kafka.logs {
+        for (&(topic, _), log) in kafka.logs.iter().filter(|((topic, _), _)| *topic != STATE.as_str()) {
             let mut latest = BTreeMap::new();
             for &Stored { partition, offset, .. } in log.iter().filter(|stored| kafka.is_visible(stored)) {
                 if !seen.insert((topic, partition, offset)) {

@@ -13,11 +13,13 @@ use crate::brokers::address;
 use crate::chance::Fault;
 use crate::world::Environment;
 
-/// Which of a router's two clients.
+/// Which of a router's clients.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
     Fetcher,
     Producer,
+    /// The one that commits state at least once.
+    State,
 }
 
 /// What is on its way over a connection.

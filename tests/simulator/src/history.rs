@@ -58,6 +58,7 @@ fn describe_request(request: &Request) -> String {
         Request::Commit(CommitRequest::FetchOffsets(partitions)) => format!("FetchOffsets {:?}", numbers(partitions)),
         Request::Commit(CommitRequest::Commit { offsets: positions, .. }) => format!("Commit {}", offsets(positions)),
         Request::Commit(CommitRequest::Abort) => "Abort".to_owned(),
+        Request::Restore(all) => format!("Restore {:?}", all.iter().map(|it| it.source.partition).collect::<Vec<_>>()),
         Request::Metadata(MetadataRequest::Describe { topic, .. }) => format!("Describe {topic}"),
         Request::Metadata(MetadataRequest::Retain(topic)) => format!("Retain {topic}"),
         Request::Metadata(MetadataRequest::Forget(topic)) | Request::Write(WriteRequest::Forget(topic)) => {
@@ -114,7 +115,10 @@ pub fn describe_event(event: &Event) -> String {
             format!("Described {topic}{}", if description.absence.is_some() { " as missing" } else { "" })
         }
         Event::Write(WriteEvent::Trouble(_, why)) => format!("Trouble {why:?}"),
+        Event::Restored(Ok(restoration)) => format!("Restored {}", restoration.source.partition),
         Event::Stop => "Stop".to_owned(),
-        Event::Read(_) | Event::Group(_) | Event::Write(_) | Event::Metadata(_) => "a failure".to_owned(),
+        Event::Read(_) | Event::Group(_) | Event::Write(_) | Event::Metadata(_) | Event::Restored(_) => {
+            "a failure".to_owned()
+        }
     }
 }

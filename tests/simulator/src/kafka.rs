@@ -13,7 +13,7 @@ pub type TransactionId = usize;
 /// A topic and one of its partitions.
 pub type Log = (&'static str, i32);
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Stored {
     /// Where it was read.
     pub partition: usize,

@@ -7,6 +7,7 @@ mod chance;
 mod checker;
 mod connections;
 mod consumer;
+mod counter;
 mod history;
 mod kafka;
 mod modules;
@@ -14,13 +15,14 @@ mod planted_bugs;
 mod router;
 mod scenario;
 mod source_log;
+mod state_log;
 mod world;
 
 use std::process::ExitCode;
 
 use clap::Parser;
 
-/// Runs the router's core against a model of Kafka. Of each four seeds, the odd ones are exactly once, and the last two use the router's own client.
+/// Runs the router's core against a model of Kafka. Of each four seeds, the odd ones are exactly once, and the last two use the router's own client. About one in four has state.
 #[derive(Parser)]
 struct Arguments {
     /// How many seeds to run

@@ -9,7 +9,8 @@ use router_core::{
     Position, Profile, Verdict,
 };
 
-use crate::scenario::{Hooks, Kind, MAIN, SIDE, UNSEEN, topic};
+use crate::counter::Counter;
+use crate::scenario::{Hooks, Kind, MAIN, SIDE, Scenario, UNSEEN, topic};
 
 pub const VERSION_HEADER: &[u8] = b"version";
 
@@ -47,6 +48,7 @@ pub struct ScriptedVersion {
 impl ScriptedVersion {
     pub fn start(
         self,
+        scenario: &Scenario,
         script: &Arc<Mutex<Script>>,
         on_error: OnError,
         metrics: &Arc<Metrics>,
@@ -57,17 +59,17 @@ impl ScriptedVersion {
             Hooks::Blind => vec![Hook::OnCommit],
         };
         hooks.extend((self.observes && self.hooks != Hooks::Blind).then_some(Hook::OnAcknowledgement));
-        let profile = Profile {
-            name: "scripted".into(),
-            hooks,
-            on_error: None,
-            time_limit: Duration::from_secs(1),
-            takes_batches: true,
-            declared_topics: [topic(SIDE)].into(),
-            mistakes: Vec::new(),
-        };
-        let instance = Scripted { version: self, profile, is_fresh: true, script: Arc::clone(script) };
-        (vec![Arc::new(Named)], vec![Chain::new(vec![Box::new(instance)], on_error, metrics)])
+        let mut instances: Vec<Box<dyn Instance>> = Vec::new();
+        if scenario.has_state() {
+            instances.push(Box::new(Counter::new(
+                scenario,
+                self.is_bad,
+                self.observes && self.number.is_multiple_of(2),
+            )));
+        }
+        let profile = profile("scripted", hooks);
+        instances.push(Box::new(Scripted { version: self, profile, is_fresh: true, script: Arc::clone(script) }));
+        (vec![Arc::new(Named)], vec![Chain::new(instances, on_error, metrics)])
     }
 }
 
@@ -108,7 +110,20 @@ impl Scripted {
     }
 }
 
-fn trap() -> router_core::Fault {
+pub fn profile(name: &str, hooks: Vec<Hook>) -> Profile {
+    Profile {
+        name: name.into(),
+        hooks,
+        on_error: None,
+        time_limit: Duration::from_secs(1),
+        takes_batches: true,
+        uses_state: false,
+        declared_topics: [topic(SIDE)].into(),
+        mistakes: Vec::new(),
+    }
+}
+
+pub fn trap() -> router_core::Fault {
     router_core::Fault::Crash(Failure::new(Cause::Trap, "as scripted", None))
 }
 
@@ -128,7 +143,9 @@ impl Instance for Scripted {
         let mut result = Ok(());
         match call {
             Call::Decide(..) if script.has_outage => result = Err(router_core::Fault::Outage("as scripted".to_owned())),
-            Call::Decide(hook, drafts, verdicts) => result = self.decide(hook, drafts).map(|new| verdicts.extend(new)),
+            Call::Decide(hook, drafts, _, verdicts) => {
+                result = self.decide(hook, drafts).map(|new| verdicts.extend(new))
+            }
             Call::Acknowledge(acknowledgements) => script.acknowledgements.extend_from_slice(acknowledgements),
             Call::Commit(offsets) => script.commits.extend_from_slice(offsets),
             Call::Close => {}

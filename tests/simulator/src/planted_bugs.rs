@@ -40,7 +40,7 @@ const BUGS: &[Bug] = &[
     Bug {
         what: "a zombie's transaction commits once it has rejoined",
         file: "core/src/worker/rebalance.rs",
-        right: "self.committer.abort(Recovery::Resend);",
+        right: "self.committer.abort_copies(Recovery::Resend);",
         wrong: "",
     },
     Bug {
@@ -138,6 +138,36 @@ const BUGS: &[Bug] = &[
         file: "protocol/src/fetcher/partition.rs",
         right: "(VecDeque::new(), 0, self.taken)",
         wrong: "(VecDeque::new(), 0, self.position)",
+    },
+    Bug {
+        what: "state is committed ahead of its record",
+        file: "core/src/state/module.rs",
+        right: "self.proposed = self.changes_before(offset);",
+        wrong: "self.proposed = self.changes_before(offset.max(i64::MAX));",
+    },
+    Bug {
+        what: "a trap leaves its writes behind",
+        file: "core/src/modules/pass.rs",
+        right: "state.take_back(first);",
+        wrong: "let _ = state;",
+    },
+    Bug {
+        what: "a version that is rolled back leaves its writes behind",
+        file: "core/src/modules/guarded_pass.rs",
+        right: "self.version.number() != version;",
+        wrong: "version != version;",
+    },
+    Bug {
+        what: "state is taken up though it is ahead of the offset",
+        file: "core/src/worker/restore.rs",
+        right: "if stored <= start {",
+        wrong: "if true {",
+    },
+    Bug {
+        what: "a commit does not wait for its state",
+        file: "protocol/src/producer/transactions.rs",
+        right: "_ if has_batches => None,",
+        wrong: "",
     },
 ];
 

@@ -19,7 +19,7 @@ use crate::consumer::Consumer;
 use crate::history::describe_event;
 use crate::kafka::{ProducerEpoch, Stored, TransactionId, TransactionState};
 use crate::modules::{Script, ScriptedVersion, VERSION_HEADER};
-use crate::scenario::{DEAD_LETTERS, MAIN, TRANSACTION_TIMEOUT, topic};
+use crate::scenario::{DEAD_LETTERS, GROUP, MAIN, TRANSACTION_TIMEOUT, topic};
 use crate::source_log::MOST_RECORDS;
 use crate::world::Environment;
 
@@ -34,8 +34,10 @@ pub struct Router {
     transactional_id: usize,
     /// `None` if a model of librdkafka produces, which has the next three.
     own_producer: Option<Producer>,
+    /// The own client has a second, if it commits state at least once.
+    state_producer: Option<Producer>,
     /// By `Side`.
-    pub connections: [Connections; 2],
+    pub connections: [Connections; 3],
     producer: Option<ProducerEpoch>,
     /// Counts the producers that it has made. The answers to an earlier one's calls go unheard.
     pub producers_made: u32,
@@ -59,12 +61,16 @@ impl Router {
         let (settings, script) = (Arc::new(settings), Arc::default());
         let version =
             ScriptedVersion { number: 1, is_bad: false, observes: env.chance.rng.bool(), hooks: env.scenario.hooks };
-        let (modules, chains) = version.start(&script, settings.on_error, metrics);
+        let (modules, chains) = version.start(&env.scenario, &script, settings.on_error, metrics);
         let rollout = Arc::new(Rollout::new(modules, chains, &settings.reload, metrics));
-        let own_producer = env.scenario.uses_own_client.then(|| own_producer(transactional_id, env, metrics));
+        let (is_own, is_exactly_once) = (env.scenario.uses_own_client, settings.is_transactional());
+        let commits_apart = is_own && !is_exactly_once && env.scenario.has_state();
+        let state_producer = commits_apart.then(|| own_producer(Some(transactional_id), env, metrics));
+        let own_producer = is_own.then(|| own_producer(is_exactly_once.then_some(transactional_id), env, metrics));
         Self {
             id,
             own_producer,
+            state_producer,
             connections: Default::default(),
             worker: Worker::new(0, &settings, &rollout, metrics, env.time()),
             settings,
@@ -93,7 +99,7 @@ impl Router {
             observes: env.chance.rng.bool(),
             hooks: env.scenario.hooks,
         };
-        let (modules, chains) = version.start(&self.script, self.settings.on_error, metrics);
+        let (modules, chains) = version.start(&env.scenario, &self.script, self.settings.on_error, metrics);
         self.rollout.install(modules, chains, 0);
     }
 
@@ -126,6 +132,10 @@ impl Router {
         if let (Some(fetcher), Some(producer)) = (&mut self.consumer.fetcher, &mut self.own_producer) {
             self.connections[Side::Fetcher as usize].receive(fetcher, env);
             self.connections[Side::Producer as usize].receive(producer, env);
+            producer.take_events(&mut events);
+        }
+        if let Some(producer) = &mut self.state_producer {
+            self.connections[Side::State as usize].receive(producer, env);
             producer.take_events(&mut events);
         }
         self.consumer.poll(env, &mut events);
@@ -164,13 +174,23 @@ impl Router {
             if let Request::Write(WriteRequest::Produce { runs, .. }) = &request {
                 runs.iter().flat_map(sources).try_for_each(|it| Checker::sent(&env.scenario, &it, self.busy_until))?;
             }
-            calls.extend(self.carry_out(request, env)?);
+            match request {
+                Request::Restore(all) => {
+                    calls.extend(all.into_iter().map(|it| Call::Restore { restoration: Box::new(it), end: None }));
+                }
+                request => calls.extend(self.carry_out(request, env)?),
+            }
         }
         if let (Some(fetcher), Some(producer)) = (&mut self.consumer.fetcher, &mut self.own_producer) {
-            let [fetching, producing] = &mut self.connections;
+            let [fetching, producing, committing] = &mut self.connections;
             let wakes = [
                 fetching.send(fetcher, env, |at, packet| packets.push((at, Side::Fetcher, packet))),
                 producing.send(producer, env, |at, packet| packets.push((at, Side::Producer, packet))),
+                self.state_producer.as_mut().and_then(|producer| {
+                    let wake_at = committing.send(producer, env, |at, packet| packets.push((at, Side::State, packet)));
+                    producer.take_events(&mut self.inbox);
+                    wake_at
+                }),
             ];
             producer.take_events(&mut self.inbox);
             let at_once = (!self.inbox.is_empty()).then_some(env.now);
@@ -190,6 +210,10 @@ impl Router {
         if held > most { Err(format!("over its memory: router {} holds {held} bytes", self.id)) } else { Ok(()) }
     }
 
+    fn transactional_producer(&mut self) -> Option<&mut Producer> {
+        if self.settings.is_transactional() { self.own_producer.as_mut() } else { self.state_producer.as_mut() }
+    }
+
     fn carry_out(&mut self, request: Request, env: &mut Environment) -> Result<Option<Call>, Violation> {
         match request {
             Request::Write(request) if let Some(producer) = &mut self.own_producer => {
@@ -200,8 +224,8 @@ impl Router {
                 | CommitRequest::Begin
                 | CommitRequest::Commit { .. }
                 | CommitRequest::Abort),
-            ) if let Some(producer) = self.own_producer.as_mut().filter(|_| self.settings.is_transactional()) => {
-                producer.request_of_transaction(request, env.instant());
+            ) if let Some(producer) = self.transactional_producer() => {
+                producer.request_of_transaction(request, env.time());
             }
             Request::Read(request) => self.consumer.request(&request),
             Request::Group(request) => self.consumer.request_of_group(&request, env),
@@ -209,15 +233,16 @@ impl Router {
                 if self.settings.is_transactional() && self.transaction.is_none() {
                     return Err("a write outside a transaction".to_owned());
                 }
-                let mut records: Vec<_> = runs.iter().flat_map(|run| encode(run, self.transaction)).collect();
+                let transaction = self.transaction.filter(|_| self.settings.is_transactional());
+                let mut records: Vec<_> = runs.iter().flat_map(|run| encode(run, transaction)).collect();
                 if records.len() > 1 && env.chance.strikes(Fault::PartialBatch) {
                     records.truncate(1);
                 }
-                return Ok(Some(Call::Produce { destination, records, transaction: self.transaction }));
+                return Ok(Some(Call::Produce { destination, records, transaction }));
             }
             Request::Commit(request) => return self.call_coordinator(request, env),
             Request::Metadata(MetadataRequest::Describe { topic, .. }) => return Ok(Some(Call::Describe(topic))),
-            Request::Write(WriteRequest::Forget(_)) | Request::Metadata(_) => {}
+            Request::Write(WriteRequest::Forget(_)) | Request::Metadata(_) | Request::Restore(_) => {}
         }
         Ok(None)
     }
@@ -241,14 +266,19 @@ impl Router {
             CommitRequest::FetchOffsets(partitions) => {
                 Call::FetchOffsets(partitions.iter().map(|it| it.partition as usize).collect())
             }
-            CommitRequest::Commit { offsets, generation: checked } => {
+            CommitRequest::Commit { offsets, generation: checked, state } => {
                 let offsets = offsets.iter().map(|it| (it.partition as usize, it.offset)).collect();
                 // A plain commit goes out under the consumer's present generation, whatever was checked.
                 let (member, generation) = match self.transaction {
                     Some(_) => (checked.member_id.parse().unwrap_or(0), checked.generation_id),
                     None => (member, generation),
                 };
-                Call::CommitOffsets { offsets, member, generation, transaction: self.transaction }
+                let commit = Call::CommitOffsets { offsets, member, generation, transaction: self.transaction };
+                match self.transaction {
+                    _ if state.is_empty() => commit,
+                    Some(transaction) => Call::WriteState { batches: state, transaction, then: Box::new(commit) },
+                    None => return Err("state outside a transaction".to_owned()),
+                }
             }
             CommitRequest::Abort => {
                 let transaction = self.transaction.take().ok_or("an abort without a transaction")?;
@@ -263,11 +293,11 @@ impl Router {
     }
 }
 
-fn own_producer(transactional_id: usize, env: &mut Environment, metrics: &Arc<Metrics>) -> Producer {
-    let transactions = env.scenario.settings.is_transactional().then(|| TransactionSettings {
-        id: transactional_id.to_string(),
+fn own_producer(transactional_id: Option<usize>, env: &mut Environment, metrics: &Arc<Metrics>) -> Producer {
+    let transactions = transactional_id.map(|id| TransactionSettings {
+        id: id.to_string(),
         timeout: TRANSACTION_TIMEOUT,
-        group: "group".to_owned(),
+        group: GROUP.to_owned(),
         instance_id: None,
     });
     let settings = ProduceSettings {

@@ -1,11 +1,12 @@
 //! What one seed sets out: the job, the records in its source, and what should become of each.
 
 use std::num::NonZeroU32;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use router_core::{
     Batching, Cluster, Commits, DeadLetter, Forwarding, OmitValue, OnError, RecordLimits, Reload, Routing, Settings,
-    Size, Topic,
+    Size, StateSettings, Topic, state_topic,
 };
 use router_records::Codec;
 
@@ -20,6 +21,9 @@ pub const SIDE: &str = "side";
 pub const UNSEEN: &str = "unseen";
 pub const DEAD_LETTERS: &str = "dead-letters";
 pub const DESTINATIONS: [&str; 4] = [MAIN, SIDE, UNSEEN, DEAD_LETTERS];
+
+pub const GROUP: &str = "group";
+pub static STATE: LazyLock<Topic> = LazyLock::new(|| state_topic(GROUP, &topic(SOURCE)));
 
 /// When a run begins, since 1970.
 pub const START_MS: i64 = 1 << 40;
@@ -90,6 +94,11 @@ impl Kind {
         matches!(self, Self::ToMissing | Self::Error | Self::Trap) || self.is_refused()
     }
 
+    /// Whether the counter's write for it stands.
+    pub fn is_counted(self) -> bool {
+        !matches!(self, Self::Error | Self::Trap)
+    }
+
     pub fn is_refused(self) -> bool {
         matches!(self, Self::Poison | Self::Refused)
     }
@@ -148,8 +157,9 @@ impl Scenario {
             kinds.retain(|kind| !(tests_isolation && partition == 0 && kind.copies().contains(&SIDE)));
             source.push(records(partition, &kinds, longest_value, calm, chance));
         }
+        let has_state = (seed / 4).is_multiple_of(3) && hooks != Hooks::Blind;
         Self {
-            settings: settings(seed % 2 == 1, uses_own_client, chance),
+            settings: settings(seed % 2 == 1, has_state, uses_own_client, chance),
             uses_own_client,
             hooks,
             longest_value,
@@ -161,6 +171,16 @@ impl Scenario {
             has_instance_ids: chance.rng.bool(),
             max_rate: NonZeroU32::new(chance.rng.u32(100..1000)).filter(|_| chance.rng.u32(..10) == 0),
         }
+    }
+
+    pub fn has_state(&self) -> bool {
+        self.settings.state.is_some()
+    }
+
+    /// What the counter must be at this offset.
+    pub fn count_before(&self, partition: usize, offset: i64) -> u32 {
+        let before = self.source[partition].iter().take_while(|record| record.offset < offset);
+        before.filter(|record| Kind::of(&record.value).is_counted()).count() as u32
     }
 
     pub fn end(&self, partition: usize) -> i64 {
@@ -207,7 +227,7 @@ fn records(
     records
 }
 
-fn settings(is_exactly_once: bool, uses_own_client: bool, chance: &mut Chance) -> Settings {
+fn settings(is_exactly_once: bool, has_state: bool, uses_own_client: bool, chance: &mut Chance) -> Settings {
     // A bad version that outlived its probation would fail records, as configured.
     let probation = if chance.has(Fault::BadVersion) { u64::MAX / 2 } else { chance.pick(&[0, 5, 50]) };
     let (in_flight, forwarding) = match uses_own_client {
@@ -227,6 +247,7 @@ fn settings(is_exactly_once: bool, uses_own_client: bool, chance: &mut Chance) -
     Settings {
         delay: (chance.rng.u32(..6) == 0).then(|| chance.millis(1, 2000)),
         max_rate: None,
+        state: has_state.then(|| StateSettings::new(Some(GROUP.to_owned()), Size(1 << 20))),
         routing: Routing { topic: Some(topic(MAIN)), needs_topic: true, ..Routing::default() },
         on_error: chance.pick(&[OnError::DeadLetter, OnError::DeadLetter, OnError::Discard, OnError::Stop]),
         dead_letter: Some(DeadLetter {
@@ -239,10 +260,10 @@ fn settings(is_exactly_once: bool, uses_own_client: bool, chance: &mut Chance) -
         record_limits: RecordLimits { copies: 10, record_size: Size(1 << 20) },
         batch_limit: Size(1 << 20),
         topic_limit: 1000,
-        commits: if is_exactly_once {
-            Commits::Transactions { timeout: TRANSACTION_TIMEOUT }
-        } else {
-            Commits::Offsets
+        commits: match (is_exactly_once, has_state) {
+            (true, _) => Commits::Transactions { timeout: TRANSACTION_TIMEOUT },
+            (false, true) => Commits::OffsetsAndState { timeout: TRANSACTION_TIMEOUT },
+            (false, false) => Commits::Offsets,
         },
         commit_interval: chance.millis(20, 500),
         renews_offsets: false,

@@ -171,7 +171,8 @@ impl World {
                 self.routers[place] = Some(Router::start(id, transactional_id, &mut self.env, &self.metrics));
             }
             Happening::Call(caller, call) => {
-                let is_of_producer = !matches!(call, Call::Describe(_));
+                let is_of_producer =
+                    !matches!(call, Call::Describe(_) | Call::Restore { .. } | Call::Produce { transaction: None, .. });
                 let reply = call.arrive(&mut self.env)?;
                 self.send(Happening::Reply(caller, is_of_producer, reply));
             }
@@ -182,7 +183,7 @@ impl World {
                     return Ok(());
                 };
                 match router.hear(reply) {
-                    Some(call @ Call::EndTransaction(..)) => {
+                    Some(call @ (Call::EndTransaction(..) | Call::CommitOffsets { .. })) => {
                         let most = if self.env.chance.strikes(Fault::SlowCommit) { 1500 } else { 15 };
                         let delay = self.env.chance.millis(1, most);
                         self.schedule(delay, Happening::Call(caller, call));

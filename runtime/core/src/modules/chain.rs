@@ -10,7 +10,8 @@ use tracing::warn;
 use super::pace::Pace;
 use super::{Call, Drafts, Fault, Instance};
 use crate::{
-    Acknowledgement, Cause, Hook, Metrics, OnError, Position, Problem, Text, Throttle, TimeSlice, Topic, Verdict,
+    Acknowledgement, Cause, Hook, Metrics, ModuleState, OnError, Position, Problem, Text, Throttle, TimeSlice, Topic,
+    Verdict,
 };
 
 const MOST_PER_CALL: usize = 1024;
@@ -21,6 +22,7 @@ pub(super) struct Step {
     pub module: Arc<str>,
     pub hook: Hook,
     pub on_error: OnError,
+    pub uses_state: bool,
     pub pace: Pace,
     seconds: Counter<f64, AtomicU64>,
     /// A hook that only observes is left out until then, after it ran out of time.
@@ -59,6 +61,7 @@ impl Chain {
                         module: Arc::clone(&profile.name),
                         hook,
                         on_error: profile.on_error.unwrap_or(on_error),
+                        uses_state: profile.uses_state,
                         pace: Pace::new(profile.time_limit, if takes_many { MOST_PER_CALL } else { 1 }),
                         seconds: metrics.hook_seconds(&profile.name, hook),
                         rests_until: None,
@@ -92,6 +95,17 @@ impl Chain {
         self.instances.iter().flat_map(|instance| &instance.profile().hooks).copied()
     }
 
+    pub fn uses_state(&self) -> bool {
+        self.instances.iter().any(|instance| instance.profile().uses_state)
+    }
+
+    /// Whether a record must meet every hook before the next meets any. Else one hook of a module could see what its
+    /// other hook wrote for a later record, and a commit between the two records would store that.
+    pub(super) fn takes_records_singly(&self) -> bool {
+        let has_two = |step: &Step| self.deciding.iter().any(|it| it.instance == step.instance && it.hook != step.hook);
+        self.deciding.iter().any(|step| step.uses_state && has_two(step))
+    }
+
     pub(super) fn is_fresh(&self, step: usize) -> bool {
         self.instances[self.deciding[step].instance].is_fresh()
     }
@@ -101,11 +115,12 @@ impl Chain {
         &mut self,
         step: usize,
         drafts: Drafts<'_>,
+        state: Option<&mut ModuleState>,
         verdicts: &mut Vec<Verdict>,
         time: &mut TimeSlice,
     ) -> Result<(), Fault> {
         let (step, before) = (&mut self.deciding[step], verdicts.len());
-        let (result, took) = self.instances[step.instance].call(Call::Decide(step.hook, drafts, verdicts));
+        let (result, took) = self.instances[step.instance].call(Call::Decide(step.hook, drafts, state, verdicts));
         step.record(verdicts.len() - before, took, time);
         result
     }

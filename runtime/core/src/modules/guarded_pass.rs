@@ -2,7 +2,7 @@
 //!
 //! When a new version misbehaves or fails records, the old one is given the same records. Those that it
 //! fails too are at fault themselves. The others count against the new version, and if that is rolled
-//! back, the old one's results are used.
+//! back, the old one's results are used. The state has the writes of only one of the two at a time.
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
@@ -12,7 +12,8 @@ use super::probation::Mark;
 use super::{Chains, Failed, Pass, Progress, Rollout, Routed, VersionHandle};
 use crate::destinations::Waiting;
 use crate::dispatcher::Dispatcher;
-use crate::{Batch, Cause, Failure, Now, OnError, TimeSlice};
+use crate::state::SetAside;
+use crate::{Batch, Cause, Failure, Now, OnError, PartitionState, TimeSlice};
 
 pub struct GuardedPass {
     /// The version that the results come from.
@@ -25,6 +26,8 @@ pub struct GuardedPass {
     /// Results of a version on probation that are not judged yet, with when they came.
     unjudged: Option<(Routed, Instant)>,
     trial: Option<Trial>,
+    /// `Some` from when a trial's writes take the place of these, until it is judged.
+    own_writes: Option<SetAside>,
     /// Records that the fallback fails too.
     excused: BTreeSet<u32>,
     ready: VecDeque<Routed>,
@@ -84,6 +87,7 @@ impl GuardedPass {
             next: 0,
             unjudged: None,
             trial: None,
+            own_writes: None,
             excused: BTreeSet::new(),
             ready: VecDeque::new(),
         }
@@ -98,6 +102,7 @@ impl GuardedPass {
         batch: &Batch,
         chains: &mut Chains,
         dispatcher: &mut Dispatcher,
+        mut state: Option<&mut PartitionState>,
         time: &mut TimeSlice,
     ) -> GuardedProgress {
         loop {
@@ -108,20 +113,31 @@ impl GuardedPass {
                 self.next = routed.records.end;
                 return GuardedProgress::Routed(routed);
             }
+            if let (Some(state), Some(_), None) = (&mut state, &self.trial, &self.own_writes) {
+                self.own_writes = Some(state.set_aside(self.next));
+            }
             let (pass, version) = match &mut self.trial {
                 Some(trial) => (&mut trial.pass, &self.fallbacks[trial.fallback]),
                 None => (&mut self.pass, &self.version),
             };
             let (default_topic, limits) =
                 (dispatcher.settings.routing.topic.as_ref(), &dispatcher.settings.record_limits);
-            match (pass.advance(chains.chain(version), batch, default_topic, limits, time), &mut self.trial) {
+            let progress =
+                pass.advance(chains.chain(version), batch, default_topic, limits, state.as_deref_mut(), time);
+            match (progress, &mut self.trial) {
                 (Progress::OutOfTime, _) => return GuardedProgress::OutOfTime,
                 (Progress::Outage(why), _) => return GuardedProgress::Outage(why),
                 (Progress::Routed(routed), Some(trial)) => trial.results.push(routed),
                 (Progress::Suspect(..), Some(_)) => {}
                 (Progress::Done, Some(_)) => {
+                    let version = self.version.number();
                     if let Err(waiting) = self.judge(batch, &chains.rollout, dispatcher, time.now()) {
                         return GuardedProgress::Waiting(waiting);
+                    }
+                    let is_rolled_back = self.version.number() != version;
+                    if let (Some(state), Some(own), false) = (&mut state, self.own_writes.take(), is_rolled_back) {
+                        state.set_aside(self.next);
+                        state.put_back(own);
                     }
                 }
                 (Progress::Routed(routed), None) if self.fallbacks.is_empty() => self.ready.push_back(routed),

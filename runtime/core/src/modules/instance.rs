@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::{Acknowledgement, Batch, Draft, Failure, Hook, OnError, Position, Problem, Topic, Verdict};
+use crate::{Acknowledgement, Batch, Draft, Failure, Hook, ModuleState, OnError, Position, Problem, Topic, Verdict};
 
 /// A loaded module, from which each worker has an instance.
 pub trait Module: Any + Send + Sync {
@@ -41,14 +41,15 @@ pub struct Profile {
     pub time_limit: Duration,
     /// Whether a deciding hook takes many records in one call.
     pub takes_batches: bool,
+    pub uses_state: bool,
     pub declared_topics: BTreeSet<Topic>,
     /// What it has found in its config that cannot work.
     pub mistakes: Vec<Problem>,
 }
 
 pub enum Call<'a> {
-    /// Appends a verdict for one or more of the first drafts.
-    Decide(Hook, Drafts<'a>, &'a mut Vec<Verdict>),
+    /// Appends a verdict for one or more of the first drafts. A module that uses state is lent that of their partition.
+    Decide(Hook, Drafts<'a>, Option<&'a mut ModuleState>, &'a mut Vec<Verdict>),
     Acknowledge(&'a [Acknowledgement]),
     Commit(&'a [Position]),
     Close,

@@ -8,7 +8,10 @@ use std::rc::Rc;
 
 use super::chain::{Chain, Step};
 use super::{Drafts, Fault};
-use crate::{Batch, Cause, Draft, Failure, OnError, RecordLimits, TimeSlice, Topic, Verdict};
+use crate::state::Author;
+use crate::{
+    Batch, Cause, Draft, Failure, ModuleState, OnError, PartitionState, RecordLimits, TimeSlice, Topic, Verdict,
+};
 
 /// How much memory the copies of one part may take before it is cut.
 const PART_BYTES: usize = 4 << 20;
@@ -50,6 +53,8 @@ pub enum Progress {
 pub struct Pass {
     /// The last holds the earliest records.
     parts: Vec<Part>,
+    /// The records that are in no part yet.
+    rest: Range<u32>,
 }
 
 struct Part {
@@ -79,25 +84,36 @@ enum Checked {
 
 impl Pass {
     pub fn new(records: Range<u32>) -> Self {
-        let drafts = records.clone().map(|record| Draft { record, changes: None }).collect();
-        Self { parts: vec![Part::new(Routed { records, drafts, failures: Vec::new() }, 0, Vec::new())] }
+        Self { parts: Vec::new(), rest: records }
     }
 
-    /// `default_topic` is where a copy goes if no module names a topic.
+    fn begin_part(&mut self, chain: &Chain) {
+        let end = if chain.takes_records_singly() { self.rest.start + 1 } else { self.rest.end };
+        let records = std::mem::replace(&mut self.rest.start, end)..end;
+        let drafts = records.clone().map(|record| Draft { record, changes: None }).collect();
+        self.parts.push(Part::new(Routed { records, drafts, failures: Vec::new() }, 0, Vec::new()));
+    }
+
+    /// `default_topic` is where a copy goes if no module names a topic. `state` must have begun the batch.
     pub fn advance(
         &mut self,
         chain: &mut Chain,
         batch: &Batch,
         default_topic: Option<&Topic>,
         limits: &RecordLimits,
+        mut state: Option<&mut PartitionState>,
         time: &mut TimeSlice,
     ) -> Progress {
+        if self.parts.is_empty() && !self.rest.is_empty() {
+            self.begin_part(chain);
+        }
         while let Some(part) = self.parts.last_mut() {
             let Some(step) = chain.deciding.get(part.step) else {
                 let part = self.parts.remove(self.parts.len() - 1);
                 return Progress::Routed(part.finish());
             };
-            let cut = match part.check(limits) {
+            let mut state = state.as_deref_mut().filter(|_| step.uses_state);
+            let cut = match part.check(limits, state.as_deref_mut().map(|state| state.of(&step.module))) {
                 Checked::CutAt(cut) => cut,
                 Checked::Suspect(record, failure) => {
                     return Progress::Suspect(
@@ -109,7 +125,7 @@ impl Pass {
                     part.apply(step, default_topic);
                     continue;
                 }
-                Checked::All if !time.is_over() => match part.call(chain, batch, default_topic, time) {
+                Checked::All if !time.is_over() => match part.call(chain, batch, default_topic, state, time) {
                     Some(progress) => return progress,
                     None => continue,
                 },
@@ -138,13 +154,20 @@ impl Part {
         chain: &mut Chain,
         batch: &Batch,
         default_topic: Option<&Topic>,
+        state: Option<&mut PartitionState>,
         time: &mut TimeSlice,
     ) -> Option<Progress> {
         let waiting = &self.routed.drafts[self.verdicts.len()..];
         let size = if self.alone > 0 { 1 } else { chain.deciding[self.step].pace.size() };
         let drafts = &waiting[..size.min(waiting.len())];
         let is_fresh = chain.is_fresh(self.step);
-        let result = chain.decide(self.step, Drafts { batch, drafts, default_topic }, &mut self.verdicts, time);
+        let first = author(&self.routed.drafts, self.verdicts.len(), self.step);
+        let mut state = state.map(|state| state.lend(&chain.deciding[self.step].module, batch, authors(first, drafts)));
+        let given = Drafts { batch, drafts, default_topic };
+        let result = chain.decide(self.step, given, state.as_deref_mut(), &mut self.verdicts, time);
+        if let (Err(_), Some(state)) = (&result, state) {
+            state.take_back(first);
+        }
 
         let step = &mut chain.deciding[self.step];
         match result {
@@ -176,8 +199,8 @@ impl Part {
         None
     }
 
-    /// Holds the new verdicts to the limits for one record.
-    fn check(&mut self, limits: &RecordLimits) -> Checked {
+    /// Holds the new verdicts to the limits for one record, and takes back the writes of those that have failed.
+    fn check(&mut self, limits: &RecordLimits, mut state: Option<&mut ModuleState>) -> Checked {
         let (drafts, tally) = (&self.routed.drafts, &mut self.tally);
         while let Some(verdict) = self.verdicts.get_mut(tally.checked) {
             let draft = &drafts[tally.checked];
@@ -200,11 +223,17 @@ impl Part {
                 }
                 Verdict::Fail(_) => {}
             }
-            if let Verdict::Fail(failure) = verdict {
-                tally.part_bytes += failure.error.len();
-                if !failure.cause.is_deliberate() {
-                    return Checked::Suspect(draft.record, Rc::clone(failure));
-                }
+            let Verdict::Fail(failure) = verdict else { continue };
+            let (failure, author) = (Rc::clone(failure), author(drafts, tally.checked - 1, self.step));
+            tally.part_bytes += failure.error.len();
+            if let Some(state) = state.as_mut().filter(|it| failure.cause != Cause::Verdict && it.has_write_of(author))
+            {
+                // The drafts after it may have seen what it wrote, so they meet the hook again.
+                state.take_back(author);
+                self.verdicts.truncate(tally.checked);
+            }
+            if !failure.cause.is_deliberate() {
+                return Checked::Suspect(draft.record, failure);
             }
         }
         Checked::All
@@ -254,6 +283,21 @@ impl Part {
         self.routed.failures.sort_by_key(|failed| failed.record);
         self.routed
     }
+}
+
+fn author(drafts: &[Draft], index: usize, step: usize) -> Author {
+    let record = drafts[index].record;
+    let copy = index - drafts[..index].partition_point(|draft| draft.record < record);
+    Author { record, step: step as u32, copy: copy as u32 }
+}
+
+/// `first` is that of the first draft.
+fn authors(first: Author, drafts: &[Draft]) -> impl Iterator<Item = Author> {
+    drafts.iter().scan(first, |next, &Draft { record, .. }| {
+        let author = if record == next.record { *next } else { Author { record, copy: 0, ..*next } };
+        *next = Author { copy: author.copy + 1, ..author };
+        Some(author)
+    })
 }
 
 impl Tally {

@@ -26,6 +26,13 @@ fn hidden_cause(name: &str) -> &'static str {
 }
 
 impl Topic {
+    pub const STATE_PREFIX: &str = "wasm-router.state.";
+
+    /// Whether a router keeps its modules' state in it.
+    pub fn holds_state(&self) -> bool {
+        self.0.starts_with(Self::STATE_PREFIX)
+    }
+
     pub fn stdin() -> Self {
         Self("stdin".into())
     }

@@ -21,6 +21,19 @@ pub fn label(text: &str) -> Label {
     text.replace('\\', r"\\").replace('"', "\\\"").replace('\n', r"\n").replace(char::is_control, "\u{fffd}")
 }
 
+pub struct TableMetrics {
+    pub entries: Gauge,
+    pub bytes: Gauge,
+    pub hits: Counter,
+    pub misses: Counter,
+    pub load_seconds: Gauge<f64, AtomicU64>,
+}
+
+pub struct StateMetrics {
+    pub entries: Gauge,
+    pub bytes: Gauge,
+}
+
 pub struct Metrics {
     registry: Registry,
     pub records_read: Counter,
@@ -31,6 +44,8 @@ pub struct Metrics {
     pub dead_letters: Counter,
     pub bytes_in_flight: Gauge,
     pub partitions_delayed: Gauge,
+    pub partitions_restoring: Gauge,
+    pub restore_seconds: Counter<f64, AtomicU64>,
     pub rebalances: Counter,
     pub guests: GuestCounters,
     pub batches_forwarded: Counter,
@@ -44,6 +59,12 @@ pub struct Metrics {
     transactions: Family<Labels<1>, Counter>,
     reloads: Family<Labels<1>, Counter>,
     modules: Family<Labels<2>, Gauge>,
+    table_entries: Family<Labels<1>, Gauge>,
+    table_bytes: Family<Labels<1>, Gauge>,
+    table_lookups: Family<Labels<2>, Counter>,
+    table_load_seconds: Family<Labels<1>, Gauge<f64, AtomicU64>>,
+    state_entries: Family<Labels<1>, Gauge>,
+    state_bytes: Family<Labels<1>, Gauge>,
 }
 
 fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, help: &str) -> M {
@@ -84,6 +105,14 @@ impl Metrics {
             transactions: register(r, "transactions", "Transactions that ended"),
             reloads: register(r, "reloads", "Attempts to replace the modules"),
             modules: register(r, "module_info", "The modules that are running"),
+            table_entries: register(r, "table_entries", "Keys in a table"),
+            table_bytes: register(r, "table_bytes", "What a table counts against its limit"),
+            table_lookups: register(r, "table_lookups", "Keys that modules asked a table for"),
+            table_load_seconds: register(r, "table_load_seconds", "How long a table took to load"),
+            state_entries: register(r, "state_entries", "Keys in a module's state"),
+            state_bytes: register(r, "state_bytes", "What a module's state counts against its limit"),
+            partitions_restoring: register(r, "partitions_restoring", "Partitions that wait for their state"),
+            restore_seconds: register(r, "state_restore_seconds", "Time spent restoring state"),
             guests,
             delivery_seconds,
             registry,
@@ -138,6 +167,26 @@ impl Metrics {
         self.modules.clear();
         for (name, digest) in names_and_digests {
             self.modules.get_or_create(&[("module", label(name)), ("digest", label(digest))]).set(1);
+        }
+    }
+
+    pub fn table(&self, name: &str) -> TableMetrics {
+        let table = [("table", label(name))];
+        let lookups = |result| self.table_lookups.get_or_create_owned(&[table[0].clone(), ("result", label(result))]);
+        TableMetrics {
+            entries: self.table_entries.get_or_create_owned(&table),
+            bytes: self.table_bytes.get_or_create_owned(&table),
+            hits: lookups("hit"),
+            misses: lookups("miss"),
+            load_seconds: self.table_load_seconds.get_or_create_owned(&table),
+        }
+    }
+
+    pub fn state(&self, module: &str) -> StateMetrics {
+        let module = [("module", label(module))];
+        StateMetrics {
+            entries: self.state_entries.get_or_create_owned(&module),
+            bytes: self.state_bytes.get_or_create_owned(&module),
         }
     }
 

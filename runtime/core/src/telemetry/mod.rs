@@ -6,6 +6,6 @@ mod text;
 mod throttle;
 
 pub use guest_counters::{GuestCounters, Series};
-pub use metrics::Metrics;
+pub use metrics::{Metrics, StateMetrics, TableMetrics};
 pub use text::Text;
 pub use throttle::Throttle;

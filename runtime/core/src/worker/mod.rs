@@ -1,12 +1,14 @@
 //! One worker: it hears events, does a slice of work, and says what it needs. It never waits.
 
 mod rebalance;
+mod restore;
 mod shutdown;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use self::rebalance::Revocation;
+use self::restore::Restores;
 pub use self::shutdown::GRACE;
 use self::shutdown::Phase;
 use crate::committer::{Committer, CommitterState, Recovery};
@@ -41,6 +43,7 @@ pub struct Worker {
     phase: Phase,
     problem: Option<Problem>,
     revocation: Option<Revocation>,
+    restores: Restores,
     input: InputStatus,
     is_fetching: bool,
     /// The last fetch was answered at once, with most of what it asked for.
@@ -51,6 +54,7 @@ pub struct Worker {
     next_renewal: Instant,
     reported_bytes: i64,
     reported_delayed: i64,
+    reported_restoring: i64,
 }
 
 impl Worker {
@@ -69,6 +73,7 @@ impl Worker {
             phase: Phase::Running,
             problem: None,
             revocation: None,
+            restores: Restores::default(),
             input: InputStatus::default(),
             is_fetching: false,
             has_backlog: false,
@@ -78,6 +83,7 @@ impl Worker {
             next_renewal: now.instant,
             reported_bytes: 0,
             reported_delayed: 0,
+            reported_restoring: 0,
         }
     }
 
@@ -91,6 +97,8 @@ impl Worker {
                 self.path.dispatcher.producer.metadata.hear(event);
                 self.path.has_news = true;
             }
+            Event::Restored(Ok(restoration)) => self.handle_restored(restoration, now.instant),
+            Event::Restored(Err(problem)) => self.halt(problem, now.instant),
             Event::Stop if self.phase == Phase::Running => self.drain(self.settings.can_replay(), now.instant),
             Event::Stop => {}
         }
@@ -181,6 +189,7 @@ impl Worker {
         if let Some(allowance) = &mut self.path.allowance {
             allowance.renew(now.instant);
         }
+        self.restores.ask(requests);
         if now.instant >= self.next_tick {
             self.tick(now.instant, requests);
         }
@@ -225,6 +234,7 @@ impl Worker {
             Err(problem) => self.leave(Some(problem), now),
         }
         self.path.pause_stuck(true, requests);
+        self.sweep_state();
         let progress = self.path.assignment.take_progress();
         if !progress.is_empty() {
             requests.push(Request::Read(ReadRequest::Progress(progress)));
@@ -239,9 +249,16 @@ impl Worker {
         self.metrics.bytes_in_flight.inc_by(bytes - std::mem::replace(&mut self.reported_bytes, bytes));
         let delayed = self.path.assignment.iter().filter(|partition| partition.is_delayed).count() as i64;
         self.metrics.partitions_delayed.inc_by(delayed - std::mem::replace(&mut self.reported_delayed, delayed));
+        let restoring = self.restoring() as i64;
+        self.metrics
+            .partitions_restoring
+            .inc_by(restoring - std::mem::replace(&mut self.reported_restoring, restoring));
     }
 
     fn is_commit_urgent(&self) -> bool {
+        if self.settings.state.is_some() && self.path.assignment.state_to_commit() >= self.settings.memory / 4 {
+            return true;
+        }
         if self.settings.is_transactional() {
             // At half, so that there is room to route in while it commits.
             let is_filling = self.path.dispatcher.producer.new_bytes > 0 && self.path.budget.is_half_spent();
@@ -268,7 +285,7 @@ impl Worker {
         };
         let (batches, next_due) = self.path.dispatcher.producer.take_batches(urgency, now);
         if !batches.is_empty() {
-            self.committer.begin_transaction(now, requests);
+            self.committer.begin_writing(now, requests);
             requests.extend(batches);
         }
         while let Some((destination, write, problem)) = self.path.dispatcher.producer.unreadable.pop() {
@@ -345,6 +362,7 @@ impl Worker {
     pub fn finish(self, now: Now) -> Result<(), Problem> {
         self.metrics.bytes_in_flight.dec_by(self.reported_bytes);
         self.metrics.partitions_delayed.dec_by(self.reported_delayed);
+        self.metrics.partitions_restoring.dec_by(self.reported_restoring);
         self.path.chains.close(&mut TimeSlice::new(now, SLICE));
         match self.problem {
             Some(problem) => Err(problem),

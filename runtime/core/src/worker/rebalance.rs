@@ -29,6 +29,8 @@ impl Worker {
                     let partition = self.path.assignment.assign(assigned, &self.path.budget);
                     if is_stopping {
                         partition.close();
+                    } else if let Some(settings) = &self.settings.state {
+                        self.restores.open(partition, settings, &self.metrics);
                     }
                 }
             }
@@ -59,7 +61,7 @@ impl Worker {
 
     pub(super) fn abort_if_unwanted_was_sent(&mut self) {
         if self.path.dispatcher.producer.has_sent_unwanted(&self.path.assignment) {
-            self.committer.abort(Recovery::Resend);
+            self.committer.abort_copies(Recovery::Resend);
         }
     }
 

@@ -93,7 +93,7 @@ impl Worker {
             Commits::Transactions { .. } => {
                 "nothing is lost: they are not committed, and the next run reads them again"
             }
-            Commits::Offsets | Commits::CheckOnly => {
+            Commits::Offsets | Commits::OffsetsAndState { .. } | Commits::CheckOnly => {
                 "nothing is lost: the next run reads those records again, and may write them twice"
             }
             Commits::Never => "the count of written records says how far the input got",

@@ -278,7 +278,7 @@ impl KafkaConsumer {
         let awaits_ends = matches!(self.topics.input.end, Some(End::At(end)) if end <= Time::now())
             && !(self.topics.knows_ends() && self.topics_revision == Some(self.topics.revision()));
         // A seek is made on another thread, and the first records after it must not be taken for old ones.
-        let is_rewinding = self.settings.is_transactional && self.assigned.values().any(|state| state.is_rewinding);
+        let is_rewinding = self.assigned.values().any(|state| state.is_rewinding);
         !self.is_stopped && !awaits_ends && !is_rewinding
     }
 

@@ -41,7 +41,7 @@ impl KafkaConsumer {
             }
             return;
         }
-        if self.settings.is_transactional && !self.is_stopped {
+        if !self.is_stopped {
             let rewinding = self.assigned.iter().filter(|(_, state)| state.is_rewinding);
             let rewinding: Vec<_> = rewinding.map(|(partition, state)| (partition.clone(), state.done)).collect();
             if !rewinding.is_empty() {

@@ -25,6 +25,7 @@ use crate::commits::TransactionError;
 pub struct TopicDescription {
     pub partitions: usize,
     pub id: Option<TopicId>,
+    pub may_read: Option<bool>,
     pub may_write: Option<bool>,
 }
 
@@ -71,7 +72,9 @@ pub fn describe(
 unsafe fn read_description(
     one: *const sys::rd_kafka_TopicDescription_t,
 ) -> Option<(Topic, Result<TopicDescription, RDKafkaErrorCode>)> {
-    use sys::rd_kafka_AclOperation_t::{RD_KAFKA_ACL_OPERATION_ALL as ALL, RD_KAFKA_ACL_OPERATION_WRITE as WRITE};
+    use sys::rd_kafka_AclOperation_t::{
+        RD_KAFKA_ACL_OPERATION_ALL as ALL, RD_KAFKA_ACL_OPERATION_READ as READ, RD_KAFKA_ACL_OPERATION_WRITE as WRITE,
+    };
     // SAFETY: all that is read belongs to `one`.
     unsafe {
         let topic = string(sys::rd_kafka_TopicDescription_name(one)).parse().ok()?;
@@ -87,10 +90,10 @@ unsafe fn read_description(
         let mut allowed = 0;
         let operations = sys::rd_kafka_TopicDescription_authorized_operations(one, &raw mut allowed);
         // As integers, because a newer broker may name an operation that the enum lacks.
-        let may_write =
-            (0..allowed).any(|index| [WRITE as u32, ALL as u32].contains(&*operations.cast::<u32>().add(index)));
-        let description =
-            TopicDescription { partitions, id: (id != 0).then_some(id), may_write: (allowed > 0).then_some(may_write) };
+        let operations = items(operations.cast::<u32>(), allowed as i32);
+        let may = |wanted| (allowed > 0).then(|| operations.contains(&wanted) || operations.contains(&(ALL as u32)));
+        let (may_read, may_write) = (may(READ as u32), may(WRITE as u32));
+        let description = TopicDescription { partitions, id: (id != 0).then_some(id), may_read, may_write };
         Some((topic, Ok(description)))
     }
 }

@@ -20,6 +20,10 @@ pub struct BatchProducer {
     round_trip: Duration,
 }
 
+fn now() -> Now {
+    Now { instant: Instant::now(), unix_ms: Time::now().0 }
+}
+
 impl BatchProducer {
     pub fn new(settings: &ProducerSettings, metrics: &Arc<Metrics>, waker: &Waker) -> Result<Self, Problem> {
         let (cluster, producing) =
@@ -33,11 +37,11 @@ impl BatchProducer {
     }
 
     pub fn request(&mut self, request: WriteRequest) {
-        self.producer.request(request, Now { instant: Instant::now(), unix_ms: Time::now().0 });
+        self.producer.request(request, now());
     }
 
     pub fn request_of_transaction(&mut self, request: CommitRequest) {
-        self.producer.request_of_transaction(request, Instant::now());
+        self.producer.request_of_transaction(request, now());
     }
 
     pub fn poll(&mut self, events: &mut Vec<Event>) {

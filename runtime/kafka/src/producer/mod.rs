@@ -2,6 +2,7 @@
 
 mod batches;
 mod librdkafka;
+mod state;
 
 use std::sync::Arc;
 use std::task::Waker;
@@ -12,6 +13,7 @@ use router_core::{Batching, Cluster, Event, Metrics, WriteRequest};
 
 pub use self::batches::BatchProducer;
 pub use self::librdkafka::LibrdkafkaProducer;
+pub(crate) use self::state::write_state;
 use super::{Sockets, client_settings, properties};
 
 #[derive(Clone)]

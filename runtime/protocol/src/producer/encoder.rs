@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 
-use router_core::{Metrics, Rejection, Run};
+use router_core::{Batch, Metrics, Rejection, Run};
 use router_records::{BatchBuilder, RecordBatch};
 
 use super::ProduceSettings;
@@ -51,6 +51,13 @@ impl Encoder {
         self.metrics.batches_encoded.inc();
         let preserved = runs.first().and_then(|run| run.batch().codec()).filter(|_| settings.preserves_codec);
         self.builder.finish(preserved.unwrap_or(settings.codec), settings.compression_level)
+    }
+
+    pub fn encode_state(&mut self, batch: &Batch, unix_ms: i64, settings: &ProduceSettings) -> io::Result<RecordBatch> {
+        for index in 0..batch.len() {
+            self.builder.copy(Some(unix_ms), &batch.record(index));
+        }
+        self.builder.finish(settings.codec, settings.compression_level)
     }
 }
 

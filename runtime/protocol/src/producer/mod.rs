@@ -10,6 +10,7 @@ mod sequencer;
 mod transactions;
 
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -28,8 +29,8 @@ use self::idempotence::Idempotence;
 use self::outcome::{Meaning, meaning};
 pub use self::sequencer::MOST_IN_FLIGHT;
 use self::sequencer::{Conclusion, Outcome, Sequencer};
-pub use self::transactions::TransactionSettings;
 use self::transactions::{Goal, Transactions};
+pub use self::transactions::{TransactionSettings, refused_state};
 use crate::leaders::{Leaders, SILENCE};
 use crate::messages::{Request, Response, text, topic_name};
 use crate::outbox::Alarm;
@@ -37,6 +38,8 @@ use crate::{Address, Answer, Client, ClusterSettings, Lane, Link, Outbox, Ticket
 
 /// How long the batches of a doomed transaction have for their answers, which spare it a new epoch.
 const WINDING_DOWN: Duration = Duration::from_secs(1);
+/// A request on a cut connection can reach its broker this long after the one before it has timed out there.
+const STRAY_MARGIN: Duration = Duration::from_secs(5);
 /// The least `producer.id.expiration.ms` that it allows for. A broker counts that from its records' timestamps.
 const EXPIRY: Duration = Duration::from_secs(3600);
 
@@ -111,9 +114,6 @@ impl Producer {
                 let name = TopicPartition { topic, partition };
                 match self.encoder.encode(&runs, default_timestamp, &self.settings) {
                     Ok(batch) => {
-                        let wake =
-                            |name: &_| self.idle.swap_remove(name).unwrap_or_else(|| Sequencer::new(now.instant));
-                        let sequencer = self.active.entry(name).or_insert_with_key(wake);
                         // A broker keeps a producer for as long as its transaction is open.
                         let age = match self.session {
                             Session::Idempotent(_) => now.unix_ms.saturating_sub(batch.max_timestamp()).max(0),
@@ -121,12 +121,9 @@ impl Producer {
                         };
                         let remembered_until = now.instant + EXPIRY.saturating_sub(Duration::from_millis(age as u64));
                         let rejection = oversized(&runs, self.settings.largest_record);
-                        sequencer.push(batch, default_timestamp, remembered_until, rejection);
+                        self.sequencer(name, now.instant).push(batch, default_timestamp, remembered_until, rejection);
                     }
-                    Err(error) => self.fail(
-                        Problem::failed(format!("cannot compress a batch for {name}: {error}"))
-                            .help("choose another `output.kafka.compression`"),
-                    ),
+                    Err(error) => self.fail_to_compress(&name, &error),
                 }
             }
             WriteRequest::Produce { destination: Destination::Stream, .. } => unreachable!("Kafka is not a stream"),
@@ -143,8 +140,18 @@ impl Producer {
         }
     }
 
+    fn sequencer(&mut self, name: TopicPartition, now: Instant) -> &mut Sequencer {
+        let wake = |name: &_| self.idle.swap_remove(name).unwrap_or_else(|| Sequencer::new(now));
+        self.active.entry(name).or_insert_with_key(wake)
+    }
+
+    fn fail_to_compress(&mut self, name: &TopicPartition, error: &io::Error) {
+        let problem = Problem::failed(format!("cannot compress a batch for {name}: {error}"));
+        self.fail(problem.help("choose another `output.kafka.compression`"));
+    }
+
     /// Takes those requests of the commit port that are for a transaction.
-    pub fn request_of_transaction(&mut self, request: CommitRequest, now: Instant) {
+    pub fn request_of_transaction(&mut self, request: CommitRequest, Now { instant: now, unix_ms }: Now) {
         let Session::Transactional(transactions) = &mut self.session else { return };
         match request {
             CommitRequest::Initialize { .. } => {
@@ -154,8 +161,15 @@ impl Producer {
                 self.events.clear();
             }
             CommitRequest::Begin => transactions.begin(),
-            CommitRequest::Commit { offsets, generation } => {
-                transactions.pursue(Goal::Commit { offsets, generation }, now)
+            CommitRequest::Commit { offsets, generation, state } => {
+                transactions.pursue(Goal::Commit { offsets, generation }, now);
+                for batch in state {
+                    let name = batch.position(0).topic_partition();
+                    match self.encoder.encode_state(&batch, unix_ms, &self.settings) {
+                        Ok(batch) => self.sequencer(name, now).push(batch, None, now + EXPIRY, None),
+                        Err(error) => self.fail_to_compress(&name, &error),
+                    }
+                }
             }
             CommitRequest::Abort => transactions.pursue(Goal::Abort, now),
             CommitRequest::Check(_) | CommitRequest::FetchOffsets(_) => {}
@@ -179,10 +193,20 @@ impl Producer {
 
     fn fail(&mut self, problem: Problem) {
         self.has_failed = true;
+        if let Session::Transactional(transactions) = &mut self.session {
+            transactions.spoil(CommitError::Refused(problem.clone()));
+        }
         self.events.push(Event::Write(WriteEvent::Failed(problem)));
     }
 
     fn answer(&mut self, name: TopicPartition, result: Result<Receipt, ProduceError>) {
+        // The core hears of these only in the answer to its commit.
+        if let (true, Session::Transactional(transactions)) = (name.topic.holds_state(), &mut self.session) {
+            if let Err(ProduceError::Rejected(rejection)) = result {
+                transactions.spoil(refused_state(&name.topic, &rejection.why));
+            }
+            return;
+        }
         let destination =
             Destination::Partition { cluster: self.settings.cluster, partition: name.partition, topic: name.topic };
         let (receipts, error) = (result.iter().copied().collect(), result.err());
@@ -270,6 +294,9 @@ impl Producer {
             };
             if let Some(mut error) = error {
                 let is_in_doubt = sequencer.clear();
+                if is_in_doubt {
+                    sequencer.strays_until = now + self.settings.timeout + STRAY_MARGIN;
+                }
                 let name = self.active.keys()[index].clone();
                 if is_in_doubt {
                     self.renumber(&name);

@@ -5,7 +5,8 @@
 //! - It remembers five batches, and takes only the next sequence. So five may be in flight, and those behind a
 //!   failed one fail too.
 //! - It takes any sequence from a producer that it does not know. So one is in flight until one is acknowledged.
-//!   It forgets a producer whose last records have old timestamps, so such batches too travel one at a time.
+//!   It forgets a producer whose last records have old timestamps, so such batches too travel one at a time, and
+//!   wait while a batch that was given up may still be on its way.
 //! - It acknowledges a used sequence without a look at the content. So a batch that may have landed is only ever sent
 //!   again as it was, or else under a new epoch.
 
@@ -81,6 +82,8 @@ pub struct Sequencer {
     is_draining: bool,
     /// That of the first batch.
     rejection: Option<Rejection>,
+    /// Until then a batch that was given up may arrive, which a broker takes if it has forgotten the producer.
+    pub strays_until: Instant,
     pub failures: u32,
     pub not_before: Instant,
 }
@@ -95,6 +98,7 @@ impl Sequencer {
             known_until: None,
             is_draining: false,
             rejection: None,
+            strays_until: now,
             failures: 0,
             not_before: now,
         }
@@ -157,7 +161,9 @@ impl Sequencer {
         let may_leave =
             index < if is_known { MOST_IN_FLIGHT } else { 1 } && !self.is_draining && self.rejection.is_none();
         let outgoing = &self.batches[index];
-        outgoing.batch.as_ref().filter(|_| may_leave && outgoing.rejection.is_none()).map(RecordBatch::size)
+        let lets_strays_in = (outgoing.remembered_until..self.strays_until).contains(&now);
+        let may_leave = may_leave && outgoing.rejection.is_none() && !lets_strays_in;
+        outgoing.batch.as_ref().filter(|_| may_leave).map(RecordBatch::size)
     }
 
     /// Takes the batch that `sendable` has shown.

@@ -21,7 +21,7 @@ use kafka_protocol::messages::{
     AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, EndTxnRequest, FindCoordinatorRequest, InitProducerIdRequest,
     TxnOffsetCommitRequest,
 };
-use router_core::{CommitError, CommitEvent, Generation, Position, Problem, TopicPartition};
+use router_core::{CommitError, CommitEvent, Generation, Position, Problem, Topic, TopicPartition};
 use router_records::ProducerEpoch;
 
 use crate::leaders::Leaders;
@@ -206,6 +206,8 @@ impl Transactions {
             _ if !current.wanted.is_empty() => Some(Step::AddPartitions(current.wanted.iter().cloned().collect())),
             _ if !current.has_group => Some(Step::AddGroup),
             (None, None) => None,
+            // Those of the state.
+            _ if has_batches => None,
             _ if !current.has_offsets => Some(Step::SendOffsets),
             _ => Some(Step::End { commits: true }),
         }
@@ -402,6 +404,11 @@ pub fn refusal(error: ResponseError) -> CommitError {
         _ => "allow this principal to write the transactional ids that start with `wasm-router.`",
     };
     CommitError::Refused(Problem::failed(format!("transactions are refused: {}", explain(error))).help(help))
+}
+
+pub fn refused_state(topic: &Topic, why: &str) -> CommitError {
+    let problem = Problem::failed(format!("the state cannot be written to `{topic}`: {why}"));
+    CommitError::Refused(problem.help("let that topic, and the property `message.max.bytes`, take batches of 1 MB"))
 }
 
 fn by_topic(offsets: &[Position]) -> Vec<TxnOffsetCommitRequestTopic> {

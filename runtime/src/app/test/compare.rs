@@ -4,7 +4,7 @@ use router_config::{CaseRecord, CaseSchema, Content, Expectation, IdPlace};
 use router_core::Schemas;
 use wasm_router_sdk::codec::Part;
 
-use super::ports::Written;
+use super::cluster::Written;
 use super::runner::Outcome;
 use super::{framing, json};
 

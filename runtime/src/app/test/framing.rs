@@ -1,12 +1,12 @@
 //! Writes a case's YAML in the schema that it names, and reads what the modules wrote, with the SDK's own codecs.
 
 use anyhow::{Result, bail};
-use router_config::{Case, CaseRecord, CaseSchema, Content, IdPlace};
+use router_config::{Case, CaseRecord, CaseSchema, Content, IdPlace, Step};
 use router_core::{Guid, Problem, Question, Schemas, Unanswered};
 use wasm_router_sdk::codec::{Codec, Data, Format, Part, Schema};
 
+use super::cluster::Written;
 use super::json;
-use super::ports::Written;
 use crate::registry::guid_of;
 
 /// The zero byte and the id.
@@ -55,31 +55,43 @@ fn frame(content: &Content, choice: &CaseSchema, schemas: &dyn Schemas) -> Resul
     Ok(Framed { schema, header, frame, body })
 }
 
-pub fn frame_input(case: &Case, schemas: &dyn Schemas) -> Result<Vec<CaseRecord>, Problem> {
-    let mut input = case.input.clone();
-    for (number, record) in (1..).zip(&mut input) {
-        for (part, content, choice) in
-            [(Part::Key, &mut record.key, &record.key_schema), (Part::Value, &mut record.value, &record.value_schema)]
-        {
-            let (Some(content), Some(choice)) = (content.as_mut().filter(|it| **it != Content::Null), choice) else {
-                continue;
-            };
-            let Framed { header, frame, body, .. } = frame(content, choice, schemas).map_err(|error| {
-                let name = part.name();
-                Problem::invalid(format!("the {name} of input {number} cannot be written: {error:#}"))
-                    .at(case.place.clone())
-                    .help(format!(
-                        "correct it or its `{name}_schema`, or give bytes that are wrong on purpose as `{name}_base64`"
-                    ))
-            })?;
-            *content = Content::Bytes([frame, body].concat());
-            record
-                .headers
-                .get_or_insert_default()
-                .extend(header.map(|id| (part.header().to_owned(), Content::Bytes(id))));
+/// The case's steps, after an update for each record that its tables begin with.
+pub fn frame_steps(case: &Case, schemas: &dyn Schemas) -> Result<Vec<Step>, Problem> {
+    let mut steps = Vec::new();
+    for (table, records) in &case.tables {
+        for (number, record) in (1..).zip(records) {
+            let record = frame_record(record, &format!("record {number} of the table `{table}`"), case, schemas)?;
+            steps.push(Step::Update(table.clone(), record));
         }
     }
-    Ok(input)
+    for (number, step) in (1..).zip(&case.input) {
+        if let Step::Record(record) | Step::Update(_, record) = steps.push_mut(step.clone()) {
+            *record = frame_record(record, &format!("input {number}"), case, schemas)?;
+        }
+    }
+    Ok(steps)
+}
+
+fn frame_record(record: &CaseRecord, which: &str, case: &Case, schemas: &dyn Schemas) -> Result<CaseRecord, Problem> {
+    let mut record = record.clone();
+    for (part, content, choice) in
+        [(Part::Key, &mut record.key, &record.key_schema), (Part::Value, &mut record.value, &record.value_schema)]
+    {
+        let (Some(content), Some(choice)) = (content.as_mut().filter(|it| **it != Content::Null), choice) else {
+            continue;
+        };
+        let Framed { header, frame, body, .. } = frame(content, choice, schemas).map_err(|error| {
+            let name = part.name();
+            Problem::invalid(format!("the {name} of {which} cannot be written: {error:#}")).at(case.place.clone()).help(
+                format!(
+                    "correct it or its `{name}_schema`, or give bytes that are wrong on purpose as `{name}_base64`"
+                ),
+            )
+        })?;
+        *content = Content::Bytes([frame, body].concat());
+        record.headers.get_or_insert_default().extend(header.map(|id| (part.header().to_owned(), Content::Bytes(id))));
+    }
+    Ok(record)
 }
 
 fn header_of(written: &Written, part: Part) -> Option<&[u8]> {

@@ -1,5 +1,6 @@
 //! `router test`: runs YAML cases through the real core, with memory in place of Kafka.
 
+mod cluster;
 mod compare;
 mod framing;
 mod json;

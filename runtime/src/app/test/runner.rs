@@ -4,13 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use router_config::{Case, Job};
-use router_core::{Chain, Commits, Metrics, Problem, Settings, Topic};
-use router_sandbox::{Module, PartitionCount, Services};
+use router_config::{Case, Job, Step, Time};
+use router_core::{Chain, Commits, Metrics, Problem, Settings, StateSettings, Topic};
+use router_sandbox::{Module, PartitionCount, Services, TestClock};
 
+use super::cluster::{Cluster, Written};
 use super::framing;
-use super::ports::{CasePorts, Written};
+use super::ports::CasePorts;
 use crate::app::loader::Loader;
+use crate::app::tables::{read_files, tables_of};
 use crate::app::worker_settings::worker_settings;
 use crate::driver::{Shared, drive};
 use crate::registry::Memory;
@@ -42,14 +44,15 @@ impl Runner {
         };
         let schemas = Arc::new(Memory::new(&case.schemas));
         let services = Services {
-            clock: case.now,
+            clock: case.now.or_else(|| advances(case).then(Time::now)).map(TestClock::at),
+            tables: tables_of(&case.job, &metrics),
             schemas: Arc::clone(&schemas) as _,
             transcript: Some(Arc::clone(&transcript)),
             ..Services::new(&metrics, partition_count)
         };
         let mut has_loaded = false;
         let (written, error) =
-            self.run(case, services, &metrics, &mut has_loaded).unwrap_or_else(|problem| (Vec::new(), Some(problem)));
+            self.run(case, services, &mut has_loaded).unwrap_or_else(|problem| (Vec::new(), Some(problem)));
         Outcome { written, logs: std::mem::take(&mut *transcript.lock()), metrics, schemas, error, has_loaded }
     }
 
@@ -57,10 +60,10 @@ impl Runner {
         &mut self,
         case: &Case,
         services: Services,
-        metrics: &Arc<Metrics>,
         has_loaded: &mut bool,
     ) -> Result<(Vec<Written>, Option<Problem>), Problem> {
-        let input = framing::frame_input(case, &*services.schemas)?;
+        let steps = framing::frame_steps(case, &*services.schemas)?;
+        read_files(&case.job, &services.tables)?;
         let job = Arc::new(Job { workers: 1, ..case.job.clone() });
         let (loader, compiled) = match self.last.take().filter(|(loader, _)| loader.has_limits(&job.limits)) {
             Some((loader, compiled)) => (loader.for_another(&job, services), compiled),
@@ -70,25 +73,43 @@ impl Runner {
         let modules = loader.compile(loader.read(&job.modules)?, compiled)?;
         compiled.clone_from(&modules);
         *has_loaded = true;
-        let chains = loader.start(&modules)?;
-        if let Some(mistake) = chains.iter().flat_map(Chain::mistakes).next() {
-            return Err(mistake);
+        let mut cluster = Cluster::new(case);
+        for life in steps.split(|step| matches!(step, Step::Restart)) {
+            let chains = loader.start(&modules)?;
+            if let Some(mistake) = chains.iter().flat_map(Chain::mistakes).next() {
+                return Err(mistake);
+            }
+            chains.iter().flat_map(|chain| chain.declared_topics()).try_for_each(|topic| job.routing.check(topic))?;
+            let shared = Shared::new(Arc::clone(&job), &modules, chains, &loader.services.metrics);
+            let run = || {
+                let settings = settings(case, &shared);
+                let ports = CasePorts::new(&mut cluster, &loader.services, life, &steps, settings.delay.is_some());
+                drive(0, &shared, settings, ports)
+            };
+            if let Err(problem) = loader.on_guest_stack(run)? {
+                return Ok((cluster.written, Some(problem)));
+            }
         }
-        chains.iter().flat_map(|chain| chain.declared_topics()).try_for_each(|topic| job.routing.check(topic))?;
+        Ok((cluster.written, None))
+    }
+}
 
-        // The one commit is at the end.
-        let settings = Settings {
-            delay: None,
-            commits: Commits::Offsets,
-            commit_interval: Duration::from_secs(u32::MAX.into()),
-            renews_offsets: false,
-            ..worker_settings(&job, false)
-        };
-        let shared = Shared::new(job, &modules, chains, metrics);
-        loader.on_guest_stack(|| {
-            let mut written = Vec::new();
-            let result = drive(0, &shared, settings, CasePorts::new(case, &input, &mut written));
-            (written, result.err())
-        })
+fn advances(case: &Case) -> bool {
+    case.input.iter().any(|step| matches!(step, Step::Advance(_)))
+}
+
+/// The one commit is at the end.
+fn settings(case: &Case, shared: &Shared) -> Settings {
+    const NEVER: Duration = Duration::from_secs(u32::MAX as u64);
+    let usual = worker_settings(shared, false);
+    Settings {
+        // On a clock that does not move, no record would come out.
+        delay: usual.delay.filter(|_| advances(case)),
+        max_rate: None,
+        state: usual.state.as_ref().map(|_| StateSettings::new(Some("test".to_owned()), case.job.limits.state)),
+        commits: if usual.state.is_some() { Commits::OffsetsAndState { timeout: NEVER } } else { Commits::Offsets },
+        commit_interval: NEVER,
+        renews_offsets: false,
+        ..usual
     }
 }

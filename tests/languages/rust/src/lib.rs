@@ -1,5 +1,8 @@
+use std::time::Duration;
+
 use wasm_router_sdk::{
-    Acknowledgement, Config, Edits, Module, Position, Record, Result, Verdict, bail, ensure, host, info,
+    Acknowledgement, Config, Edits, Module, Position, Record, Records, Result, Verdict, bail, ensure, host, info, state,
+    tables,
 };
 
 #[derive(serde::Deserialize)]
@@ -18,13 +21,39 @@ fn describe(record: &Record) -> String {
     record.headers().fold(start, |text, header| format!("{text} {}:{}", header.name, length(header.value)))
 }
 
+fn with_value(value: Option<Vec<u8>>) -> Edits {
+    value.map_or(Edits::new().clear_value(), |value| Edits::new().value(value))
+}
+
+fn swap(record: &Record) -> Result<Verdict> {
+    let key = record.key().unwrap_or_default();
+    let before = state::get(key);
+    match (record.value(), record.header_text("briefly")?) {
+        (None, _) => state::remove(key),
+        (Some(value), None) => state::put(key, value),
+        (Some(value), Some(_)) => state::put_for(key, value, Duration::from_secs(60)),
+    }
+    ensure!(record.value() != Some(b"fail"), "broken on purpose");
+    Ok(with_value(before).timestamp(state::time()).into())
+}
+
 wasm_router_sdk::export!(
     impl Module for Contract {
         fn configure(config: &Config) -> Result<Self> {
             let module: Self = config.parse()?;
             ensure!(module.greeting != "goodbye", "no goodbyes");
             info!("configured with {}", module.greeting);
+            state::declare();
             Ok(module)
+        }
+
+        fn on_batch(&mut self, records: Records<'_>) {
+            let wanted = records.filter(|record| record.headers().any(|header| header.name == "prefetch"));
+            let keys: Vec<_> = wanted.filter_map(|record| record.key().map(Vec::from)).collect();
+            if !keys.is_empty() {
+                state::prefetch(&keys);
+                tables::prefetch("names", &keys).unwrap();
+            }
         }
 
         fn on_consume(&mut self, record: &Record) -> Result<Verdict> {
@@ -34,6 +63,9 @@ wasm_router_sdk::export!(
         fn route(&mut self, record: &Record) -> Result<Verdict> {
             let (edits, value) = (Edits::new, record.value().unwrap_or_default());
             Ok(match record.header_text("do")?.unwrap_or("keep") {
+                "swap" => swap(record)?,
+                "lookup" => with_value(tables::lookup(record.text()?, record.key().unwrap_or_default())?).into(),
+                "table-settings" => edits().value(tables::settings(record.text()?)?.as_json()).into(),
                 "discard" => Verdict::Discard,
                 "forward" => Verdict::forward("elsewhere"),
                 "dead-letter" => Verdict::dead_letter("unwanted"),

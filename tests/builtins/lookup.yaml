@@ -1,0 +1,3 @@
+tables:
+  names: {topic: names, format: text}
+  people: {topic: people, format: avro}
