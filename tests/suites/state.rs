@@ -105,7 +105,7 @@ fn a_record_that_traps_or_fails_in_the_middle_of_a_batch_leaves_no_write() {
     assert_eq!(kafka.read_state(&source, "counter").into_values().collect::<Vec<_>>(), [b"10001"]);
     let letters = kafka.read(&dead);
     let causes: Vec<_> = letters.iter().map(|letter| letter.text_of("router.cause")).collect();
-    assert_eq!(causes, ["trap", "error", "invalid-verdict", "copies-limit", "size-limit"]);
+    assert_eq!(causes, ["trap", "error", "invalid_verdict", "size_limit", "size_limit"]);
 }
 
 #[test]

@@ -124,10 +124,12 @@ fn a_table_whose_topic_is_made_again_stops_the_router() {
 #[test]
 fn a_job_on_stdin_takes_its_table_from_the_cluster_of_its_config() {
     let kafka = Broker::shared();
-    let (router, [.., table]) = job(kafka);
+    let (_, [.., table]) = job(kafka);
     kafka.write(&table, [entry(1, 2)]);
+    let mut config: Value = config(json!({"topic": table})).parse().unwrap();
+    config["input"] = json!({"kafka": {"brokers": kafka.address, "topics": "unread"}});
 
-    let finished = router.with("--input-format lines --output-format lines").pipe(question(1));
+    let finished = Router::new("run --input-format lines").config(&config.to_string()).pipe(question(1));
 
     assert_eq!(finished.succeeds().lines(), [answer(2)]);
 }
