@@ -15,6 +15,7 @@ type Module struct {
 	Configure func(config []byte) error
 
 	// OnBatch sees a batch before one of the next three is given its records, to prefetch for it.
+	// A panic here is a trap too, so it should pass over a record that it cannot read.
 	OnBatch func(records []*Record)
 
 	OnConsume Hook

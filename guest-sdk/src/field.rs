@@ -28,7 +28,7 @@ impl<'a> Field<'a> {
         let Some(raw) = found else { return Ok(Self::MISSING) };
         let raw = str::from_utf8(raw)?;
         let text = match raw.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-            Some(inner) if inner.bytes().any(|byte| byte == b'\\') => {
+            Some(_) if scan::has_escapes(raw.as_bytes()) => {
                 Some(unescaped.push_get(parse(raw.as_bytes()).context("the field is not valid text")?))
             }
             plain => plain,

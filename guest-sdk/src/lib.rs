@@ -22,6 +22,7 @@
 //! Give the crate `crate-type = ["cdylib"]`, and build it with
 //! `cargo build --release --target wasm32-unknown-unknown`.
 
+mod answers;
 mod batch;
 mod call;
 #[cfg(feature = "codecs")]
@@ -55,6 +56,7 @@ pub use verdict::{Edit, Edits, Verdict};
 #[doc(hidden)]
 pub mod __private {
     pub use crate::batch::Batch;
+    pub use crate::call::record as record_index;
     #[cfg(target_arch = "wasm32")]
     pub use crate::component::{Component, bindings};
     pub use crate::export::{Entry, Function, Start, from_module, hook};

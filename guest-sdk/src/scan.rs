@@ -238,8 +238,20 @@ pub fn is_same(a: &[u8], b: &[u8]) -> bool {
         length if length != b.len() => false,
         8..=16 => ends::<8>(a) == ends(b),
         4..8 => ends::<4>(a) == ends(b),
-        _ => a == b,
+        ..4 => a == b,
+        _ => a.last_chunk::<8>() == b.last_chunk() && a.as_chunks::<8>().0.iter().eq(b.as_chunks::<8>().0),
     }
+}
+
+/// For a string that has been checked, with its quotes.
+#[inline(always)]
+pub fn has_escapes(quoted: &[u8]) -> bool {
+    #[cfg_attr(target_arch = "wasm32", target_feature(enable = "simd128"))]
+    fn plain_until(quoted: &[u8]) -> usize {
+        step_over(Run::PlainText, quoted, 1)
+    }
+    let start = if quoted.len() > 16 { plain_until(quoted) } else { 1 };
+    quoted[start..].contains(&b'\\')
 }
 
 #[inline(always)]

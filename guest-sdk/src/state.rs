@@ -37,9 +37,8 @@
 use std::cell::RefCell;
 use std::time::Duration;
 
-use foldhash::HashMap;
-
-use crate::batch::{pack_keys, put_bytes, take, take_bytes};
+use crate::answers::Answers;
+use crate::batch::{pack_keys, put_bytes, take};
 use crate::call::{self, Ending};
 #[cfg(target_arch = "wasm32")]
 use crate::component::bindings::router::guest::state as router;
@@ -48,16 +47,12 @@ use crate::testing::stand_in as router;
 
 const NEVER: i64 = i64::MAX;
 
-struct Entry {
-    expires: i64,
-    value: Option<Vec<u8>>,
-}
-
 /// What the batch in hand has read and written. The writes go to the router together, when it is done.
 #[derive(Default)]
 struct Known {
     times: Vec<i64>,
-    entries: HashMap<Box<[u8]>, Entry>,
+    /// With when each expires.
+    entries: Answers<i64>,
     writes: Vec<u8>,
     /// The last record that wrote, and where its writes begin.
     last_writer: Option<(u32, usize)>,
@@ -78,28 +73,19 @@ impl Known {
     }
 
     fn fetch(&mut self, keys: &[u8]) {
-        let answer = router::get_many(keys);
-        let (mut keys, mut answer) = (keys, &answer[..]);
-        while let (Some(Some(key)), Some(expires), Some(value)) =
-            (take_bytes(&mut keys), take(&mut answer).map(i64::from_le_bytes), take_bytes(&mut answer))
-        {
-            self.entries.entry(key.into()).or_insert(Entry { expires, value: value.map(Vec::from) });
-        }
+        self.entries.add(keys, &router::get_many(keys), |answer| take(answer).map(i64::from_le_bytes));
     }
 
-    fn write(&mut self, key: &[u8], entry: Entry) {
+    fn write(&mut self, key: &[u8], value: Option<&[u8]>, expires: i64) {
         let record = record();
         if self.last_writer.is_none_or(|(last, _)| last != record) {
             self.last_writer = Some((record, self.writes.len()));
         }
         self.writes.extend_from_slice(&record.to_le_bytes());
-        self.writes.extend_from_slice(&entry.expires.to_le_bytes());
+        self.writes.extend_from_slice(&expires.to_le_bytes());
         put_bytes(&mut self.writes, Some(key));
-        put_bytes(&mut self.writes, entry.value.as_deref());
-        match self.entries.get_mut(key) {
-            Some(known) => *known = entry,
-            None => _ = self.entries.insert(key.into(), entry),
-        }
+        put_bytes(&mut self.writes, value);
+        self.entries.set(key, value, expires);
     }
 
     fn end(&mut self, ending: Ending) {
@@ -136,7 +122,7 @@ pub fn get(key: impl AsRef<[u8]>) -> Option<Vec<u8>> {
     let key = key.as_ref();
     KNOWN.with_borrow_mut(|known| {
         let time = known.time();
-        let live = |entry: &Entry| entry.value.clone().filter(|_| time < entry.expires);
+        let live = |(value, expires): (Option<&[u8]>, i64)| value.filter(|_| time < expires).map(Vec::from);
         known.entries.get(key).map(live).unwrap_or_else(|| {
             known.fetch(&pack_keys([key]));
             known.entries.get(key).and_then(live)
@@ -145,25 +131,25 @@ pub fn get(key: impl AsRef<[u8]>) -> Option<Vec<u8>> {
 }
 
 /// The entry does not expire.
-pub fn put(key: impl AsRef<[u8]>, value: impl Into<Vec<u8>>) {
-    write(key.as_ref(), Some(value.into()), None);
+pub fn put(key: impl AsRef<[u8]>, value: impl AsRef<[u8]>) {
+    write(key.as_ref(), Some(value.as_ref()), None);
 }
 
 /// The entry expires this long after [`time`].
-pub fn put_for(key: impl AsRef<[u8]>, value: impl Into<Vec<u8>>, lifetime: Duration) {
-    write(key.as_ref(), Some(value.into()), Some(lifetime));
+pub fn put_for(key: impl AsRef<[u8]>, value: impl AsRef<[u8]>, lifetime: Duration) {
+    write(key.as_ref(), Some(value.as_ref()), Some(lifetime));
 }
 
 pub fn remove(key: impl AsRef<[u8]>) {
     write(key.as_ref(), None, None);
 }
 
-fn write(key: &[u8], value: Option<Vec<u8>>, lifetime: Option<Duration>) {
+fn write(key: &[u8], value: Option<&[u8]>, lifetime: Option<Duration>) {
     KNOWN.with_borrow_mut(|known| {
         // Asking for the time is also what traps if the state is not declared.
         let time = known.time();
         let milliseconds = lifetime.and_then(|lifetime| i64::try_from(lifetime.as_millis()).ok());
-        known.write(key, Entry { expires: milliseconds.map_or(NEVER, |it| time.saturating_add(it)), value });
+        known.write(key, value, milliseconds.map_or(NEVER, |it| time.saturating_add(it)));
     });
 }
 

@@ -14,14 +14,13 @@
 
 use std::cell::RefCell;
 
-use foldhash::HashMap;
-
-use crate::batch::{pack_keys, take_bytes};
+use crate::answers::Answers;
+use crate::batch::pack_keys;
 #[cfg(not(target_arch = "wasm32"))]
 use crate::testing::stand_in as router;
 use crate::{Config, Result, call};
 
-type Values = HashMap<Box<[u8]>, Option<Vec<u8>>>;
+type Values = Answers<()>;
 
 /// What one batch has looked up, by table. Two tests of one record must not see two values.
 #[derive(Default)]
@@ -58,8 +57,8 @@ pub fn lookup(table: &str, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
         return router::lookup(table, key);
     }
     with_known(table, |values| match values.get(key) {
-        Some(value) => Ok(value.clone()),
-        None => router::lookup(table, key).inspect(|value| _ = values.insert(key.into(), value.clone())),
+        Some((value, ())) => Ok(value.map(Vec::from)),
+        None => router::lookup(table, key).inspect(|value| values.set(key, value.as_deref(), ())),
     })
 }
 
@@ -67,12 +66,7 @@ pub fn lookup(table: &str, key: impl AsRef<[u8]>) -> Result<Option<Vec<u8>>> {
 pub fn prefetch(table: &str, keys: impl IntoIterator<Item = impl AsRef<[u8]>>) -> Result<()> {
     let keys = pack_keys(keys);
     let answer = router::lookup_many(table, &keys)?;
-    let (mut keys, mut answer) = (&keys[..], &answer[..]);
-    with_known(table, |values| {
-        while let (Some(Some(key)), Some(value)) = (take_bytes(&mut keys), take_bytes(&mut answer)) {
-            values.entry(key.into()).or_insert(value.map(Vec::from));
-        }
-    });
+    with_known(table, |values| values.add(&keys, &answer, |_| Some(())));
     Ok(())
 }
 

@@ -104,8 +104,6 @@ pub enum Contestant {
     Streams,
     StreamsExactlyOnce,
     StreamsInMemory(Job),
-    /// For the lookup. It is the default store.
-    StreamsOnRocksDb,
 }
 
 impl Contestant {
@@ -118,8 +116,7 @@ impl Contestant {
             Self::TunedLoop => "Tuned librdkafka loop".to_owned(),
             Self::Streams => "Kafka Streams".to_owned(),
             Self::StreamsExactlyOnce => "Kafka Streams, `exactly_once_v2`".to_owned(),
-            Self::StreamsInMemory(job) => format!("Kafka Streams, {} in memory", job.name()),
-            Self::StreamsOnRocksDb => "Kafka Streams, lookup on RocksDB".to_owned(),
+            Self::StreamsInMemory(job) => format!("Kafka Streams, {}", job.name()),
         }
     }
 
@@ -130,13 +127,12 @@ impl Contestant {
             | Self::LastRelease(job)
             | Self::BareLoop(job)
             | Self::StreamsInMemory(job) => job,
-            Self::StreamsOnRocksDb => Job::Lookup,
             Self::TunedLoop | Self::Streams | Self::StreamsExactlyOnce => Job::Filter,
         }
     }
 
     pub fn is_streams(self) -> bool {
-        matches!(self, Self::Streams | Self::StreamsExactlyOnce | Self::StreamsInMemory(_) | Self::StreamsOnRocksDb)
+        matches!(self, Self::Streams | Self::StreamsExactlyOnce | Self::StreamsInMemory(_))
     }
 
     /// Compiling a module takes memory once, and is in the table of languages.
@@ -180,12 +176,11 @@ impl Contestant {
             }
             Self::Streams => streams("Filter", ""),
             Self::StreamsExactlyOnce => streams("Filter", "processing.guarantee=exactly_once_v2"),
-            Self::StreamsInMemory(Job::Lookup) => streams("-Dmemory=true Lookup", ""),
+            Self::StreamsInMemory(Job::Lookup) => streams("Lookup", ""),
             // So that the instance which restores need not wait long for this one, or for its last commit.
             Self::StreamsInMemory(_) => {
                 streams("Dedupe", "session.timeout.ms=6000 heartbeat.interval.ms=1000 commit.interval.ms=5000")
             }
-            Self::StreamsOnRocksDb => streams("Lookup", ""),
         }
     }
 }

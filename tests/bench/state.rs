@@ -2,7 +2,7 @@
 
 use wasm_router_tests::Broker;
 
-use crate::contestants::Contestant::{Router, StreamsInMemory, StreamsOnRocksDb};
+use crate::contestants::Contestant::{Router, StreamsInMemory};
 use crate::contestants::Job::{Dedupe, Lookup};
 use crate::rows::Rows;
 use crate::trades::{Accounts, Workload};
@@ -17,7 +17,7 @@ pub fn run(records: u64, rounds: u32) {
     let (large_table, unique) = (of(records / 2, Accounts::InTable(10 * KEYS)), of(10 * KEYS, Accounts::Repeated(1)));
     let (lookup, dedupe) = (Router(Lookup), Router(Dedupe(repeats)));
     let groups = [
-        ("A million keys", joined, &[StreamsInMemory(Lookup), lookup, StreamsOnRocksDb][..]),
+        ("A million keys", joined, &[StreamsInMemory(Lookup), lookup][..]),
         ("Ten million keys", large_table, &[lookup]),
         ("A million keys", repeated, &[StreamsInMemory(Dedupe(repeats)), dedupe]),
         ("Ten million keys", unique, &[Router(Dedupe(1))]),
@@ -28,8 +28,7 @@ pub fn run(records: u64, rounds: u32) {
 
     println!("\n{} trades, medians of {rounds} turns\n", records / 2);
     rows.print(&[
-        ("Lookup against a `GlobalKTable` in memory", (lookup, joined), (StreamsInMemory(Lookup), joined)),
-        ("Lookup against a `GlobalKTable` on RocksDB", (lookup, joined), (StreamsOnRocksDb, joined)),
+        ("Lookup against Kafka Streams", (lookup, joined), (StreamsInMemory(Lookup), joined)),
         ("Dedupe against Kafka Streams", (dedupe, repeated), (StreamsInMemory(Dedupe(repeats)), repeated)),
         ("Lookup, ten million keys against one", (lookup, large_table), (lookup, joined)),
         ("Dedupe, ten million keys against one", (Router(Dedupe(1)), unique), (dedupe, repeated)),

@@ -82,3 +82,31 @@ cases:
     modules: [{use: builtin:dedupe, config: {id: key, within: soon}}]
     expect:
       error: "within: this is not a duration"
+
+  - name: records that lack every part of an id are no duplicates
+    modules: [{use: builtin:dedupe, config: {id: "[value.?a, value.?b]", within: 1h}}]
+    input: [{key: a, value: {}}, {key: b, value: {a: null}}, {key: c, value: {b: 1}}, {key: d, value: {b: 1}}]
+    expect:
+      records: [{key: a}, {key: b}, {key: c}]
+
+  - name: a timestamp that is minutes ahead does not empty a short memory
+    modules: [{use: builtin:dedupe, config: {id: key, within: 10m}}]
+    input:
+      - {key: a, value: x, timestamp: 2026-01-01T11:10:00Z}
+      - {key: b, value: x, timestamp: 2026-01-01T11:10:01Z}
+      - {key: ahead, value: x, timestamp: 2026-01-01T11:59:00Z}
+      - {key: a, value: x, timestamp: 2026-01-01T11:10:02Z}
+      - {key: undated, value: x}
+      - {key: b, value: x, timestamp: 2026-01-01T11:10:03Z}
+    expect:
+      records: [{key: a}, {key: b}, {key: ahead}, {key: undated}]
+
+  - name: an id that is text, and no field, is refused
+    modules: [{use: builtin:dedupe, config: {id: '"event_id"', within: 1h}}]
+    expect:
+      error: "id: it is the same for every record"
+
+  - name: a capital M is refused
+    modules: [{use: builtin:dedupe, config: {id: key, within: 10M}}]
+    expect:
+      error: could be minutes or months

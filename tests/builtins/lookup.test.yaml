@@ -29,7 +29,7 @@ cases:
         config: {value: 'key == "optional" ? lookup("customers", 9).?tier.orValue("none") : lookup("customers", 9).tier'}
     input: [{key: optional, value: {}}, {key: plain, value: {}}]
     expect:
-      records: [{value: '"none"'}]
+      records: [{value: none}]
       dead_letters: [{error: the table has nothing for this key}]
 
   - name: a record's own key will do, and updates and deletes show
@@ -67,3 +67,19 @@ cases:
     input: [{key: a, value: {}}]
     expect:
       records: [{value: [Ada, 36]}]
+
+  - name: a condition gives the same whether its keys are asked for ahead or one by one
+    modules:
+      - {use: builtin:switch, config: {cases: [{when: 'lookup("customers", value.id).tier == "gold"'}], otherwise: discard}}
+    input:
+      - {key: text, value: {id: "7"}}
+      - {key: silver, value: {id: 8}}
+      - {key: tombstone, value: null}
+      - {key: missing, value: {}}
+      - {key: escaped, value: '{"id": "\u0037"}'}
+      - {key: spaced, value: ' {"id": 7}'}
+      - {key: malformed, value: '{"id": 7'}
+      - {key: number, value: {id: 7}}
+    expect:
+      records: [{key: text}, {key: tombstone}, {key: escaped}, {key: spaced}, {key: number}]
+      dead_letters: [{key: malformed}]

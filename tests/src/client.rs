@@ -83,6 +83,13 @@ impl Broker {
         });
     }
 
+    /// As Kafka does with the offsets of a group that has been idle for long.
+    pub fn delete_group(&self, group: &str) {
+        let delete =
+            || block_on(self.admin.delete_groups(&[group], &AdminOptions::new())).expect("an answer").remove(0);
+        until("the group to be empty", || delete().is_ok());
+    }
+
     pub fn delete_records_before(&self, topic: &str, offset: i64) {
         block_on(self.admin.delete_records(&list(topic, 1, Offset::Offset(offset)), &AdminOptions::new()))
             .expect("a deletion");

@@ -73,7 +73,7 @@ fn expired_entries_leave_memory_and_the_topic() {
     until("the first commit", || kafka.lag(&source, &source) == 0);
     assert_eq!((running.metric("router_state_entries"), kafka.read_state(&source, "dedupe").len()), (20_000.0, 20_000));
 
-    kafka.write(&source, [with_id(0).at(START + HOUR)]);
+    kafka.write(&source, vec![with_id(0).at(START + HOUR); 2]);
 
     until("the entries to leave memory", || running.metric("router_state_entries") == 1.0);
     assert!(running.metric("router_state_bytes") < 100.0);
@@ -167,6 +167,22 @@ fn the_limit_stops_the_router_and_nothing_is_lost() {
     router.run_to_end();
 
     assert!(kafka.read_texts(&copy).into_iter().eq((0..50_000).map(|id| id.to_string())));
+}
+
+#[test]
+fn what_partitions_held_at_different_times_does_not_add_up_in_a_restore() {
+    let kafka = Broker::shared();
+    let (source, copy) = (kafka.topic("source", 2), kafka.topic("copy", 2));
+    let router = Router::between(kafka, &source, &copy).with(&format!("{DEDUPE} --limit state=80KiB"));
+    let ids = |partition| (0..1100).map(|id| with_id(id).partition(partition)).collect::<Vec<_>>();
+    let much_later = vec![with_id("later").partition(1).at(START * 21 / 20); 2];
+
+    for records in [ids(1), much_later, ids(0), ids(0)] {
+        kafka.write(&source, records);
+        router.run_to_end();
+    }
+
+    assert_eq!(kafka.total(&copy), 2201);
 }
 
 #[test]

@@ -63,6 +63,33 @@ fn offsets_that_were_moved_back_behind_the_state_are_refused_until_its_topic_is_
 }
 
 #[test]
+fn a_group_whose_offsets_have_expired_goes_on_only_if_it_reads_no_record_again() {
+    let kafka = Broker::shared();
+    let (router, [source, copy, _]) = job(kafka, 1);
+    router.run_to_end();
+    kafka.delete_group(&source);
+    kafka.write(&source, [1, 2].map(with_id));
+
+    router.run().fails(1, "from offset 0, but its state already has the records before 1");
+    kafka.delete_records_before(&source, 1);
+    router.run_to_end();
+
+    assert_eq!(kafka.read_texts(&copy), ["1", "2"]);
+}
+
+#[test]
+fn skipping_back_to_records_that_the_state_has_seen_is_refused() {
+    let kafka = Broker::shared();
+    let (router, [source, ..]) = job(kafka, 1);
+    router.run_to_end();
+    kafka.commit(&source, &source, 100);
+
+    let skipping = router.config("input: {kafka: {out_of_range: skip}}");
+
+    skipping.run().fails(1, "from offset 0, but its state already has the records before 1");
+}
+
+#[test]
 fn a_partition_waits_for_an_open_transaction_in_its_state_while_the_others_are_routed() {
     let kafka = Broker::shared();
     let (router, [source, copy, log]) = job(kafka, 2);

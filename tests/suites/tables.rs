@@ -159,6 +159,10 @@ fn a_file_is_read_as_people_save_it_and_again_when_it_changes_unless_it_is_broke
     );
 
     router.run().fails(2, "t.jsonl:2");
+    router.clone().file("t.jsonl", "").run().fails(2, "is empty");
+    router.clone().file("t.jsonl", r#"{"key":"7","value":"gold"}"#).run().fails(2, "t.jsonl:1").logs("`format: text`");
+    let unanswered = router.file("t.jsonl", "\n").pipe((0..1000).map(|id| question(id) + "\n").collect::<String>());
+    unanswered.succeeds().logs("has had none of the first 1000 keys");
     Router::new("lint router.yaml")
         .file("router.yaml", config(json!({"file": "t.jsonl"})))
         .run()

@@ -9,7 +9,7 @@ use serde_json::Value;
 use wasm_router_gate::{Fate, Ids, Values, period};
 use wasm_router_sdk::codec::Format;
 use wasm_router_sdk::codec::protobuf::Proto;
-use wasm_router_sdk::{Config, Module, Record, Records, Result, Verdict, state};
+use wasm_router_sdk::{Config, Module, Record, Records, Result, Verdict, ensure, state};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -30,8 +30,8 @@ struct Dedupe {
     duplicates: Fate,
 }
 
-fn encode(offset: i64) -> Vec<u8> {
-    offset.to_le_bytes()[..8 - offset.leading_zeros() as usize / 8].to_vec()
+fn significant(bytes: &[u8; 8]) -> &[u8] {
+    &bytes[..8 - i64::from_le_bytes(*bytes).leading_zeros() as usize / 8]
 }
 
 fn decode(bytes: &[u8]) -> i64 {
@@ -42,8 +42,10 @@ wasm_router_sdk::export!(
     impl Module for Dedupe {
         fn configure(config: &Config) -> Result<Self> {
             let Settings { id, within, duplicates, format, proto, key_format, key_proto } = config.parse()?;
+            let ids = Ids::new(&id, Values::configured(format, proto.as_ref(), key_format, key_proto.as_ref())?)?;
+            ensure!(!ids.is_constant(), "id: it is the same for every record\nhelp: name a field, as in `value.event_id`");
             Ok(Self {
-                ids: Ids::new(&id, Values::configured(format, proto.as_ref(), key_format, key_proto.as_ref())?)?,
+                ids,
                 within: period("within", &within)?,
                 duplicates: Fate::read("duplicates", duplicates.as_ref(), Fate::Discard)?,
             })
@@ -55,8 +57,8 @@ wasm_router_sdk::export!(
 
         fn route(&mut self, record: &Record) -> Result<Verdict> {
             let Some(id) = self.ids.take()? else { return Ok(Verdict::Keep) };
-            match state::get(&id).map(|first| decode(&first)) {
-                None => state::put_for(&id, encode(record.offset()), self.within),
+            match state::get(id).map(|first| decode(&first)) {
+                None => state::put_for(id, significant(&record.offset().to_le_bytes()), self.within),
                 // An earlier module has made several copies of this record.
                 Some(first) if first == record.offset() => {}
                 Some(first) => return Ok(self.duplicates.verdict(None, || format!("it repeats the id of offset {first}"))),

@@ -125,6 +125,19 @@ proptest! {
             prop_assert_eq!(direct, cel.interpret_condition(&condition, &all.scope(&record)).ok(), "on {:?}", value);
         }
     }
+
+    #[test]
+    fn plain_bytes_are_those_of_the_result(value in values(), source in select(vec!["value.a", "key"])) {
+        let (cel, mut values) = (Cel::default(), Values::new(Format::Json));
+        let expression = cel.compile("id", source, Role::default(), &mut values).unwrap();
+        let record = Record::new(&value).with_key(&value);
+
+        if let Some(plain) = expression.plain_bytes(&record, &values) {
+            let (scope, locals) = (values.scope(&record), crate::Locals::default());
+            let result = cel.evaluator(&scope).evaluate(&expression, locals).unwrap().unwrap().to_bytes().into_owned();
+            prop_assert_eq!(plain, result);
+        }
+    }
 }
 
 #[test]

@@ -7,11 +7,12 @@ use std::rc::Rc;
 
 use cel::IdedExpr;
 use cel::common::ast::{CallExpr, Expr, LiteralValue, operators};
-use wasm_router_sdk::Result;
-use wasm_router_sdk::codec::Data;
+use wasm_router_sdk::codec::{Data, Format};
+use wasm_router_sdk::{Record, Records, Result};
 
+use crate::keys_ahead::KeysAhead;
 use crate::lookup::{LOOKUP, Table};
-use crate::scope::{Locals, Scope, Variable};
+use crate::scope::{Formats, Locals, Scope, Variable};
 use crate::sourced::Numeric;
 use crate::tree::{selection, text_literal};
 
@@ -36,6 +37,8 @@ pub struct Lookup {
     table: Rc<Table>,
     key: Field,
     names: Vec<String>,
+    /// Empty unless it is prefetched.
+    ahead: KeysAhead,
 }
 
 pub enum Test {
@@ -163,13 +166,31 @@ impl Form {
             _ => Ok(None),
         }
     }
+
+    /// The lookup that it makes for every record, if there is one.
+    pub fn first_lookup(&mut self) -> Option<&mut Lookup> {
+        match self {
+            Self::Lookup(lookup) => Some(lookup),
+            Self::LookupTest(both) => Some(&mut both.0),
+            Self::Not(operand) => operand.first_lookup(),
+            Self::Either(_, operands) => operands[0].first_lookup(),
+            Self::Constant(_) | Self::Field(_) | Self::Test(..) => None,
+        }
+    }
 }
 
 impl Lookup {
+    pub fn prefetch(&mut self, records: Records<'_>, formats: Formats) {
+        self.ahead.clear();
+        records.for_each(|record| self.ahead.push(self.key.plain_bytes(&record, formats)));
+        self.table.prefetch(self.ahead.all());
+    }
+
     fn of(tree: &IdedExpr) -> Option<Self> {
         match &tree.expr {
             Expr::Call(CallExpr { func_name, args, .. }) if let (LOOKUP, [table, key]) = (&**func_name, &args[..]) => {
-                Some(Self { table: Table::named(text_literal(table)?).ok()?, key: Field::of(key)?, names: Vec::new() })
+                let table = Table::named(text_literal(table)?).ok()?;
+                Some(Self { table, key: Field::of(key)?, names: Vec::new(), ahead: KeysAhead::default() })
             }
             Expr::Select(select) if select.test => None,
             _ => {
@@ -183,8 +204,13 @@ impl Lookup {
 
     #[inline(never)]
     fn find<T>(&self, scope: &Scope<'_>, locals: Locals<'_>, read: impl FnOnce(&Data<'_>) -> T) -> Result<Found<T>> {
-        let lone = scope.only_field().filter(|_| self.key.variable == Variable::Value);
+        let (ahead, is_in_value) = (self.ahead.current(), self.key.variable == Variable::Value);
+        let lone = (is_in_value && ahead.is_none()).then(|| scope.only_field()).flatten();
         let key = match lone.map(|field| (field.as_str(), field.raw())) {
+            _ if let Some(key) = ahead => {
+                scope.was_read_ahead.set(scope.was_read_ahead.get() || is_in_value);
+                Ok(Cow::Owned(Data::Bytes(key.into())))
+            }
             Some((Some(text), _)) => Ok(Cow::Owned(text.into())),
             Some((None, Some(raw))) => Ok(Cow::Owned(scope.codec().decode(raw.as_bytes())?.data)),
             _ => self.key.find(scope, locals)?,
@@ -197,6 +223,20 @@ impl Lookup {
 }
 
 impl Field {
+    /// Its bytes, if it is the key, or text or digits at the top of a JSON value. Finding those builds no tree.
+    #[inline]
+    pub fn plain_bytes<'r>(&self, record: &'r Record<'_>, formats: Formats) -> Option<&'r [u8]> {
+        match (self.variable, &self.names[..], record.value()) {
+            (Variable::Key, [], _) if formats.key.is_none() => record.key(),
+            (Variable::Value, [name], Some([b'{', ..])) if formats.value == Format::Json => {
+                let field = record.field_at(&[name]).ok()?;
+                let digits = || field.raw().filter(|raw| raw.bytes().all(|byte| byte.is_ascii_digit()));
+                field.as_str().or_else(digits).map(str::as_bytes)
+            }
+            _ => None,
+        }
+    }
+
     fn needs_tree(&self) -> bool {
         self.variable == Variable::Value && self.names.len() != 1
     }

@@ -14,6 +14,7 @@ mod direct;
 mod failure;
 mod functions;
 mod interpreter;
+mod keys_ahead;
 mod lookup;
 #[cfg(test)]
 mod messages;
@@ -30,9 +31,10 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use cel::IdedExpr;
+pub use keys_ahead::KeysAhead;
 pub use scope::{Locals, Scope, Values};
 use wasm_router_sdk::codec::{Data, Format};
-use wasm_router_sdk::{Result, anyhow, bail, ensure, host};
+use wasm_router_sdk::{Record, Records, Result, anyhow, bail, ensure, host};
 
 use self::analysis::Analysis;
 use self::check::Checker;
@@ -180,6 +182,24 @@ impl<'a> Evaluator<'a, '_> {
 }
 
 impl Expression {
+    /// For one that every record meets, and then for every batch. It asks in one call for the keys of a lookup that it is sure to make.
+    pub fn prefetch(&mut self, records: Records<'_>, values: &Values) {
+        if let Some(lookup) = self.form.as_mut().and_then(Form::first_lookup) {
+            lookup.prefetch(records, values.formats());
+        }
+    }
+
+    /// The bytes of what it gives, where those can be found much faster than by evaluating it.
+    #[inline]
+    pub fn plain_bytes<'r>(&self, record: &'r Record<'_>, values: &Values) -> Option<&'r [u8]> {
+        if let Some(Form::Field(field)) = &self.form { field.plain_bytes(record, values.formats()) } else { None }
+    }
+
+    /// Whether it reads nothing of a record.
+    pub fn is_constant(&self) -> bool {
+        self.analysis.variables.is_empty() && !self.reads_value()
+    }
+
     pub fn reads_value(&self) -> bool {
         self.analysis.reads_whole_value || !self.analysis.fields.is_empty()
     }

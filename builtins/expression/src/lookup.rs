@@ -53,6 +53,11 @@ impl Table {
         self.codec.format()
     }
 
+    pub fn prefetch<'k>(&self, keys: impl Iterator<Item = &'k [u8]>) {
+        // Only a table that is not there is an error, and this one is.
+        let _ = tables::prefetch(&self.name, keys);
+    }
+
     /// Gives `read` the key's value, or null. With `names`, it may lack the other top-level fields.
     pub fn with_value<T>(
         &self,
@@ -66,7 +71,8 @@ impl Table {
             Some(names) => self.codec.decode_some(&value, names),
             None => self.codec.decode(&value),
         };
-        Ok(read(decoded.with_context(|| format!("an entry of the table `{}`", self.name))?.data))
+        let context = || format!("an entry of the table `{}` does not fit the table's `format`", self.name);
+        Ok(read(decoded.with_context(context)?.data))
     }
 }
 

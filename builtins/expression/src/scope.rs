@@ -53,7 +53,16 @@ impl Values {
         let value = LazyValue::new(&self.codec, record, Part::Value, self.fields.as_deref());
         let key = self.key_codec.as_ref().map(|codec| Box::new(LazyValue::new(codec, record, Part::Key, None)));
         let (only_field, only_framed_field) = (Cell::new(None), OnceCell::new());
-        Scope { values: self, record, value, key, only_field, only_framed_field, watching: OnceCell::new() }
+        Scope {
+            values: self,
+            record,
+            value,
+            key,
+            only_field,
+            only_framed_field,
+            was_read_ahead: Cell::new(false),
+            watching: OnceCell::new(),
+        }
     }
 
     pub(crate) fn add(&mut self, analysis: &Analysis, needs_tree: bool) {
@@ -83,6 +92,8 @@ pub struct Scope<'a> {
     pub(crate) key: Option<Box<LazyValue<'a>>>,
     only_field: Cell<Option<Field<'a>>>,
     only_framed_field: OnceCell<OnlyField<'a>>,
+    /// A condition has used a field of the value that was found for the whole batch.
+    pub(crate) was_read_ahead: Cell<bool>,
     /// Boxed, because only the first records need it.
     watching: OnceCell<Box<Watching<'a>>>,
 }
@@ -172,7 +183,7 @@ impl<'a> Scope<'a> {
     pub(crate) fn value_with_names(&self) -> Option<&Data<'a>> {
         const LARGE: usize = 64 << 10;
         let is_found_alone = self.only_field.get().is_some() || matches!(self.only_framed_field.get(), Some(Some(_)));
-        let is_read = self.value.known().is_some() || is_found_alone;
+        let is_read = self.value.known().is_some() || is_found_alone || self.was_read_ahead.get();
         let (stored, values) = (self.value.stored.filter(|_| is_read)?, self.values);
         if values.fields.is_none() || stored.bytes.len() > LARGE {
             return Some(&self.value().ok()?.data);

@@ -79,7 +79,7 @@ wasm_router_sdk::export!(
                 let age = Duration::from_millis(time.checked_sub(window.start)?.try_into().ok()?);
                 self.per.checked_sub(age).filter(|left| !left.is_zero())
             };
-            let open = state::get(&id).and_then(|bytes| Window::decode(&bytes)).and_then(|it| Some((left(&it)?, it)));
+            let open = state::get(id).and_then(|bytes| Window::decode(&bytes)).and_then(|it| Some((left(&it)?, it)));
             let (left, window) = match open {
                 None => (self.per, Window { start: time, passed: 1, offset }),
                 Some((_, window)) if window.offset == offset => return Ok(Verdict::Keep),
@@ -88,7 +88,7 @@ wasm_router_sdk::export!(
                 }
                 Some((left, window)) => (left, Window { passed: window.passed + 1, offset, ..window }),
             };
-            state::put_for(&id, window.encode(), left);
+            state::put_for(id, window.encode(), left);
             Ok(Verdict::Keep)
         }
     }

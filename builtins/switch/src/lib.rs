@@ -5,7 +5,7 @@ use serde_json::Value;
 use wasm_router_expression::{Cel, Expression, Role, Values};
 use wasm_router_sdk::codec::Format;
 use wasm_router_sdk::codec::protobuf::Proto;
-use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, ensure, host};
+use wasm_router_sdk::{Config, Context, Edits, Module, Record, Records, Result, Verdict, bail, ensure, host};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -132,6 +132,10 @@ wasm_router_sdk::export!(
             let default = if reads_value { Tombstones::Broadcast } else { Tombstones::Evaluate };
             let tombstones = settings.tombstones.unwrap_or(default);
             Ok(Self { cel, values, cases, otherwise: otherwise(settings.otherwise)?, tombstones })
+        }
+
+        fn on_batch(&mut self, records: Records<'_>) {
+            self.cases[0].when.prefetch(records, &self.values);
         }
 
         fn route(&mut self, record: &Record) -> Result<Verdict> {

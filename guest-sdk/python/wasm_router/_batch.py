@@ -7,7 +7,7 @@ import struct
 from collections.abc import Iterable, Iterator
 
 from . import _host
-from ._record import Data, to_bytes
+from ._record import Data
 
 Key = Data | int
 Entry = tuple[int, bytes | None]
@@ -19,15 +19,16 @@ _EXPIRY = struct.Struct("<q")
 _WRITE = struct.Struct("<Iq")
 
 
-def required_bytes(data: Data, what: str) -> bytes:
-    converted = to_bytes(data, what)
-    if converted is None:
-        raise TypeError(f"{what} must be str or bytes, not None")
-    return converted
+def required_bytes(data: object, rule: str) -> bytes:
+    if isinstance(data, str):
+        return data.encode()
+    if isinstance(data, bytes | bytearray | memoryview):
+        return bytes(data)
+    raise TypeError(f"{rule}, not {type(data).__name__}")
 
 
 def key_bytes(key: Key) -> bytes:
-    return b"%d" % key if type(key) is int else required_bytes(key, "a key")  # type: ignore[arg-type]
+    return required_bytes(str(key) if type(key) is int else key, "a key must be str, bytes or int")
 
 
 def _pack(items: Iterable[bytes | None]) -> bytes:

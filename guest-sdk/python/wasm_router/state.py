@@ -29,8 +29,10 @@ def get(key: Key) -> bytes | None:
 
 def put(key: Key, value: Data, *, lifetime: timedelta | None = None) -> None:
     """With a ``lifetime``, the entry expires that long after ``time()``."""
+    if not isinstance(lifetime, timedelta | None):
+        raise TypeError(f"a lifetime must be a timedelta, not {type(lifetime).__name__}")
     milliseconds = None if lifetime is None else max(lifetime // timedelta(milliseconds=1), 0)
-    in_hand().write(key_bytes(key), required_bytes(value, "a value"), milliseconds)
+    in_hand().write(key_bytes(key), required_bytes(value, "a value must be str or bytes"), milliseconds)
 
 
 def remove(key: Key) -> None:

@@ -8,7 +8,7 @@ use serde::Deserialize;
 
 use super::CaseRecord;
 use super::deserialize::from_node_at;
-use super::node::Node;
+use super::node::{Node, Value};
 
 #[derive(Clone)]
 pub enum Step {
@@ -50,6 +50,14 @@ struct RestartSection {
 impl Step {
     /// `path` names it in an error.
     pub(super) fn read(node: &Node, path: &str) -> Result<Self, Problem> {
+        let is_alone = matches!(&node.value, Value::Map(entries) if entries.len() == 1);
+        let is_event = node.get(&["advance"]).or(node.get(&["restart"])).is_some();
+        if node.text().is_some() || (is_event && !is_alone) {
+            let problem = Problem::invalid(format!("`{path}` is neither a record nor one other step"));
+            return Err(problem
+                .at(node.place.clone())
+                .help("give a record, `advance: 1h` or `restart: true`, each as an item of its own"));
+        }
         if node.get(&["advance"]).is_some() {
             return Ok(Self::Advance(from_node_at::<AdvanceSection>(node, path)?.advance.0));
         }

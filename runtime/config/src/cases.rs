@@ -184,7 +184,7 @@ fn resolve(node: &Node, folder: &Path, env_file: Option<&Path>) -> Result<Case, 
     Ok(Case { name, place: node.place.clone(), job, now, partitions, schemas, tables, input, expect })
 }
 
-/// Reads the `length` items of the list at `path`. One value stands for a list of one.
+/// Reads the `length` items of the list at `path`.
 fn read_list<T>(
     case: &Node,
     path: &[&str],
@@ -196,6 +196,8 @@ fn read_list<T>(
         Value::List(_) => {
             list.items().map(|(index, item)| read(item, &format!("{}[{index}]", path.join(".")))).collect()
         }
-        _ => Ok(vec![read(list, &path.join("."))?]),
+        _ => Err(Problem::invalid(format!("`{}` must be a list of records", path.join(".")))
+            .at(list.place.clone())
+            .help("write it as in `[{key: a, value: b}]`")),
     }
 }

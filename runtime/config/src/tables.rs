@@ -56,6 +56,7 @@ pub struct TableSpec {
     pub source: TableSource,
     /// What a module is told of it, as JSON.
     pub settings: String,
+    pub holds_json: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -70,7 +71,7 @@ impl TableSpec {
     /// One that only a test's case has.
     pub(super) fn of_case(name: &str) -> Self {
         let settings = json!({"format": TableFormat::default()}).to_string();
-        Self { name: name.to_owned(), source: TableSource::Case, settings }
+        Self { name: name.to_owned(), source: TableSource::Case, settings, holds_json: true }
     }
 }
 
@@ -119,11 +120,12 @@ impl Resolver<'_> {
         if needs_registry && self.node("schema_registry").is_none() && self.invocation.rehearsal.is_none() {
             self.refuse_table(name, "has a format that needs a schema registry", "add `schema_registry`");
         }
+        let holds_json = matches!(section.format, TableFormat::Json | TableFormat::Connect);
         let mut settings = json!({"format": section.format});
         if let Some(proto) = &section.proto {
             settings["proto"] = json!(proto);
         }
-        TableSpec { name: name.to_owned(), source, settings: settings.to_string() }
+        TableSpec { name: name.to_owned(), source, settings: settings.to_string(), holds_json }
     }
 
     /// Not by a dotted key, because the name may have a dot.

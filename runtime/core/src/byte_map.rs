@@ -115,6 +115,36 @@ impl ByteMap {
         self.find(self.hash(key), key).map(|slot| self.entry(slot))
     }
 
+    /// Gives `found` the entry of each key, for as long as it returns true.
+    pub fn get_each<'k>(
+        &self,
+        keys: impl IntoIterator<Item = &'k [u8]>,
+        mut found: impl FnMut(Option<Entry<'_>>) -> bool,
+    ) {
+        const AT_ONCE: usize = 32;
+        let mut keys = keys.into_iter().peekable();
+        while keys.peek().is_some() {
+            let (mut group, mut count) = ([(&[][..], 0, None); AT_ONCE], 0);
+            for key in keys.by_ref().take(AT_ONCE) {
+                group[count] = (key, self.hash(key), None);
+                count += 1;
+            }
+            let group = &mut group[..count];
+            // A large map misses the processor's cache at every step. Taken for many keys at once, the misses overlap.
+            for (_, hash, slot) in &mut *group {
+                *slot = self.index.iter_hash(spread(*hash)).next().copied();
+            }
+            let stored = group.iter().filter_map(|(key, _, slot)| slot.map(|slot| (key.len(), slot)));
+            std::hint::black_box(stored.fold(0, |sum, (length, slot)| {
+                let (data, at) = (&self.pages[slot.page as usize].data, usize::from(slot.at));
+                sum ^ data[at] ^ data.get(at + HEADER + length).unwrap_or(&0)
+            }));
+            if !group.iter().all(|(key, hash, _)| found(self.find(*hash, key).map(|slot| self.entry(slot)))) {
+                return;
+            }
+        }
+    }
+
     /// Its key and value must each be under 4 GiB, and it must not expire before 1970.
     pub fn put(&mut self, entry: Entry<'_>) {
         let hash = self.hash(entry.key);
@@ -286,6 +316,12 @@ mod tests {
                 }
                 let entries = model.iter().map(|(key, (value, expires))| Entry { key, value, expires: *expires });
                 prop_assert!(entries.clone().all(|entry| map.get(entry.key) == Some(entry)));
+                let (keys, mut all) = ((0..40u8).map(|key| vec![key; usize::from(key % 7)]).collect::<Vec<_>>(), Vec::new());
+                map.get_each(keys.iter().map(Vec::as_slice), |entry| {
+                    all.push(entry.map(|entry| entry.expires));
+                    true
+                });
+                prop_assert!(all.into_iter().eq(keys.iter().map(|key| model.get(key).map(|(_, expires)| *expires))));
                 prop_assert_eq!((map.len(), map.bytes()), (model.len(), entries.map(|it| it.counted_size()).sum()));
             }
         }

@@ -402,6 +402,10 @@ impl Committer {
 
     fn fail(&mut self, error: CommitError, path: &mut DataPath, now: Instant) -> Result<(), Problem> {
         let is_committing = matches!(self.state, State::Checking | State::Verifying | State::Committing);
+        if let (State::Aborting(recovery), false) = (self.state, self.settings.is_transactional()) {
+            // A new producer ends the transaction too, but at least once it brings no rewind with it.
+            self.abort(recovery);
+        }
         self.state = State::Open;
         self.not_before = now + RETRY;
         match error {

@@ -205,7 +205,7 @@ impl Partition {
     }
 
     /// Moves the first thing that was fetched through the hooks, as far as it can go now. An `Err` is a batch that
-    /// cannot be read, or state that is over its limit.
+    /// cannot be read, or state that is over its limit or ahead of the records.
     pub fn run_hooks(
         &mut self,
         chains: &mut Chains,
@@ -269,7 +269,18 @@ impl Partition {
         }
         let inflation = Inflation { limit: dispatcher.settings.batch_limit, part_bytes: budget.part_bytes() };
         let horizon = self.delay.as_ref().map_or(i64::MAX, |delay| delay.horizon(now.unix_ms));
-        match self.fetched.take(dispatcher.settings.forwarding(), inflation, horizon)? {
+        let taken = self.fetched.take(dispatcher.settings.forwarding(), inflation, horizon)?;
+        match (self.state.get(), &taken) {
+            (Some(state), Some(Queued::Restarted(offset))) => state.require_unseen(&self.name, *offset)?,
+            (Some(state), Some(Queued::Reached(offset))) if state.is_untouched() => {
+                state.require_unseen(&self.name, *offset)?
+            }
+            (Some(state), Some(Queued::Records(batch))) if state.is_untouched() && !batch.is_empty() => {
+                state.require_unseen(&self.name, batch.offset(0))?;
+            }
+            _ => {}
+        }
+        match taken {
             None => {}
             Some(Queued::Records(batch)) if batch.is_empty() => {}
             Some(Queued::Records(batch)) if holds_records => self.held = Some(Held::new(batch, &self.accounts)),
@@ -278,9 +289,6 @@ impl Partition {
             Some(Queued::Restarted(offset)) => {
                 if let Some(delay) = &mut self.delay {
                     delay.forget();
-                }
-                if let Some(state) = self.state.get_mut() {
-                    state.restart();
                 }
                 self.routed.push_back(Queued::Restarted(offset));
             }

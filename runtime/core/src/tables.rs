@@ -1,9 +1,12 @@
 //! The job's lookup tables. A process has one copy of each, which one thread fills and every worker reads.
 
 use parking_lot::RwLock;
+use tracing::warn;
 
 use crate::byte_map::{ByteMap, Entry, NEVER};
-use crate::{Batch, Metrics, Problem, Size, TableMetrics, nearest};
+use crate::{Batch, Metrics, Problem, Size, TableMetrics, Text, nearest};
+
+const SUSPICIOUS_MISSES: u64 = 1000;
 
 pub struct Table {
     pub name: String,
@@ -40,7 +43,7 @@ impl Tables {
         self.tables.iter().find(|table| table.name == name).ok_or_else(|| {
             let help = match nearest(name, self.tables.iter().map(|table| &*table.name)) {
                 Some(near) => format!("did you mean `{near}`?"),
-                None => "add it under `tables`".to_owned(),
+                None => "add it under `tables` in a config file".to_owned(),
             };
             // The name may come from a record.
             Problem::invalid(format!("there is no table `{}`", &name[..name.floor_char_boundary(100)])).help(help)
@@ -88,14 +91,17 @@ impl Tables {
 impl Table {
     /// Gives `found` the value of each key, for as long as it returns true.
     pub fn look_up<'k>(&self, keys: impl IntoIterator<Item = &'k [u8]>, mut found: impl FnMut(Option<&[u8]>) -> bool) {
-        let entries = self.entries.read();
-        for key in keys {
-            let value = entries.get(key).map(|entry| entry.value);
-            if value.is_some() { &self.metrics.hits } else { &self.metrics.misses }.inc();
-            if !found(value) {
-                break;
+        self.entries.read().get_each(keys, |entry| {
+            let value = entry.map(|entry| entry.value);
+            let earlier = if value.is_some() { &self.metrics.hits } else { &self.metrics.misses }.inc();
+            if earlier + 1 == SUSPICIOUS_MISSES && self.metrics.hits.get() == 0 {
+                warn!(
+                    "the table `{}` has had none of the first {SUSPICIOUS_MISSES} keys; they must be its own byte for byte, without quotes or a frame",
+                    Text(&self.name)
+                );
             }
-        }
+            found(value)
+        });
     }
 
     fn report(&self, entries: &ByteMap) {

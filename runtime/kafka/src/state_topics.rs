@@ -180,7 +180,9 @@ impl Wanted<'_> {
             std::cmp::Ordering::Less => {
                 format!("raise it to {partitions}; a key that has moved to another partition leaves its state behind")
             }
-            std::cmp::Ordering::Greater => "delete the state topic, to go on with empty state".to_owned(),
+            std::cmp::Ordering::Greater => {
+                format!("add partitions to `{source}`, or delete the state topic to go on with empty state")
+            }
         };
         let message = format!("`{source}` has {partitions} partitions, but its state topic `{topic}` has {found}");
         Err(Problem::failed(message).help(help))

@@ -81,14 +81,11 @@ impl state::Host for State {
 
     fn get_many(&mut self, keys: Vec<u8>) -> Result<Vec<u8>> {
         let (state, mut answer) = (self.lent()?, Vec::new());
-        for key in exchange::keys(&keys)? {
-            let entry = state.get(key);
+        state.get_each(exchange::keys(&keys)?, |entry| {
             answer.extend_from_slice(&entry.map_or(NEVER, |entry| entry.expires).to_le_bytes());
             exchange::put_bytes(&mut answer, entry.map(|entry| entry.value));
-            if answer.len() > FULL_ANSWER {
-                break;
-            }
-        }
+            answer.len() <= FULL_ANSWER
+        });
         Ok(answer)
     }
 

@@ -62,7 +62,8 @@ pub fn diff([old, new]: &[Invocation; 2], samples: usize) -> Result<Ending, Prob
     deepest.on_guest_stack(|| {
         let poller = Poller::new().map_err(Problem::failed)?;
         let input = new.clusters.input(&new.job, 0, false, &metrics, &poller.waker());
-        let reader = Reader::new(input.map_err(|error| Problem::from_error(&error))?, poller, &new.job.limits);
+        let reader =
+            Reader::new(input.map_err(|error| Problem::from_error(&error))?, poller, new.job.limits.batch_size);
         let bar = new.clusters.input_topics.as_ref().map(|topics| (topics, ProgressBar::show()));
         let result = read_all(reader, |partition, batch| {
             if let Some((topics, bar)) = &bar {

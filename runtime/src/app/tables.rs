@@ -8,9 +8,10 @@ use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use router_config::{Job, Limits, TableSource};
+use router_config::{Job, Limits, TableSource, TableSpec};
 use router_core::{Batch, Metrics, Problem, Selection, Table, Tables, Text, Throttle, Topic};
 use router_kafka::Logs;
+use router_stdio::TableFile;
 use tracing::{error, info, warn};
 
 use super::watch::{self, Watch};
@@ -30,14 +31,14 @@ pub fn tables_of(job: &Job, metrics: &Metrics) -> Arc<Tables> {
 pub fn read_files(job: &Job, tables: &Tables) -> Result<(), Problem> {
     for spec in &job.tables {
         if let TableSource::File(path) = &spec.source {
-            read_file(tables, tables.named(&spec.name)?, path, &job.limits)?;
+            read_file(tables, spec, path, &job.limits)?;
         }
     }
     Ok(())
 }
 
-fn read_file(tables: &Tables, table: &Table, path: &Path, limits: &Limits) -> Result<(), Problem> {
-    let (began, name) = (Instant::now(), path.display());
+fn read_file(tables: &Tables, spec: &TableSpec, path: &Path, limits: &Limits) -> Result<(), Problem> {
+    let (table, began, name) = (tables.named(&spec.name)?, Instant::now(), path.to_string_lossy());
     let unreadable = |why: String| {
         Problem::invalid(format!("cannot read `{name}` for the table `{}`: {why}", table.name))
             .help("check the path, which is relative to the config")
@@ -47,7 +48,13 @@ fn read_file(tables: &Tables, table: &Table, path: &Path, limits: &Limits) -> Re
         return Err(unreadable("it is not a regular file".to_owned()));
     }
     let file = File::open(path).map_err(|error| unreadable(error.to_string()))?;
-    tables.replace(table, |apply| router_stdio::read_table(file, &name.to_string(), limits, apply))?;
+    // As after an export that has failed, or has only begun.
+    if file.metadata().is_ok_and(|metadata| metadata.len() == 0) {
+        let problem = Problem::invalid(format!("`{name}`, the file of the table `{}`, is empty", table.name));
+        return Err(problem.help("for a table with no keys, give it one blank line"));
+    }
+    let source = TableFile { name: &name, holds_json: spec.holds_json };
+    tables.replace(table, |apply| router_stdio::read_table(file, source, limits, apply))?;
     table.metrics.load_seconds.set(began.elapsed().as_secs_f64());
     Ok(())
 }
@@ -58,7 +65,7 @@ pub struct Feed<'a> {
     tables: &'a Tables,
     /// `Some` if a table is a topic.
     reader: Option<LogReader>,
-    files: Vec<(&'a Table, &'a Path, Watch)>,
+    files: Vec<(&'a TableSpec, &'a Path, Watch)>,
     topics: Vec<(&'a Table, &'a Topic)>,
     /// The topics that have been warned of.
     has_keyless: BTreeSet<Topic>,
@@ -75,7 +82,7 @@ impl<'a> Feed<'a> {
                 TableSource::File(path) => {
                     let mut watch = Watch::default();
                     watch.follow([(path.clone(), FILE_PATIENCE)].into_iter());
-                    feed.files.push((tables.named(&spec.name)?, path, watch));
+                    feed.files.push((spec, path, watch));
                 }
                 TableSource::Case => {}
             }
@@ -97,7 +104,7 @@ impl<'a> Feed<'a> {
         let logs = Logs::find(connection, Selection::Topics(names.into_iter().collect()));
         let logs = logs.map_err(|it| Problem { message: format!("cannot load the tables: {}", it.message), ..it })?;
         let (began, mut unfinished) = (Instant::now(), self.topics.clone());
-        self.reader = Some(LogReader::new(logs, &self.job.limits, uses_batches)?);
+        self.reader = Some(LogReader::new(logs, self.job.limits.batch_size, uses_batches)?);
         while let Some(reader) = self.reader.as_ref().filter(|_| !unfinished.is_empty()) {
             reader.report(loading);
             unfinished.retain(|(table, topic)| {
@@ -136,10 +143,10 @@ impl<'a> Feed<'a> {
                 warn!("{}", Text(trouble));
             }
             shared.health.note("tables", trouble);
-            for (table, path, watch) in &mut self.files {
+            for (spec, path, watch) in &mut self.files {
                 if self.job.reload.watch && watch.has_changed(Instant::now()) {
-                    let name = Text(&table.name);
-                    match read_file(self.tables, table, path, &self.job.limits) {
+                    let (name, table) = (Text(&spec.name), self.tables.named(&spec.name)?);
+                    match read_file(self.tables, spec, path, &self.job.limits) {
                         Ok(()) => info!("read the table `{name}` again, with {} keys", table.metrics.entries.get()),
                         Err(problem) => error!("the table `{name}` stays as it was: {}", Text(&problem.one_line())),
                     }

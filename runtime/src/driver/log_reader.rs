@@ -5,8 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
-use router_config::Limits;
-use router_core::{Batch, Metrics, PATIENCE, Problem, TopicPartition};
+use router_core::{Batch, Metrics, PATIENCE, Problem, Size, TopicPartition};
 use router_kafka::{ConsumerSettings, KafkaConsumer, Logs};
 
 use super::{Input, Item, Poller, Reader};
@@ -23,7 +22,7 @@ pub struct LogReader {
 }
 
 impl LogReader {
-    pub fn new(Logs { topics, mut spans }: Logs, limits: &Limits, uses_batches: bool) -> Result<Self, Problem> {
+    pub fn new(Logs { topics, mut spans }: Logs, batch_size: Size, uses_batches: bool) -> Result<Self, Problem> {
         let poller = Poller::new().map_err(Problem::failed)?;
         let settings = ConsumerSettings {
             worker: 0,
@@ -36,7 +35,7 @@ impl LogReader {
         let consumer = KafkaConsumer::new(&topics, settings, &Arc::new(Metrics::new(0)), &poller.waker());
         let input = Input::Kafka(Box::new(consumer.map_err(|error| Problem::from_error(&error))?));
         spans.retain(|_, span| !span.is_empty());
-        let (reader, total) = (Reader::new(input, poller, limits), offsets_in(&spans));
+        let (reader, total) = (Reader::new(input, poller, batch_size), offsets_in(&spans));
         Ok(Self { reader, unread: spans, total, last_moved: Instant::now() })
     }
 

@@ -2,8 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use router_config::Limits;
-use router_core::{Batch, Event, Fetched, GroupEvent, Inflation, Problem, ReadEvent, ReadRequest, TopicPartition};
+use router_core::{
+    Batch, Event, Fetched, GroupEvent, Inflation, Problem, ReadEvent, ReadRequest, Size, TopicPartition,
+};
 use router_kafka::Sockets;
 
 use super::{Input, Poller};
@@ -29,9 +30,9 @@ pub struct Reader {
 
 impl Reader {
     /// The input must wake the poller.
-    pub fn new(mut input: Input, poller: Poller, limits: &Limits) -> Self {
+    pub fn new(mut input: Input, poller: Poller, batch_size: Size) -> Self {
         input.request(FETCH);
-        let inflation = Inflation { limit: limits.batch_size, part_bytes: 512 << 10 };
+        let inflation = Inflation { limit: batch_size, part_bytes: 512 << 10 };
         Self { input, poller, inflation, has_ended: false, trouble: None }
     }
 

@@ -7,7 +7,7 @@ use std::task::Waker;
 use std::thread;
 use std::time::Duration;
 
-use router_core::{Event, PartitionSpec, Problem, Restoration, Selection, TopicPartition};
+use router_core::{Event, PartitionSpec, Problem, Restoration, Selection, Size, TopicPartition};
 use router_kafka::{Logs, StateTopics};
 use tracing::info;
 
@@ -15,6 +15,7 @@ use super::{LogReader, Shared};
 use crate::telemetry::Loading;
 
 const RETRY: Duration = Duration::from_secs(1);
+const LARGEST_BATCH: usize = 4 << 20;
 
 type Answer = Result<Restoration, Problem>;
 /// By the partitions of their logs.
@@ -67,19 +68,20 @@ impl Task {
             [first, ..] => format!("the state of {} and {} more", first.source, waiting.len() - 1),
         };
         let mut loading = Loading::begin(&self.shared.health, format!("restoring {what}"));
+        let mut missing = waiting.len();
         // What is wrong with a cluster or a topic now can be mended while the other partitions are routed.
         while waiting.values().any(Restoration::is_wanted) {
             match self.find_logs(&waiting) {
-                Ok(logs) => self.read(logs, &mut waiting, &mut loading)?,
+                Ok(logs) => missing -= self.read(logs, &mut waiting, &mut loading)?,
                 Err(problem) => {
                     loading.wait_for(&problem.one_line());
                     thread::sleep(RETRY);
                 }
             }
             waiting.retain(|_, restoration| restoration.is_wanted());
-            if waiting.is_empty() {
-                info!("restored {what} in {:.1?}", loading.began.elapsed());
-            }
+        }
+        if missing == 0 {
+            info!("restored {what} in {:.1?}", loading.began.elapsed());
         }
         self.shared.metrics.restore_seconds.inc_by(loading.began.elapsed().as_secs_f64());
         Ok(())
@@ -105,16 +107,22 @@ impl Task {
         }
     }
 
-    fn read(&self, logs: Logs, waiting: &mut Restorations, loading: &mut Loading<'_>) -> Result<(), Problem> {
+    /// Returns how many it has restored. The others are no longer wanted.
+    fn read(&self, logs: Logs, waiting: &mut Restorations, loading: &mut Loading<'_>) -> Result<usize, Problem> {
         let mut reading: Restorations = waiting.extract_if(.., |log, _| logs.spans.contains_key(log)).collect();
-        let mut reader = LogReader::new(logs, &self.shared.job.limits, self.uses_batches)?;
+        // The job's limit is for its sources, and must not refuse the router's own batches.
+        let batch_size = Size(self.shared.job.limits.batch_size.0.max(LARGEST_BATCH));
+        let (mut reader, mut restored) = (LogReader::new(logs, batch_size, self.uses_batches)?, 0);
         loop {
             let behind: BTreeSet<_> = reader.behind().collect();
-            reading.extract_if(.., |log, _| !behind.contains(log)).for_each(|(_, whole)| self.answer(Ok(whole)));
+            for (_, whole) in reading.extract_if(.., |log, _| !behind.contains(log)) {
+                self.answer(Ok(whole));
+                restored += 1;
+            }
             reading.retain(|_, restoration| restoration.is_wanted());
             if reading.is_empty() {
                 reader.close();
-                return Ok(());
+                return Ok(restored);
             }
             reader.poll(|log, batch| reading.get_mut(log).map_or(Ok(()), |restoration| restoration.apply(batch)))?;
             reader.report(loading);

@@ -21,7 +21,7 @@ const EVERY: Files = files! {
 // Cargo would leave a folder with a `Cargo.toml` out of the router's package.
 const RUST: Files = files! {
     "" from "templates/rust/": "README.md", ".gitignore" as "gitignore", "Cargo.toml" as "manifest.toml", "sdk/Cargo.toml" as "sdk-manifest.toml", "src/lib.rs" as "lib.rs";
-    "sdk/src/" from "sdk/rust/": "batch.rs", "call.rs", "component.rs", "config.rs", "export.rs", "field.rs", "host.rs", "lib.rs", "malformed.rs", "module.rs", "record.rs", "scan.rs", "schemas.rs", "state.rs", "tables.rs", "testing.rs", "verdict.rs";
+    "sdk/src/" from "sdk/rust/": "answers.rs", "batch.rs", "call.rs", "component.rs", "config.rs", "export.rs", "field.rs", "host.rs", "lib.rs", "malformed.rs", "module.rs", "record.rs", "scan.rs", "schemas.rs", "state.rs", "tables.rs", "testing.rs", "verdict.rs";
     "sdk/src/codec/" from "sdk/rust/codec/": "avro.rs", "avro_read.rs", "avro_schema.rs", "avro_union.rs", "avro_write.rs", "data.rs", "decimal.rs", "edit.rs", "frame.rs", "json.rs", "logical.rs", "ltsv.rs", "mod.rs", "msgpack.rs", "number.rs", "path.rs", "read.rs", "schema.rs", "schema_cache.rs", "selector.rs", "time.rs", "typed.rs", "watch.rs", "write.rs";
     "sdk/src/codec/connect/" from "sdk/rust/codec/connect/": "fit.rs", "mod.rs", "payload.rs", "schema.rs";
     "sdk/src/codec/protobuf/" from "sdk/rust/codec/protobuf/": "bundled.rs", "mod.rs", "read.rs", "types.rs", "well_known.rs", "wire.rs", "write.rs";

@@ -7,7 +7,7 @@ mod stdin;
 mod stdout;
 
 pub use closed::was_stdout_closed;
-pub use reader::{read, read_table};
+pub use reader::{TableFile, read, read_table};
 pub use records::write_record;
 pub use stdin::Stdin;
 pub use stdout::Stdout;

@@ -22,15 +22,21 @@ pub fn read(
     result
 }
 
+#[derive(Clone, Copy)]
+pub struct TableFile<'a> {
+    pub name: &'a str,
+    pub holds_json: bool,
+}
+
 /// Reads the file of a table, whose records must have keys, until `take` fails.
 pub fn read_table(
     input: impl Read,
-    name: &str,
+    file: TableFile<'_>,
     limits: &Limits,
     mut take: impl FnMut(&Batch) -> Result<(), Problem>,
 ) -> Result<(), Problem> {
     let refusal = OnceCell::new();
-    let mut batcher = Batcher::new(Some(name), |batch| {
+    let mut batcher = Batcher::new(Some(file), |batch| {
         if let Err(problem) = take(&batch) {
             refusal.get_or_init(|| problem);
         }
@@ -60,7 +66,8 @@ fn read_lines<F: FnMut(Batch)>(
         if text.is_empty() {
             first_line = lines_read;
         }
-        let at_line = |problem: Problem| problem.at(format!("{}:{}", table.unwrap_or("stdin"), first_line + 1));
+        let at_line =
+            |problem: Problem| problem.at(format!("{}:{}", table.map_or("stdin", |file| file.name), first_line + 1));
         let earlier = text.len();
         let room = (limit.0 + b"\r\n".len()).saturating_sub(earlier) as u64;
         let length =
@@ -88,7 +95,7 @@ fn read_lines<F: FnMut(Batch)>(
             // and when it has doubled, because one that was cut short never ends.
             Format::Records if is_last || text.len() >= 2 * tried || nesting.may_end_in(&text[earlier..]) => {
                 let take = |parsed| batcher.push_record(first_line, &parsed);
-                let used = read_objects(&text, is_last, table.is_some(), take).map_err(at_line)?;
+                let used = read_objects(&text, is_last, table, take).map_err(at_line)?;
                 (nesting, tried) = (Nesting::default(), text.len() - used);
                 nesting.may_end_in(&text[used..]);
                 used
@@ -134,9 +141,11 @@ impl Nesting {
     }
 }
 
-fn unreadable(table: Option<&str>, error: &io::Error) -> Problem {
+fn unreadable(table: Option<TableFile<'_>>, error: &io::Error) -> Problem {
     match table {
-        Some(name) => Problem::failed(format!("cannot read `{name}`: {error}")).help("check the file"),
+        Some(TableFile { name, .. }) => {
+            Problem::failed(format!("cannot read `{name}`: {error}")).help("check the file")
+        }
         None => {
             Problem::failed(format!("cannot read stdin: {error}")).help("pipe or redirect a text file into the router")
         }
@@ -154,9 +163,14 @@ fn strip_byte_order_mark(text: &mut Vec<u8>) -> Result<(), Problem> {
 }
 
 /// Returns how many bytes the complete objects took.
-fn read_objects(text: &[u8], is_last: bool, is_table: bool, mut take: impl FnMut(Parsed)) -> Result<usize, Problem> {
+fn read_objects(
+    text: &[u8],
+    is_last: bool,
+    table: Option<TableFile<'_>>,
+    mut take: impl FnMut(Parsed),
+) -> Result<usize, Problem> {
     let refuse = |why: &str| {
-        Problem::failed(format!("this is not a record: {why}")).help(if is_table {
+        Problem::failed(format!("this is not a record: {why}")).help(if table.is_some() {
             r#"give one object for each key, as in {"key": "7", "value": "{\"tier\": \"gold\"}"}"#
         } else {
             "`records` are objects with `value` and any of `key`, `headers`, `topic`, `partition`, `offset` and `timestamp`; \
@@ -174,19 +188,35 @@ fn read_objects(text: &[u8], is_last: bool, is_table: bool, mut take: impl FnMut
                     "if the file holds one JSON array, put each element on a line of its own, as `jq -c '.[]'` does";
                 return Err(refuse("it is a JSON array, and not an object").help(help));
             }
+            [b',', ..] => {
+                return Err(refuse("it has a comma outside its braces").help("put nothing between two records"));
+            }
+            rest if rest.starts_with("\u{feff}".as_bytes()) => {
+                return Err(
+                    refuse("it starts with a byte-order mark").help("remove it, which is left from joining two files")
+                );
+            }
             rest if starts_with_no_break_space(rest) => return Err(refuse("it starts with a no-break space")),
             _ => return Err(refuse("it is not a JSON object")),
         }
         match objects.next() {
             None => return Ok(text.len()),
             Some(Ok(written)) => match Parsed::try_from(written).map_err(|why| refuse(&why))? {
-                Parsed { key: None, .. } if is_table => return Err(refuse("it has no `key`")),
+                Parsed { key: None, .. } if table.is_some() => return Err(refuse("it has no `key`")),
+                Parsed { value: Some(value), .. } if table.is_some_and(|file| file.holds_json) && !is_json(&value) => {
+                    let problem = Problem::failed("this record's value is not JSON in UTF-8");
+                    return Err(problem.help("correct it, or for plain text give the table `format: text`"));
+                }
                 parsed => take(parsed),
             },
             Some(Err(error)) if error.is_eof() && !is_last => return Ok(used),
             Some(Err(error)) => return Err(refuse(&explain(&error, &text[used..]))),
         }
     }
+}
+
+fn is_json(bytes: &[u8]) -> bool {
+    str::from_utf8(bytes).is_ok_and(|text| serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok())
 }
 
 fn starts_with_no_break_space(text: &[u8]) -> bool {
@@ -218,15 +248,15 @@ fn without_payload(error: &str) -> String {
 }
 
 struct Batcher<'a, F> {
-    /// The name of the file, if it is a table's.
-    table: Option<&'a str>,
+    /// `None` for stdin.
+    table: Option<TableFile<'a>>,
     stdin: Origin,
     batch: Batch,
     deliver: F,
 }
 
 impl<'a, F: FnMut(Batch)> Batcher<'a, F> {
-    fn new(table: Option<&'a str>, deliver: F) -> Self {
+    fn new(table: Option<TableFile<'a>>, deliver: F) -> Self {
         Self { table, stdin: Origin::stdin(), batch: Batch::new(Origin::stdin()), deliver }
     }
 
@@ -314,6 +344,8 @@ mod tests {
             (r#"{"key":"k"}"#, "it has no `value`; a tombstone says `\"value\": null`"),
             (r#"{"value":"x","offset":"secret"}"#, "`offset` has the wrong type; expected i64"),
             (r#"{"value":"x""#, "EOF while parsing an object"),
+            (r#",{"value":"x"}"#, "it has a comma outside its braces"),
+            ("\u{feff}{}", "it starts with a byte-order mark"),
             ("null", "it is not a JSON object"),
             (r#"[{"value":"x"}]"#, "it is a JSON array, and not an object"),
             ("{\"value\":\u{a0}\"x\"}", "it has a no-break space where JSON takes only a plain one"),

@@ -5,16 +5,14 @@ import org.apache.kafka.streams.kstream.Materialized;
 import org.apache.kafka.streams.kstream.Produced;
 import org.apache.kafka.streams.state.Stores;
 
-/** Keeps the trades of gold accounts, by a join with a global table. The system property {@code memory} chooses its store. */
+/** Keeps the trades of gold accounts, by a join with a global table in memory, which is faster than on RocksDB. */
 final class Lookup {
     private Lookup() {}
 
     public static void main(String[] arguments) {
         var bytes = Serdes.ByteArray();
         var builder = new StreamsBuilder();
-        var store = Boolean.getBoolean("memory")
-                ? Stores.inMemoryKeyValueStore("accounts")
-                : Stores.persistentTimestampedKeyValueStore("accounts");
+        var store = Stores.inMemoryKeyValueStore("accounts");
         var accounts = builder.globalTable(
                 arguments[1] + ".accounts", Consumed.with(Serdes.String(), bytes), Materialized.<String, byte[]>as(store));
         builder.stream(arguments[1], Consumed.with(bytes, bytes))

@@ -158,10 +158,10 @@ const BUGS: &[Bug] = &[
         wrong: "version != version;",
     },
     Bug {
-        what: "state is taken up though it is ahead of the offset",
+        what: "state that is ahead of a stale offset brings no rewind",
         file: "core/src/worker/restore.rs",
-        right: "if stored <= start {",
-        wrong: "if true {",
+        right: "stored > start.unwrap_or(0);",
+        wrong: "stored < 0;",
     },
     Bug {
         what: "a commit does not wait for its state",

@@ -228,8 +228,10 @@ impl Part {
             tally.part_bytes += failure.error.len();
             if let Some(state) = state.as_mut().filter(|it| failure.cause != Cause::Verdict && it.has_write_of(author))
             {
-                // The drafts after it may have seen what it wrote, so they meet the hook again.
+                // The drafts after it may have seen what it wrote, so they meet the hook again: one at a time, or each
+                // further failure would repeat all the rest.
                 state.take_back(author);
+                self.alone += self.verdicts.len() - tally.checked;
                 self.verdicts.truncate(tally.checked);
             }
             if !failure.cause.is_deliberate() {

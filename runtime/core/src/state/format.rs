@@ -45,7 +45,7 @@ impl<'a> Stored<'a> {
                 ("", _) => {
                     let (&[offset, time, leap], []) = value?.as_chunks() else { return None };
                     let [offset, time, leap] = [offset, time, leap].map(|bytes| i64::from_be_bytes(bytes).max(0));
-                    Self::Checkpoint(Checkpoint { offset, clock: Clock { time, leap } })
+                    Self::Checkpoint(Checkpoint { offset, clock: Clock::stored(time, leap) })
                 }
                 (module, None) => Self::Removal(module, key),
                 (module, Some(value)) => {
@@ -110,7 +110,7 @@ mod tests {
     #[test]
     fn what_is_written_reads_back_and_no_record_that_is_cut_short_passes_for_it() {
         let all = [
-            Stored::Checkpoint(Checkpoint { offset: 7, clock: Clock { time: 8, leap: 9 } }),
+            Stored::Checkpoint(Checkpoint { offset: 7, clock: Clock::stored(8, 9) }),
             Stored::Put("é", Entry { key: b"", value: b"", expires: i64::MAX }),
             Stored::Removal("m", b"\0"),
         ];

@@ -33,15 +33,20 @@ pub struct StateSettings {
     pub group: Option<String>,
     limit: Size,
     used: AtomicUsize,
+    /// That of partitions whose logs are being read, which can hold more on the way than at their ends.
+    restoring: AtomicUsize,
 }
 
 impl StateSettings {
     pub fn new(group: Option<String>, limit: Size) -> Arc<Self> {
-        Arc::new(Self { group, limit, used: AtomicUsize::new(0) })
+        Arc::new(Self { group, limit, used: AtomicUsize::new(0), restoring: AtomicUsize::new(0) })
     }
 
-    fn check_limit(&self) -> Result<(), Problem> {
-        if self.used.load(Ordering::Relaxed) <= self.limit.0 {
+    /// With the partitions that are being restored, twice the limit is allowed.
+    fn check_limit(&self, with_restoring: bool) -> Result<(), Problem> {
+        let [used, restoring] = [&self.used, &self.restoring].map(|bytes| bytes.load(Ordering::Relaxed));
+        let counted = if with_restoring { (used + restoring) / 2 } else { used };
+        if counted <= self.limit.0 {
             return Ok(());
         }
         Err(Problem::failed(format!("the modules' state is over `limits.state` ({})", self.limit))

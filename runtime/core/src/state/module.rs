@@ -102,6 +102,11 @@ impl ModuleState {
         self.entries.get(key)
     }
 
+    /// Gives `found` the entry of each key, for as long as it returns true.
+    pub fn get_each<'k>(&self, keys: impl IntoIterator<Item = &'k [u8]>, found: impl FnMut(Option<Entry<'_>>) -> bool) {
+        self.entries.get_each(keys, found);
+    }
+
     /// No value removes the entry.
     pub fn write(&mut self, message: usize, key: &[u8], value: Option<&[u8]>, expires: i64) -> Result<(), WriteError> {
         let is_in_order = |it: &&Message| self.tentative.back().is_none_or(|last| last.author <= it.author);
@@ -166,11 +171,6 @@ impl ModuleState {
                 self.journal_bytes += self.journal.push_back_mut(Change::new(offset, key, None)).memory();
             }
         });
-    }
-
-    /// Lets the next commit have the whole journal, whatever its offset.
-    pub(super) fn forget_offsets(&mut self) {
-        self.journal.iter_mut().for_each(|change| change.offset = i64::MIN);
     }
 
     fn changes_before(&self, offset: i64) -> usize {

@@ -30,6 +30,7 @@ pub(crate) struct SetAside(Vec<(usize, Author, Change)>);
 pub struct PartitionState {
     settings: Arc<StateSettings>,
     metrics: Arc<Metrics>,
+    pub(super) is_restoring: bool,
     /// Also those that no version now has, because a later one may.
     modules: Vec<Named>,
     /// For each record of the batch at the hooks: its time, and the clock after it.
@@ -49,6 +50,7 @@ impl PartitionState {
         Self {
             settings: Arc::clone(settings),
             metrics: Arc::clone(metrics),
+            is_restoring: false,
             modules: Vec::new(),
             times: Vec::new(),
             last: (i64::MIN, clock),
@@ -133,26 +135,39 @@ impl PartitionState {
     /// An `Err` if the job's state is over its limit, even without this partition's expired entries.
     pub fn check_limit(&mut self) -> Result<(), Problem> {
         self.report();
-        self.settings.check_limit().or_else(|_| {
+        self.settings.check_limit(false).or_else(|_| {
             self.sweep(usize::MAX);
-            self.settings.check_limit()
+            self.settings.check_limit(false)
         })
     }
 
     fn report(&mut self) {
+        let account = if self.is_restoring { &self.settings.restoring } else { &self.settings.used };
         for Named { state, metrics, reported, .. } in &mut self.modules {
             let (entries, bytes) = (state.entries.len(), state.entries.bytes());
             let before = std::mem::replace(reported, (entries, bytes));
             metrics.entries.inc_by(entries as i64 - before.0 as i64);
             metrics.bytes.inc_by(bytes as i64 - before.1 as i64);
-            self.settings.used.fetch_add(bytes.wrapping_sub(before.1), Ordering::Relaxed);
+            account.fetch_add(bytes.wrapping_sub(before.1), Ordering::Relaxed);
         }
     }
 
-    /// The partition's log has begun anew, so no record of the old one will be read again.
-    pub(crate) fn restart(&mut self) {
-        self.modules.iter_mut().for_each(|named| named.state.forget_offsets());
-        self.ticks.iter_mut().chain([&mut self.last]).for_each(|(offset, _)| *offset = i64::MIN);
+    /// Whether no record has met it since it was restored.
+    pub(crate) fn is_untouched(&self) -> bool {
+        self.last.0 == i64::MIN
+    }
+
+    /// Refuses to go on at an offset whose record is in the stored state already, and would be counted twice or dropped.
+    pub(crate) fn require_unseen(&self, source: &TopicPartition, offset: i64) -> Result<(), Problem> {
+        let next = self.checkpoint.0.offset.max(self.last.0.saturating_add(1));
+        let Some(group) = self.settings.group.as_ref().filter(|_| offset < next) else { return Ok(()) };
+        let message = format!(
+            "the group would read {source} from offset {offset}, but its state already has the records before {next}"
+        );
+        Err(Problem::failed(message).help(format!(
+            "to route those records again, or if the source was made again, delete the topic `{}`, which empties the state; else move the group's offset to {next}",
+            state_topic(group, &source.topic)
+        )))
     }
 
     /// The memory that only commits can free.
@@ -211,7 +226,15 @@ impl PartitionState {
 
     pub(super) fn check_restored_size(&mut self) -> Result<(), Problem> {
         self.report();
-        self.settings.check_limit()
+        self.settings.check_limit(true)
+    }
+
+    /// From now on it counts against the limit in full.
+    pub(crate) fn end_restoring(&mut self) {
+        let bytes = self.modules.iter().map(|named| named.reported.1).sum();
+        self.settings.used.fetch_add(bytes, Ordering::Relaxed);
+        self.settings.restoring.fetch_sub(bytes, Ordering::Relaxed);
+        self.is_restoring = false;
     }
 
     /// The offset that it was committed with.

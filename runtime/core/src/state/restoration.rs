@@ -28,8 +28,9 @@ impl StateSlot {
         settings: &Arc<StateSettings>,
         metrics: &Arc<Metrics>,
     ) -> (Self, Option<Restoration>) {
-        let state = Box::new(PartitionState::new(settings, metrics));
+        let mut state = Box::new(PartitionState::new(settings, metrics));
         let Some(group) = &settings.group else { return (Self::Ready(state), None) };
+        state.is_restoring = true;
         let (interest, log) = (Arc::new(()), TopicPartition { topic: state_topic(group, &source.topic), ..*source });
         let restoration = Restoration { id, source: source.clone(), log, state, interest: Arc::downgrade(&interest) };
         (Self::Restoring { _interest: interest }, Some(restoration))

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::Worker;
 use crate::partition::{Partition, Reading};
 use crate::state::StateSlot;
-use crate::{Metrics, Problem, ReadRequest, Recovery, Request, Restoration, StateSettings, TopicPartition};
+use crate::{Metrics, ReadRequest, Recovery, Request, Restoration, StateSettings, TopicPartition};
 
 /// How many pages of expired entries a partition may drop at each tick, if its records have left any.
 const SWEPT_PER_TICK: usize = 16;
@@ -16,7 +16,7 @@ const SWEPT_PER_TICK: usize = 16;
 pub(super) struct Restores {
     unasked: Vec<Restoration>,
     /// The partitions whose state was ahead of the group, with both offsets.
-    ahead: BTreeMap<TopicPartition, (i64, i64)>,
+    ahead: BTreeMap<TopicPartition, (Option<i64>, i64)>,
 }
 
 impl Restores {
@@ -43,23 +43,20 @@ impl Worker {
         let Some(partition) = self.path.assignment.get_mut(restoration.id).filter(|_| restoration.is_wanted()) else {
             return;
         };
-        let (start, stored) = (partition.ledger.resume_at().map_or(0, |at| at.offset()), restoration.offset());
-        if stored <= start {
-            self.restores.ahead.remove(&partition.name);
-            (partition.state, self.next_tick) = (StateSlot::Ready(restoration.state), now);
-        } else if self.restores.ahead.insert(partition.name.clone(), (start, stored)) != Some((start, stored)) {
+        let (start, stored) = (partition.ledger.resume_at().map(|at| at.offset()), restoration.offset());
+        let is_ahead = stored > start.unwrap_or(0);
+        if is_ahead && self.restores.ahead.insert(partition.name.clone(), (start, stored)) != Some((start, stored)) {
             // The last owner's transaction may have committed since the offset was fetched.
-            self.committer.abort(Recovery::Rewind);
-        } else {
-            let Restoration { source, log, .. } = restoration;
-            let message = format!(
-                "the group would read {source} from offset {start}, but its state already has the records before {stored}"
-            );
-            let help = format!(
-                "to route those records again, delete the topic `{}`, which empties the state; else move the group's offset to {stored}",
-                log.topic
-            );
-            self.halt(Problem::failed(message).help(help), now);
+            return self.committer.abort(Recovery::Rewind);
+        }
+        self.restores.ahead.remove(&partition.name);
+        let mut state = restoration.state;
+        state.end_restoring();
+        // Where the partition begins is otherwise known only from its first record.
+        let fits = start.map_or(Ok(()), |start| state.require_unseen(&partition.name, start));
+        match fits.and_then(|()| state.check_limit()) {
+            Ok(()) => (partition.state, self.next_tick) = (StateSlot::Ready(state), now),
+            Err(problem) => self.halt(problem, now),
         }
     }
 
