@@ -6,13 +6,14 @@ use wasm_router_tests::{
 };
 
 #[test]
-fn kafka_2_4_is_routed_by_librdkafka_with_a_warning_and_refuses_exactly_once() {
+fn kafka_2_4_is_routed_by_librdkafka_with_a_warning_and_refuses_exactly_once_and_state() {
     let kafka = OldBroker::start("2.4.1", |_| String::new());
     let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 1));
     kafka.write(&source, [Record::new("v")]);
     let router = Router::between(&kafka, &source, &copy);
 
     router.with("--exactly-once").run().fails(1, "needs Kafka 2.5 or later");
+    router.with("--module @counter").run().fails(1, "a module with state needs Kafka 2.5 or later");
     router.with("--data-path batches").run().fails(1, "are older than Kafka 2.5");
     router.run_to_end().logs("before Kafka 2.8").logs("the data path is `librdkafka`, because the brokers at");
 
@@ -79,7 +80,17 @@ fn keeps_the_guarantees_over_sasl_and_tls(release: &str) -> OldBroker {
             !delivery.is_empty(),
         );
     }
+    state_outlasts_a_restart(&kafka);
     kafka
+}
+
+fn state_outlasts_a_restart(kafka: &Broker) {
+    let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 1));
+    for _ in 0..2 {
+        kafka.write(&source, [Record::new("v")]);
+        Router::between(kafka, &source, &copy).with("--module @counter").run_to_end();
+    }
+    assert_eq!(kafka.read_counts(&source, "counter"), [2]);
 }
 
 /// The router's module takes the key from some records, which the destination comes to refuse.

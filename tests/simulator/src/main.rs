@@ -37,13 +37,16 @@ struct Arguments {
     /// Plant each known bug in a copy of the core, and say after how many seeds it is caught
     #[arg(long, conflicts_with_all = ["seed", "from"])]
     planted_bugs: bool,
+    /// Plant only the bugs whose descriptions hold one of these texts
+    #[arg(long, requires = "planted_bugs")]
+    only: Vec<String>,
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
     let has_passed = match arguments.seed {
         Some(seed) => replay(seed),
-        None if arguments.planted_bugs => planted_bugs::hunt(arguments.runs).unwrap_or_else(|error| {
+        None if arguments.planted_bugs => planted_bugs::hunt(arguments.runs, &arguments.only).unwrap_or_else(|error| {
             eprintln!("cannot plant the bugs: {error}");
             false
         }),

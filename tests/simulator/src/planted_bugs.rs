@@ -176,11 +176,16 @@ fn root() -> PathBuf {
 }
 
 /// Returns whether every bug was caught within `runs` seeds.
-pub fn hunt(runs: u64) -> io::Result<bool> {
+pub fn hunt(runs: u64, only: &[String]) -> io::Result<bool> {
+    let chosen: Vec<_> =
+        BUGS.iter().filter(|bug| only.is_empty() || only.iter().any(|text| bug.what.contains(text))).collect();
+    if chosen.is_empty() {
+        return Err(io::Error::other("no bug's description holds that text"));
+    }
     let copy = tempfile::tempdir()?;
     copy_workspace(copy.path())?;
     let mut are_all_caught = true;
-    for Bug { what, file, right, wrong } in BUGS {
+    for Bug { what, file, right, wrong } in chosen {
         let path = copy.path().join("runtime").join(file);
         let source = fs::read_to_string(&path)?;
         fs::write(&path, source.replace(right, wrong))?;
