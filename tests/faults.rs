@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::sync::Mutex;
 
-use wasm_router_tests::{Audit, Broker, Relay, Router, numbered, until};
+use wasm_router_tests::{Audit, Broker, Relay, Router, numbered, state_topic, until};
 
 /// Two clusters at once would starve each other.
 static CLUSTER: Mutex<()> = Mutex::new(());
@@ -43,6 +43,20 @@ fn with_a_rack_the_router_reads_from_the_broker_in_it_and_from_the_leaders_while
     until("the cluster to drop the broker", || kafka.broker_count() == Some(2));
     route(600..900);
     assert_eq!(Audit::of(&kafka, &copy, 900), Audit::CLEAN);
+}
+
+/// The cluster's default is one.
+#[test]
+fn a_state_topic_has_as_many_replicas_as_its_source() {
+    let _alone = CLUSTER.lock();
+    let kafka = Broker::start_cluster();
+    let (source, copy) = (kafka.topic("source", 2), kafka.topic("copy", 2));
+    kafka.write(&source, [numbered(0, 2)]);
+
+    let router = Router::between(&kafka, &source, &copy);
+    router.with("--module builtin:dedupe --set id=offset --set within=1h").run_to_end().counts([1, 1, 0, 0]);
+
+    assert_eq!(kafka.replica_counts(&state_topic(&source, &source)), Some(vec![3, 3]));
 }
 
 /// On a quiet topic, no later change of a connection makes librdkafka look for the group's new coordinator.

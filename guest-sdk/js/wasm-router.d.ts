@@ -2,6 +2,7 @@ export type Data = string | Uint8Array;
 export type Headers = {
     [name: string]: Data | null;
 } | Iterable<[string, Data | null]>;
+export type Key = Data | number | bigint;
 export type Header = {
     name: string;
     value: Uint8Array | null;
@@ -164,4 +165,51 @@ export declare const schemas: {
     latest: (subject: string) => Schema;
     /** @type {(subject: string, format: 'AVRO' | 'JSON' | 'PROTOBUF', text: string) => number} */
     register: (subject: string, format: 'AVRO' | 'JSON' | 'PROTOBUF', text: string) => number;
+};
+/** The config's `tables`: the latest value of each key of a topic or a file. */
+export declare const tables: {
+    /**
+     * Its `format`, and its `proto` if it has one. From `configure`, this checks that there is such a table.
+     * @type {(table: string) => { format: string, proto?: object }}
+     */
+    settings: (table: string) => {
+        format: string;
+        proto?: object;
+    };
+    /**
+     * `null` if the table has no such key. Within one batch, a key keeps its value.
+     * @type {(table: string, key: Key) => Uint8Array | null}
+     */
+    lookup: (table: string, key: Key) => Uint8Array | null;
+    /**
+     * Asks for many keys at once, from `onBatch`. A `lookup` of one then stays in the module.
+     * @type {(table: string, keys: Iterable<Key>) => void}
+     */
+    prefetch: (table: string, keys: Iterable<Key>) => void;
+};
+/**
+ * The module's own map of bytes to bytes, one for each source partition. It outlasts reloads and restarts.
+ * What a hook writes is taken back if it throws on that record.
+ */
+export declare const state: {
+    /**
+     * Call it at the top of the module or from `configure`, and the rest from `onConsume`, `route` or `onSend`.
+     * @type {() => void}
+     */
+    declare: () => void;
+    /**
+     * The time by which entries expire: the partition's highest timestamp so far.
+     * @type {() => number}
+     */
+    time: () => number;
+    /** @type {(key: Key) => Uint8Array | null} */
+    get: (key: Key) => Uint8Array | null;
+    put(key: Key, value: Data, lifetime?: number): void;
+    /** @type {(key: Key) => void} */
+    remove: (key: Key) => void;
+    /**
+     * Asks for many keys at once, from `onBatch`. A `get` of one then stays in the module.
+     * @type {(keys: Iterable<Key>) => void}
+     */
+    prefetch: (keys: Iterable<Key>) => void;
 };

@@ -169,6 +169,13 @@ impl Broker {
             && partitions.all(|partition| partition.isr().len() == partition.replicas().len())
     }
 
+    /// Those of each partition.
+    pub fn replica_counts(&self, topic: &str) -> Option<Vec<usize>> {
+        let metadata = self.prompt_metadata()?;
+        let topic = metadata.topics().iter().find(|it| it.name() == topic)?;
+        Some(topic.partitions().iter().map(|partition| partition.replicas().len()).collect())
+    }
+
     pub fn consumer(&self, group: &str) -> BaseConsumer {
         self.consumer_config(group).create().expect("a consumer")
     }

@@ -24,6 +24,7 @@ const SETTINGS: [(&str, &str); 4] = [
     ("delete.retention.ms", "3600000"),
     ("max.message.bytes", "1048588"),
 ];
+const BROKERS_DEFAULT: i32 = -1;
 const LARGEST_BATCH: u64 = 1_000_000;
 const ACL_HELP: &str =
     "allow this principal Read, Write, DescribeConfigs and Create on the topics that start with `wasm-router.state.`";
@@ -117,9 +118,13 @@ fn create(admin: &Admin, missing: &[&Wanted<'_>]) -> Result<(), Problem> {
     if missing.is_empty() {
         return Ok(());
     }
-    let new = missing.iter().map(|it| NewTopic {
-        config: SETTINGS.to_vec(),
-        ..NewTopic::new(it.topic.as_str(), it.partitions as i32, TopicReplication::Fixed(-1))
+    // The brokers' default is often one replica, and the state must outlive whatever its source outlives.
+    let sources: Vec<_> = missing.iter().map(|it| it.source).collect();
+    let sources = native::describe(admin.inner(), &sources, PATIENCE).map_err(unanswered)?;
+    let new = missing.iter().map(|it| {
+        let replicas = sources.get(it.source).and_then(|source| source.as_ref().ok()?.replicas);
+        let replication = TopicReplication::Fixed(replicas.map_or(BROKERS_DEFAULT, |count| count as i32));
+        NewTopic { config: SETTINGS.to_vec(), ..NewTopic::new(it.topic.as_str(), it.partitions as i32, replication) }
     });
     let results = block_on(admin.create_topics(&new.collect::<Vec<_>>(), &options())).map_err(unanswered)?;
     for (wanted, result) in missing.iter().zip(results) {

@@ -24,6 +24,8 @@ use crate::commits::TransactionError;
 /// A part is `None` where the cluster does not say.
 pub struct TopicDescription {
     pub partitions: usize,
+    /// The fewest of any partition, since one that is being reassigned has more.
+    pub replicas: Option<usize>,
     pub id: Option<TopicId>,
     pub may_read: Option<bool>,
     pub may_write: Option<bool>,
@@ -83,7 +85,13 @@ unsafe fn read_description(
             return Some((topic, Err(sys::rd_kafka_error_code(error).into())));
         }
         let mut partitions = 0;
-        sys::rd_kafka_TopicDescription_partitions(one, &raw mut partitions);
+        let all = sys::rd_kafka_TopicDescription_partitions(one, &raw mut partitions);
+        let replicas = (0..partitions).map(|index| {
+            let mut count = 0;
+            sys::rd_kafka_TopicPartitionInfo_replicas(*all.add(index), &raw mut count);
+            count
+        });
+        let replicas = replicas.filter(|count| *count > 0).min();
         let id = sys::rd_kafka_TopicDescription_topic_id(one);
         let (high, low) = (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
         let id = u128::from(high as u64) << 64 | u128::from(low as u64);
@@ -93,7 +101,7 @@ unsafe fn read_description(
         let operations = items(operations.cast::<u32>(), allowed as i32);
         let may = |wanted| (allowed > 0).then(|| operations.contains(&wanted) || operations.contains(&(ALL as u32)));
         let (may_read, may_write) = (may(READ as u32), may(WRITE as u32));
-        let description = TopicDescription { partitions, id: (id != 0).then_some(id), may_read, may_write };
+        let description = TopicDescription { partitions, replicas, id: (id != 0).then_some(id), may_read, may_write };
         Some((topic, Ok(description)))
     }
 }
