@@ -171,11 +171,13 @@ impl ByteMap {
 
     /// Removes the entries that have expired at `time`, from at most this many pages.
     pub fn sweep(&mut self, time: i64, mut most_pages: usize, mut removed: impl FnMut(&[u8])) {
-        for _ in 0..self.pages.len() {
+        // Pages that are added on the way hold nothing that has expired.
+        let count = self.pages.len();
+        for _ in 0..count {
             if most_pages == 0 {
                 break;
             }
-            self.next_to_sweep = (self.next_to_sweep + 1) % self.pages.len();
+            self.next_to_sweep = (self.next_to_sweep + 1) % count;
             if self.pages[self.next_to_sweep].earliest <= time {
                 self.sweep_page(self.next_to_sweep, time, &mut removed);
                 most_pages -= 1;
