@@ -81,6 +81,8 @@ fn key_bytes<'a>(key: &'a Data<'_>) -> Result<Option<Cow<'a, [u8]>>> {
     match key.plain() {
         Data::Null => Ok(None),
         Data::Text(_) | Data::Bytes(_) => Ok(Some(key.to_bytes())),
+        // The interpreter reads it as 0.
+        Data::Number(_) if *key.to_bytes() == *b"-0" => Ok(Some(Cow::Borrowed(b"0"))),
         Data::Number(number) if number.is_integer() => Ok(Some(key.to_bytes())),
         Data::Number(_) => bail!("its key is a number that is not written as a whole one; convert it with `int()`"),
         other => bail!("its key is {}, and not text, bytes or a whole number", other.kind()),
