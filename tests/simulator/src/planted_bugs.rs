@@ -166,8 +166,8 @@ const BUGS: &[Bug] = &[
     Bug {
         what: "a commit does not wait for its state",
         file: "protocol/src/producer/transactions.rs",
-        right: "_ if has_batches => None,",
-        wrong: "",
+        right: "state.\n            _ if has_batches => None,",
+        wrong: "state.",
     },
 ];
 
