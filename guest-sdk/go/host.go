@@ -1,6 +1,9 @@
 package router
 
-import "fmt"
+import (
+	"fmt"
+	"sync"
+)
 
 // The values are the contract's.
 const (
@@ -27,6 +30,16 @@ func Errorf(format string, arguments ...any) { log(levelError, fmt.Sprintf(forma
 
 // Count adds to a counter that is published with the router's metrics.
 func Count(name string, amount uint64, labels Labels) { count(name, amount, labels) }
+
+var isExplaining = sync.OnceValue(hostIsExplaining)
+
+// Explain adds a line to what "router explain" shows for this record, formatted as by fmt.Sprintf.
+// In any other command it does nothing.
+func Explain(format string, arguments ...any) {
+	if isExplaining() {
+		explain(fmt.Sprintf(format, arguments...))
+	}
+}
 
 // Now returns the milliseconds since the Unix epoch.
 func Now() int64 { return now() }

@@ -17,6 +17,10 @@ func count(string, uint64, Labels) {}
 
 func now() int64 { return time.Now().UnixMilli() }
 
+func hostIsExplaining() bool { return false }
+
+func explain(string) {}
+
 func declareTopic(string) {}
 
 func partitionCount(string) (int, error) {

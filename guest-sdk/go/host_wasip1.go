@@ -19,6 +19,14 @@ func hostDeclareTopic(topic string)
 //go:wasmimport router:guest/host@1.1.0 partition-count
 func hostPartitionCount(topic string, result unsafe.Pointer)
 
+//go:wasmimport router:guest/host@1.1.0 is-explaining
+func hostIsExplaining() bool
+
+//go:wasmimport router:guest/host@1.1.0 explain
+func hostExplain(text string)
+
+func explain(text string) { hostExplain(validText(text)) }
+
 func log(level uint32, text string) { hostLog(level, validText(text)) }
 
 func declareTopic(topic string) { hostDeclareTopic(validText(topic)) }

@@ -116,6 +116,7 @@ export const lifecycle = {
   configure(config) {
     const { log, count, now, declareTopic, partitionCount } = host;
     Object.assign(router, { log, count, now, declareTopic, declareState: declare, remembered });
+    if (host.isExplaining()) router.explain = host.explain;
     /** @type {typeof router.lookup} */
     const lookup = (table, key) => remembered().lookup(table, key);
     /** @type {typeof router.prefetch} */

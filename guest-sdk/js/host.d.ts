@@ -4,6 +4,8 @@ declare module 'router:guest/host@1.1.0' {
   export function log(level: 'debug' | 'info' | 'warn' | 'error', text: string): void;
   export function count(name: string, labels: Array<[string, string]>, amount: bigint): void;
   export function now(): bigint;
+  export function isExplaining(): boolean;
+  export function explain(text: string): void;
   export function declareTopic(topic: string): void;
   export function partitionCount(topic: string): number;
 }

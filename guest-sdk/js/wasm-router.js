@@ -250,6 +250,8 @@ export const router = {
   log: (_level, text) => console.error(text),
   /** @type {(name: string, labels: Array<[string, string]>, amount: bigint) => void} */
   count: () => {},
+  /** @type {(text: string) => void} */
+  explain: () => {},
   now: () => BigInt(Date.now()),
   /** @type {(topic: string) => void} */
   declareTopic: (topic) => void router.declared.push(topic),
@@ -294,6 +296,14 @@ export function count(name, amount = 1, labels = {}) {
   /** @type {Array<[string, string]>} */
   const pairs = Object.entries(labels).map(([label, value]) => [label.toWellFormed(), String(value).toWellFormed()]);
   router.count(toText(name, "a counter's name"), pairs, BigInt(toWhole(amount, 'an amount')));
+}
+
+/**
+ * Adds a line to what `router explain` shows for this record. In any other command it does nothing.
+ * @param {string} text
+ */
+export function explain(text) {
+  router.explain(toText(text, 'an explanation'));
 }
 
 /** Milliseconds since the Unix epoch. */

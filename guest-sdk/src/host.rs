@@ -1,5 +1,7 @@
 //! What the router offers to a module. Under `cargo test`, the `testing` module stands in for it.
 
+use std::sync::LazyLock;
+
 use crate::Result;
 #[cfg(not(target_arch = "wasm32"))]
 use crate::testing::stand_in as router;
@@ -22,6 +24,20 @@ pub fn log(level: Level, text: &str) {
 /// `router lint` and `router test` refuse it, and `router run` warns. Write it as a [`Config`](crate::Config) error.
 pub fn report_mistake(text: &str) {
     router::log(Level::Error, &format!("mistake: {text}"));
+}
+
+/// Whether `router explain` is running the module.
+#[inline]
+pub fn is_explaining() -> bool {
+    static ANSWER: LazyLock<bool> = LazyLock::new(router::is_explaining);
+    *ANSWER
+}
+
+/// Adds a line to what `router explain` shows for this record. See also [`explain!`](crate::explain).
+pub fn explain(text: &str) {
+    if is_explaining() {
+        router::explain(text);
+    }
 }
 
 /// Adds to a counter that is published with the router's metrics, as `router_guest_NAME_total`.
@@ -49,7 +65,7 @@ pub fn partition_count(topic: &str) -> Result<u32> {
 mod router {
     use super::Level;
     use crate::component::bindings::router::guest::host;
-    pub use crate::component::bindings::router::guest::host::{count, declare_topic, now};
+    pub use crate::component::bindings::router::guest::host::{count, declare_topic, explain, is_explaining, now};
     use crate::{Error, Result};
 
     pub fn log(level: Level, text: &str) {
@@ -65,6 +81,16 @@ mod router {
     pub fn partition_count(topic: &str) -> Result<u32> {
         host::partition_count(topic).map_err(|failure| Error::msg(failure.message))
     }
+}
+
+/// Says why a hook decides as it does, with the arguments of `format!`. They are evaluated only under `router explain`.
+#[macro_export]
+macro_rules! explain {
+    ($($argument:tt)+) => {
+        if $crate::host::is_explaining() {
+            $crate::host::explain(&::std::format!($($argument)+));
+        }
+    };
 }
 
 /// Logs at the debug level, with the arguments of `format!`.

@@ -77,6 +77,12 @@ pub(crate) mod stand_in {
         ROUTER.with_borrow_mut(|router| *router.counters.entry(series).or_default() += amount);
     }
 
+    pub fn is_explaining() -> bool {
+        false
+    }
+
+    pub fn explain(_: &str) {}
+
     pub fn now() -> i64 {
         let real = || UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64;
         ROUTER.with_borrow(|router| router.now).unwrap_or_else(real)

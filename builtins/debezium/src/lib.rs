@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 use wasm_router_derive::{Derived, NamedField, Outline};
 use wasm_router_sdk::codec::{Codec, Data, Decoded, Encoded, Format, Part, Path, Subjects, Target};
-use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, ensure};
+use wasm_router_sdk::{Config, Context, Edits, Module, Record, Result, Verdict, bail, ensure, explain};
 
 use self::settings::{Deletes, Settings, Times};
 
@@ -51,7 +51,11 @@ wasm_router_sdk::export!(
             if record.is_tombstone() {
                 // Compaction can leave a tombstone without its delete, and then it is all that says the row is gone.
                 let is_needed = self.settings.deletes == Deletes::Tombstone && !follows_its_delete;
-                return Ok(if is_needed { self.with_key(record)?.into() } else { Verdict::Discard });
+                if is_needed {
+                    return Ok(self.with_key(record)?.into());
+                }
+                explain!("its delete stands for this tombstone, or `deletes` asks for none");
+                return Ok(Verdict::Discard);
             }
             let event = self.codec.read(record, Part::Value)?;
             let (Some(Data::Text(op)), Some(_)) = (event.data.field("op").map(Data::plain), event.data.field("source")) else {
@@ -59,7 +63,10 @@ wasm_router_sdk::export!(
             };
             let is_delete = match (&**op, self.settings.deletes) {
                 ("c" | "r" | "u", _) => false,
-                ("t" | "m", _) | ("d", Deletes::Discard) => return Ok(Verdict::Discard),
+                ("t" | "m", _) | ("d", Deletes::Discard) => {
+                    explain!("an event whose `op` is `{op}` gives no row");
+                    return Ok(Verdict::Discard);
+                }
                 ("d", Deletes::Rewrite) => true,
                 ("d", Deletes::Tombstone) => {
                     let tombstone = self.with_key(record)?.replace(record, Part::Value, None);

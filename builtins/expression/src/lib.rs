@@ -11,6 +11,7 @@ mod check;
 mod corrections;
 mod decimals;
 mod direct;
+mod explanation;
 mod failure;
 mod functions;
 mod interpreter;
@@ -75,6 +76,8 @@ impl Role {
 }
 
 pub struct Expression {
+    /// Where it stands in the config.
+    key: String,
     source: String,
     gives: Gives,
     tree: IdedExpr,
@@ -113,7 +116,8 @@ impl Cel {
             decimals::make_exact(&mut tree);
         }
 
-        let expression = Expression { source: source.to_owned(), gives: role.gives, tree, analysis, form, watched };
+        let (key, source) = (key.to_owned(), source.to_owned());
+        let expression = Expression { key, source, gives: role.gives, tree, analysis, form, watched };
         values.add(&expression.analysis, expression.form.as_ref().map_or(expression.reads_value(), Form::needs_tree));
         Ok(expression)
     }
@@ -138,6 +142,9 @@ impl Cel {
         };
         if condition.watched.is_open() {
             self.watch.observe(&condition.watched, scope);
+        }
+        if host::is_explaining() {
+            explanation::explain(condition, scope, matches);
         }
         Ok(matches)
     }

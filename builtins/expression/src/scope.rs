@@ -191,6 +191,12 @@ impl<'a> Scope<'a> {
         self.watching().whole.get_or_init(|| Some(values.codec.read_stored(stored, None).ok()?.data)).as_ref()
     }
 
+    /// With every field, whatever its size. `None` if it is malformed.
+    pub(crate) fn whole_value(&self) -> Option<Data<'a>> {
+        let Some(stored) = self.value.stored else { return Some(Data::Null) };
+        Some(self.values.codec.read_stored(stored, None).ok()?.data)
+    }
+
     /// True once for each watched field, so that a record counts once however many conditions name the field.
     pub(crate) fn is_first_look(&self, variable: Variable, field: usize) -> bool {
         let mut looks = self.watching().looks.borrow_mut();

@@ -1,7 +1,7 @@
 //! What becomes of a record that does not pass.
 
 use serde_json::Value;
-use wasm_router_sdk::{Edits, Result, Verdict, bail, host};
+use wasm_router_sdk::{Edits, Result, Verdict, bail, explain, host};
 
 pub enum Fate {
     DeadLetter,
@@ -28,7 +28,10 @@ impl Fate {
     }
 
     /// A record that goes to a topic has the reason in `header`, if one is named.
-    pub fn verdict(&self, header: Option<&str>, reason: impl FnOnce() -> String) -> Verdict {
+    pub fn verdict(&self, header: Option<&str>, reason: impl Fn() -> String) -> Verdict {
+        if !matches!(self, Self::DeadLetter) {
+            explain!("{}", reason());
+        }
         match (self, header) {
             (Self::DeadLetter, _) => Verdict::dead_letter(reason()),
             (Self::Discard, _) => Verdict::Discard,

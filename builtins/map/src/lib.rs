@@ -5,7 +5,7 @@ mod rewrite;
 mod settings;
 
 use wasm_router_sdk::codec::Data;
-use wasm_router_sdk::{Config, Context, Module, Record, Result, Verdict, bail};
+use wasm_router_sdk::{Config, Context, Module, Record, Result, Verdict, bail, explain};
 
 use self::rewrite::Rewrite;
 use self::settings::Mapping;
@@ -32,7 +32,10 @@ wasm_router_sdk::export!(
             let whole = Rewrite { mapping: self, record, scope: &scope, evaluator: &evaluator, item: None, template: None };
             let Some(for_each) = &self.for_each else { return Ok(whole.edits()?.into()) };
             match whole.evaluate(for_each)?.as_deref().map(Data::plain) {
-                None => Ok(Verdict::Discard),
+                None => {
+                    explain!("`for_each` gives nothing");
+                    Ok(Verdict::Discard)
+                }
                 Some(Data::List(items)) => {
                     let template = whole.make_template();
                     let each = Rewrite { template: template.as_ref(), ..whole };

@@ -42,7 +42,10 @@ wasm_router_sdk::export!(
 
         fn route(&mut self, record: &Record) -> Result<Verdict> {
             let source = match (self.settings.from, record.value()) {
-                (_, None) if self.settings.tombstones == Tombstones::Discard => return Ok(Verdict::Discard),
+                (_, None) if self.settings.tombstones == Tombstones::Discard => {
+                    wasm_router_sdk::explain!("it is a tombstone, and `tombstones` is `discard`");
+                    return Ok(Verdict::Discard);
+                }
                 (Source::Value, None) => {
                     bail!("a tombstone has no fields for its new key; use `from: key`, or `tombstones: discard`")
                 }

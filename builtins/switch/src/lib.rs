@@ -5,7 +5,7 @@ use serde_json::Value;
 use wasm_router_expression::{Cel, Expression, Role, Values};
 use wasm_router_sdk::codec::Format;
 use wasm_router_sdk::codec::protobuf::Proto;
-use wasm_router_sdk::{Config, Context, Edits, Module, Record, Records, Result, Verdict, bail, ensure, host};
+use wasm_router_sdk::{Config, Context, Edits, Module, Record, Records, Result, Verdict, bail, ensure, explain, host};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -139,14 +139,15 @@ wasm_router_sdk::export!(
         }
 
         fn route(&mut self, record: &Record) -> Result<Verdict> {
-            match self.tombstones {
-                _ if !record.is_tombstone() => {}
-                Tombstones::Evaluate => {}
-                Tombstones::Keep => return Ok(Verdict::Keep),
-                Tombstones::Discard => return Ok(Verdict::Discard),
-                Tombstones::Broadcast => {
-                    return Ok(send(record, self.cases.iter().map(|case| &case.to).chain(&self.otherwise).flatten()));
-                }
+            if record.is_tombstone() && self.tombstones != Tombstones::Evaluate {
+                explain!("it is a tombstone, so `tombstones` decides and no case is tried");
+                return Ok(match self.tombstones {
+                    Tombstones::Broadcast => {
+                        send(record, self.cases.iter().map(|case| &case.to).chain(&self.otherwise).flatten())
+                    }
+                    Tombstones::Discard => Verdict::Discard,
+                    Tombstones::Keep | Tombstones::Evaluate => Verdict::Keep,
+                });
             }
             let (scope, mut matched) = (self.values.scope(record), Vec::new());
             for (index, case) in self.cases.iter().enumerate() {
@@ -161,8 +162,11 @@ wasm_router_sdk::export!(
                     break;
                 }
             }
+            if !matched.is_empty() {
+                return Ok(send(record, matched));
+            }
+            explain!("no case matches, so `otherwise` decides");
             Ok(match &self.otherwise {
-                _ if !matched.is_empty() => send(record, matched),
                 Some(targets) => send_to(record, targets),
                 None => Verdict::dead_letter("it matches no case"),
             })

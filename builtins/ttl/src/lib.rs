@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use wasm_router_sdk::__private::is_no_break_space;
-use wasm_router_sdk::{Config, Context, Module, Record, Result, Verdict, ensure, host};
+use wasm_router_sdk::{Config, Context, Module, Record, Result, Verdict, ensure, explain, host};
 
 #[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -66,7 +66,10 @@ wasm_router_sdk::export!(
             let late = host::now().saturating_sub(written.saturating_add(milliseconds as i64));
             Ok(match self.expired {
                 _ if late <= 0 => Verdict::Keep,
-                Expired::Discard => Verdict::Discard,
+                Expired::Discard => {
+                    explain!("it expired {late} ms ago");
+                    Verdict::Discard
+                }
                 Expired::DeadLetter => Verdict::dead_letter(format!("it expired {late} ms ago")),
             })
         }

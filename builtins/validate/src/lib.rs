@@ -82,7 +82,7 @@ wasm_router_sdk::export!(
             let Some(fault) = self.fault(record)? else { return Ok(Verdict::Keep) };
             let mut reason = format!("{fault:#}");
             reason.truncate(reason.floor_char_boundary(LONGEST_REASON));
-            Ok(self.invalid.verdict(Some(REASON), || reason))
+            Ok(self.invalid.verdict(Some(REASON), || reason.clone()))
         }
 
         fn close(&mut self) {

@@ -57,6 +57,9 @@ class _Router(_host.Router):
     def count(self, name: str, labels: list[tuple[str, str]], amount: int) -> None:
         host.count(name, labels, amount)
 
+    def explain(self, text: str) -> None:
+        host.explain(text)
+
     def now(self) -> int:
         return host.now()
 
@@ -167,6 +170,7 @@ class Lifecycle(exports.Lifecycle):
         # Its state was saved at build time, and would be the same in every instance.
         random.seed(os.urandom(32))
         at_build_time, _host.router = _host.router, _Router()
+        _host.router.is_explaining = host.is_explaining()
         for topic in at_build_time.declared:
             host.declare_topic(topic)
         if at_build_time.uses_state:

@@ -27,12 +27,16 @@ class Router:
     def __init__(self) -> None:
         self.declared: list[str] = []
         self.uses_state = False
+        self.is_explaining = False
 
     def log(self, level: int, text: str) -> None:
         print(text, file=sys.stderr)
 
     def count(self, name: str, labels: list[tuple[str, str]], amount: int) -> None:
         """Only a running router has metrics."""
+
+    def explain(self, text: str) -> None:
+        """Only a running router explains."""
 
     def now(self) -> int:
         return time.time_ns() // 1_000_000
@@ -106,6 +110,12 @@ def count(name: str, amount: int = 1, /, **labels: object) -> None:
 def now() -> int:
     """Milliseconds since the Unix epoch."""
     return router.now()
+
+
+def explain(text: str) -> None:
+    """Adds a line to what ``router explain`` shows for this record. In any other command it does nothing."""
+    if router.is_explaining:
+        router.explain(to_text(text, "an explanation"))
 
 
 def declare_topic(topic: str) -> None:
