@@ -149,6 +149,27 @@ need_program() {
   from_conda "$1" "$1"
 }
 
+# from_debian PROGRAM PACKAGE: unpacks a package that needs nothing but libc. With lists of its own, that takes no root.
+from_debian() {
+  local folder=$TOOLS/debian
+  local apt=(apt-get -qq -o "Dir::State::lists=$folder/lists" -o "Dir::Cache=$folder" -o APT::Sandbox::User=root)
+  PATH=$PATH:$folder/usr/bin
+  if has "$1"; then
+    return
+  fi
+  has apt-get || fail "$1 is not installed" "install it with your package manager"
+  say "fetching $1"
+  [[ -d $folder/lists ]] || { mkdir -p "$folder/lists/partial" && "${apt[@]}" update >&2; }
+  (cd "$folder" && "${apt[@]}" download "$2" && dpkg-deb --extract "$2"_*.deb .) >&2
+}
+
+# Prometheus's own checker, a registry for modules, and a client for it that is not ours.
+need_operators_tools() {
+  from_debian promtool prometheus
+  from_debian docker-registry docker-registry
+  need_program oras
+}
+
 # componentize-py, the Python linters, Confluent's client, and Zig, which brings a C compiler and a libc for WebAssembly.
 need_python_tools() {
   local requirements=$ROOT/scripts/requirements.txt

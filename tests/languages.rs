@@ -41,6 +41,13 @@ fn keeps_the_whole_contract(project: &Project, language: &str) {
         finished.stdout,
         finished.log
     );
+
+    let router = project.router("explain it.yaml --input-format records");
+    let router = router.file("it.yaml", "modules: [{use: module.wasm, config: {greeting: hello}}]");
+    router
+        .pipe(r#"{"value":"as asked","headers":[{"key":"do","value":"explain"}]}"#)
+        .succeeds()
+        .prints("\n      as asked\n");
 }
 
 #[test]

@@ -3,6 +3,7 @@
 mod app;
 mod cli;
 mod driver;
+mod oci;
 mod project;
 mod registry;
 mod telemetry;

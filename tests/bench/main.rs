@@ -9,6 +9,7 @@ mod encodings;
 mod formats;
 mod growth;
 mod inflation;
+mod jobs;
 mod languages;
 mod latency;
 mod new_topics;
@@ -55,6 +56,8 @@ enum Part {
     Inflation,
     /// End-to-end latency at a steady 10,000 records a second, and the CPU of an idle router
     Latency,
+    /// Memory and CPU of fifty idle jobs in one process, against a process for each
+    Jobs,
     /// Stdin to stdout, against jq
     Pipes,
     /// How the CPU grows with the items of a list, with blank lines and with patterns
@@ -88,6 +91,7 @@ fn main() {
         Part::Distance,
         Part::Inflation,
         Part::Latency,
+        Part::Jobs,
         Part::Pipes,
         Part::Growth,
         Part::NewTopics,
@@ -103,6 +107,7 @@ fn main() {
             Part::Distance => distance::run(records, rounds),
             Part::Inflation => inflation::run(),
             Part::Latency => latency::run(rounds),
+            Part::Jobs => jobs::run(),
             Part::Pipes => pipes::run(rounds),
             Part::Growth => growth::run(rounds),
             Part::NewTopics => new_topics::run(rounds),

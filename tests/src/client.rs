@@ -204,8 +204,19 @@ impl Broker {
         self.consumer(group).commit(&list(topic, 1, Offset::Offset(0)), CommitMode::Sync).is_ok()
     }
 
+    /// A config for a job in the group that has the source's name. `rest` has its other keys.
+    pub fn job(&self, source: &str, copy: &str, rest: &str) -> String {
+        let input = format!("input: {{kafka: {{brokers: '{}', topics: [{source}], group: {source}}}}}", self.address);
+        format!("{input}\noutput: {{kafka: {{topic: {copy}}}}}\n{rest}\n")
+    }
+
     pub fn lag(&self, group: &str, topic: &str) -> i64 {
         self.total(topic) - self.committed(group, topic).iter().flatten().sum::<i64>()
+    }
+
+    pub fn topics(&self) -> Vec<String> {
+        let metadata = eventually("the topics", || self.admin.inner().fetch_metadata(None, TIMEOUT).ok());
+        metadata.topics().iter().map(|topic| topic.name().to_owned()).collect()
     }
 
     pub fn groups(&self) -> Vec<String> {

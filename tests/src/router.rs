@@ -40,6 +40,11 @@ impl Router {
             .fold(self.clone(), |router, word| router.arg(&word.strip_prefix('@').map_or(word.to_owned(), module)))
     }
 
+    /// Another command, in the same folder and with the same variables.
+    pub fn instead(&self, line: &str) -> Self {
+        Self { arguments: Vec::new(), ..self.clone() }.with(line)
+    }
+
     pub fn arg(mut self, argument: &str) -> Self {
         self.arguments.push(argument.to_owned());
         self
@@ -65,6 +70,7 @@ impl Router {
     }
 
     pub fn file(self, name: &str, content: impl AsRef<[u8]>) -> Self {
+        fs::create_dir_all(self.path(name).parent().expect("its folder")).expect("a folder");
         fs::write(self.path(name), content).expect("a file");
         self
     }
@@ -189,9 +195,15 @@ impl Running {
 
     #[track_caller]
     pub fn request(&self, method: &str, path: &str) -> (u16, String) {
+        self.request_with(method, path, "")
+    }
+
+    /// Each of the header lines ends in CR LF.
+    #[track_caller]
+    pub fn request_with(&self, method: &str, path: &str, lines: &str) -> (u16, String) {
         let mut stream =
             TcpStream::connect(self.await_log("the admin server is at http://")).expect("the admin server");
-        write!(stream, "{method} {path} HTTP/1.0\r\n\r\n").expect("a request");
+        write!(stream, "{method} {path} HTTP/1.0\r\n{lines}\r\n").expect("a request");
         let mut response = String::new();
         stream.read_to_string(&mut response).expect("a response");
         let (head, body) = response.split_once("\r\n\r\n").expect("a head and a body");
@@ -285,6 +297,18 @@ impl Finished {
 
     pub fn lines(&self) -> Vec<&str> {
         self.stdout.lines().collect()
+    }
+
+    /// What `--json` prints.
+    #[track_caller]
+    pub fn report(&self) -> Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|_| panic!("one JSON document: {self:#?}"))
+    }
+
+    #[track_caller]
+    pub fn prints(self, text: &str) -> Self {
+        assert!(self.stdout.contains(text), "stdout should say {text:?}:\n{}", self.stdout);
+        self
     }
 
     /// Stdout in the `records` format.

@@ -15,6 +15,8 @@ pub struct Request {
     /// With their names in lower case.
     pub headers: HashMap<String, String>,
     pub body: String,
+    /// The same, where it is no text.
+    pub bytes: Vec<u8>,
 }
 
 impl Request {
@@ -61,9 +63,10 @@ fn exchange(stream: impl Read + Write, lines: &str, answer: &impl Fn(&Request) -
     };
     let headers = head.iter().filter_map(|line| line.split_once(": "));
     let headers = headers.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
-    let mut request = Request { method: method.to_owned(), path: path.to_owned(), headers, body: String::new() };
+    let mut request = Request { method: method.to_owned(), path: path.to_owned(), headers, ..Request::default() };
     let length = request.header("content-length").parse().unwrap_or(0);
-    stream.by_ref().take(length).read_to_string(&mut request.body)?;
+    stream.by_ref().take(length).read_to_end(&mut request.bytes)?;
+    request.body = String::from_utf8_lossy(&request.bytes).into_owned();
     let (status, body) = answer(&request);
     write!(
         stream.get_mut(),

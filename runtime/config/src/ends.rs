@@ -115,6 +115,7 @@ impl Resolver<'_> {
             start: section.start,
             out_of_range: section.out_of_range,
             selection: selection.unwrap_or(Selection::Topics(Vec::new())),
+            offset_metadata: BTreeMap::new(),
             group,
             end,
         }

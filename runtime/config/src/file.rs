@@ -11,6 +11,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::limits::{Limits, ModuleLimits};
+use super::operating::{Admin, Telemetry};
 use super::quantity::{Period, Start};
 use super::security::{Sasl, SchemaRegistry, Tls};
 use super::tables::TableSection;
@@ -42,7 +43,8 @@ pub struct File {
     pub reload: Reload,
     pub limits: Limits,
     pub schema_registry: Option<SchemaRegistry>,
-    pub admin: Option<Admin>,
+    pub admin: Admin,
+    pub telemetry: Telemetry,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -103,9 +105,11 @@ pub enum Format {
 
 #[derive(Deserialize, JsonSchema)]
 pub struct ModuleSection {
-    /// The module's path, relative to this file, or `builtin:` and `switch`, `map`, `ttl`, `rekey`, `fields`, `validate`, `debezium`, `stats`, `dedupe` or `rate_limit`.
+    /// The module's path, relative to this file; `oci://HOST/REPOSITORY:TAG`; or `builtin:` and `switch`, `map`, `ttl`, `rekey`, `fields`, `validate`, `debezium`, `stats`, `dedupe` or `rate_limit`.
     #[serde(rename = "use")]
     pub source: String,
+    /// The module's digest. Any other content is refused.
+    pub sha256: Option<String>,
     /// For logs, metrics and dead letters; by default, the file's stem.
     pub name: Option<String>,
     /// Reaches the module's `configure` as JSON.
@@ -180,10 +184,4 @@ pub struct DeadLetterSection {
     /// When to write an empty value instead of the record's.
     #[serde(default)]
     pub omit_value: OmitValue,
-}
-
-#[derive(Deserialize, JsonSchema)]
-pub struct Admin {
-    /// HOST:PORT for /metrics, /healthz, /readyz, /status and /reload.
-    pub listen: String,
 }

@@ -16,7 +16,7 @@ use super::format_flags::FormatFlags;
 use super::job::{End, Job};
 use super::node::{Node, Value};
 use super::resolve::Resolver;
-use super::{Limits, modules, security, text_file, yaml};
+use super::{Limits, digest_of, modules, security, text_file, yaml};
 
 #[derive(Clone, Debug, Default)]
 pub struct Invocation {
@@ -76,7 +76,7 @@ impl Invocation {
         self.apply_settings(&mut flags);
         let limits: Limits = from_node::<File>(&flags)?.limits;
         let files = Files::beside(self.config.as_deref().unwrap_or(Path::new("")), &limits);
-        let mut root = self.read_file(&limits, &files, &findings)?;
+        let (mut root, config_digest) = self.read_file(&limits, &files, &findings)?;
         self.apply_flags(&mut root, &self.formats.config(&limits)?);
         let mut module_folder = self.config.as_deref().filter(|_| self.modules.is_empty()).and_then(Path::parent);
         if let Some((modules, folder)) = self.rehearsal.as_ref().and_then(|rehearsal| rehearsal.modules.as_ref()) {
@@ -87,10 +87,16 @@ impl Invocation {
         let file: File = from_node_leniently(&mut root, &findings);
         let module_folder = module_folder.unwrap_or(Path::new(""));
         let job = Resolver { invocation: self, root: &root, module_folder, findings: &findings }.resolve(file);
-        Ok((Job { included_files: files.into_paths(), ..job }, findings.into_problems()))
+        Ok((Job { included_files: files.into_paths(), config_digest, ..job }, findings.into_problems()))
     }
 
-    fn read_file(&self, limits: &Limits, files: &Files, findings: &Findings) -> Result<Node, Problem> {
+    /// Also gives its digest.
+    fn read_file(
+        &self,
+        limits: &Limits,
+        files: &Files,
+        findings: &Findings,
+    ) -> Result<(Node, Option<String>), Problem> {
         let environment = match &self.env_file {
             Some(path) => {
                 Environment::with_file(&text_file::read(path, "the env file", limits)?, &path.to_string_lossy())?
@@ -105,9 +111,10 @@ impl Invocation {
                     set(&mut root, key, text(value, "the test"));
                 }
             }
-            return Ok(root);
+            return Ok((root, None));
         };
-        let mut root = yaml::parse(&text_file::read(path, "the config", limits)?, &path.to_string_lossy(), limits)?;
+        let bytes = text_file::read_bytes(path, "the config", limits)?;
+        let mut root = yaml::parse(&text_file::decode(&bytes, path, "the config")?, &path.to_string_lossy(), limits)?;
         if matches!(&root.value, Value::Map(entries) if entries.is_empty()) {
             return Err(Problem::invalid(format!("the config `{}` is empty", path.display()))
                 .help("give it `input`, `modules` and `output`"));
@@ -130,7 +137,7 @@ impl Invocation {
             }
             None => environment.expand(&mut root, &[], findings),
         }
-        Ok(root)
+        Ok((root, Some(digest_of(&bytes))))
     }
 
     fn replaced_keys(&self, root: &Node) -> Vec<&str> {
@@ -208,7 +215,7 @@ impl ModuleFlag {
 
 /// Takes out what only a real run needs, so that a test needs none of its variables.
 fn disconnect(root: &mut Node) {
-    for key in ["admin", "schema_registry", "instance_id", "delivery"] {
+    for key in ["admin", "telemetry", "schema_registry", "instance_id", "delivery"] {
         root.remove(&[key]);
     }
     for side in ["input", "output"] {

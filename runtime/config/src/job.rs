@@ -1,16 +1,18 @@
 //! A run as the rest of the router sees it: every default filled in, every contradiction ruled out.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use router_core::{Cluster, DeadLetter, Delivery, OnError, Problem, Reload, Routing, Selection};
+use router_core::{Cluster, DeadLetter, Delivery, OnError, Problem, Reload, Routing, Selection, TopicPartition};
 
 use super::file::{Compression, DataPath, Format, OutOfRange};
 use super::limits::Limits;
 use super::modules::ModuleSpec;
+use super::operating::{Admin, Otlp};
 use super::quantity::{Start, Time};
 use super::security::{Sasl, SchemaRegistry, Tls};
 use super::tables::TableSpec;
@@ -33,7 +35,12 @@ pub struct Job {
     pub reload: Reload,
     pub limits: Limits,
     pub schema_registry: Option<SchemaRegistry>,
-    pub admin: Option<String>,
+    pub admin: Admin,
+    pub otlp: Option<Otlp>,
+    /// That of the config file's bytes.
+    pub config_digest: Option<String>,
+    /// In a replay of dead letters, whose input is their topic: the job's own input.
+    pub replayed: Option<Box<KafkaInput>>,
     /// Those that `${file:PATH}` names.
     pub included_files: Vec<PathBuf>,
 }
@@ -57,9 +64,28 @@ pub struct KafkaInput {
     pub commit_interval: Duration,
     pub delay: Option<Duration>,
     pub max_rate: Option<NonZeroU32>,
+    /// What is committed beside the offsets of these partitions.
+    pub offset_metadata: BTreeMap<TopicPartition, String>,
 }
 
 impl KafkaInput {
+    /// Reads from the beginning, with no group.
+    pub fn plain(connection: &Connection, selection: Selection) -> Self {
+        Self {
+            connection: connection.clone(),
+            selection,
+            group: None,
+            instance_id: None,
+            start: Start::Earliest,
+            end: None,
+            out_of_range: OutOfRange::Skip,
+            commit_interval: Duration::ZERO,
+            delay: None,
+            max_rate: None,
+            offset_metadata: BTreeMap::new(),
+        }
+    }
+
     pub fn joins_group(&self) -> bool {
         self.group.is_some() && !matches!(self.selection, Selection::Partitions(_))
     }
@@ -85,6 +111,11 @@ pub struct Connection {
 }
 
 impl Connection {
+    /// Whether the two name a broker in common. Other addresses may still lead to one cluster.
+    pub fn shares_broker(&self, other: &Self) -> bool {
+        self.brokers.split(',').any(|own| other.brokers.split(',').any(|theirs| own.eq_ignore_ascii_case(theirs)))
+    }
+
     /// The brokers', and the identity provider's.
     pub fn tls_sections(&self) -> impl Iterator<Item = &Tls> {
         self.tls.as_deref().into_iter().chain(self.sasl.iter().flat_map(|sasl| &sasl.oidc).flat_map(|oidc| &oidc.tls))
@@ -125,12 +156,22 @@ impl Job {
         }
     }
 
+    /// Where its records were first read.
+    pub fn source(&self) -> Option<&KafkaInput> {
+        self.replayed.as_deref().or(self.kafka_input())
+    }
+
+    /// `None` if it has no dead-letter topic, or prints its dead letters.
+    pub fn dead_letter_connection(&self) -> Option<&Connection> {
+        self.connections()[self.dead_letter.as_ref()?.cluster as usize]
+    }
+
     /// What is wrong with the topics that the config itself names, each with its key.
     pub fn refused_destinations(&self) -> Vec<(&'static str, Problem)> {
         let output = self.routing.topic.as_ref().and_then(|topic| self.routing.check(topic).err());
         let dead_letter = self.dead_letter.as_ref().and_then(|dead_letter| {
             let sources = match dead_letter.cluster {
-                Cluster::Input => self.kafka_input().map(|input| &input.selection),
+                Cluster::Input => self.source().map(|input| &input.selection),
                 Cluster::Output => self.routing.sources.as_ref(),
             };
             self.routing.check_loop(sources?, &dead_letter.topic).err()
@@ -163,6 +204,7 @@ impl Job {
             ("limits", self.limits != new.limits),
             ("schema_registry", self.schema_registry != new.schema_registry),
             ("admin", self.admin != new.admin),
+            ("telemetry", self.otlp != new.otlp),
         ];
         sections.into_iter().filter_map(|(name, changed)| changed.then_some(name)).collect()
     }

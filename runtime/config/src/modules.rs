@@ -11,6 +11,7 @@ use super::file::ModuleSection;
 use super::format_flags::FORMAT;
 use super::limits::ModuleLimits;
 use super::node::{Node, Value};
+use super::reference::{Reference, parse_digest};
 use super::resolve::Resolver;
 
 pub const WHERE: &str = "--where";
@@ -18,6 +19,7 @@ pub const WHERE: &str = "--where";
 #[derive(Clone, Debug, PartialEq)]
 pub enum ModuleSource {
     File(PathBuf),
+    Oci(Reference),
     Embedded(&'static [u8]),
 }
 
@@ -26,6 +28,8 @@ pub struct ModuleSpec {
     /// Unique in the chain.
     pub name: Arc<str>,
     pub source: ModuleSource,
+    /// The digest that its bytes must have.
+    pub pin: Option<String>,
     /// What follows `builtin:`.
     pub builtin: Option<&'static str>,
     /// JSON text.
@@ -56,6 +60,7 @@ impl ModuleSpec {
     pub fn described(&self) -> String {
         match &self.source {
             ModuleSource::File(path) => path.display().to_string(),
+            ModuleSource::Oci(reference) => reference.to_string(),
             ModuleSource::Embedded(_) => self.name.to_string(),
         }
     }
@@ -96,6 +101,7 @@ impl ModuleSpec {
         Self {
             name: name.into(),
             source,
+            pin: None,
             builtin: None,
             config: config.to_owned(),
             on_error: None,
@@ -121,6 +127,7 @@ impl Resolver<'_> {
             let (path, place) = (self.module_folder.join(&section.source), self.place_of(key));
             let builtin = section.source.strip_prefix(builtins::PREFIX);
             let (source, known) = match builtin.map(builtins::find) {
+                None if Reference::is_meant_by(&section.source) => (self.oci_source(key, &section.source), None),
                 None => (ModuleSource::File(path.clone()), None),
                 Some(Ok((name, bytes))) => (ModuleSource::Embedded(bytes), Some(name)),
                 Some(Err(problem)) => {
@@ -130,6 +137,7 @@ impl Resolver<'_> {
             };
             let name = section.name.unwrap_or_else(|| {
                 let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+                let stem = if let ModuleSource::Oci(reference) = &source { reference.name().into() } else { stem };
                 let flag = place.as_deref().filter(|place| [WHERE, FORMAT].contains(place));
                 let stem = flag.map_or(builtin.unwrap_or(&stem), |flag| flag.trim_start_matches('-'));
                 let stem = stem.replace(char::is_control, "_");
@@ -144,6 +152,7 @@ impl Resolver<'_> {
             ModuleSpec {
                 name: name.into(),
                 source,
+                pin: section.sha256.and_then(|text| self.pin(key, &text)),
                 builtin: known,
                 config: config.unwrap_or_else(|| "{}".to_owned()),
                 on_error: section.on_error,
@@ -156,6 +165,22 @@ impl Resolver<'_> {
             }
         });
         specs.collect()
+    }
+
+    fn oci_source(&self, key: &str, text: &str) -> ModuleSource {
+        text.parse().map(ModuleSource::Oci).unwrap_or_else(|help| {
+            self.report(&format!("{key}.use"), "this is not the address of a module in a registry", help);
+            ModuleSource::Embedded(&[])
+        })
+    }
+
+    fn pin(&self, key: &str, text: &str) -> Option<String> {
+        let pin = parse_digest(text);
+        if pin.is_none() {
+            let help = "give the digest that `router inspect` or `sha256sum` prints";
+            self.report(&format!("{key}.sha256"), "`sha256` is not 64 hexadecimal digits", help);
+        }
+        pin
     }
 }
 

@@ -2,9 +2,10 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
+use router_core::Now;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -34,6 +35,11 @@ impl Time {
     pub fn now() -> Self {
         Self(Timestamp::now().as_millisecond())
     }
+}
+
+/// The time, as the core is told it.
+pub fn now() -> Now {
+    Now { instant: Instant::now(), unix_ms: Time::now().0 }
 }
 
 impl fmt::Display for Time {

@@ -39,10 +39,12 @@ impl Resolver<'_> {
             _ => None,
         };
         let reads_kafka = matches!(input, Input::Kafka(_));
+        let group = if let Input::Kafka(input) = &input { input.group.clone() } else { None };
         let dead_letter = file.dead_letter.map(|section| DeadLetter {
             topic: section.topic,
             cluster: if reads_kafka { section.cluster } else { Cluster::Output },
             omit_value: section.omit_value,
+            group: group.filter(|_| self.invocation.rehearsal.is_none()),
         });
         // A look at a transactional job writes nothing and commits nothing.
         let is_look = self.invocation.output_format.is_some()
@@ -75,7 +77,10 @@ impl Resolver<'_> {
             reload: file.reload,
             limits: file.limits,
             schema_registry: file.schema_registry.map(|section| self.schema_registry(section)),
-            admin: file.admin.map(|admin| admin.listen),
+            admin: self.admin(file.admin),
+            otlp: file.telemetry.otlp.map(|section| self.otlp(section)),
+            config_digest: None,
+            replayed: None,
             included_files: Vec::new(),
             tables,
             table_connection,
@@ -149,16 +154,6 @@ impl Resolver<'_> {
         }
         if !(0.0..=1.0).contains(&job.reload.max_error_rate) {
             self.report("reload.max_error_rate", "`max_error_rate` is out of range", "use 0 to 1, as in 0.5 for half");
-        }
-        let is_address = |text: &str| {
-            text.rsplit_once(':').is_some_and(|(host, port)| !host.is_empty() && port.parse::<u16>().is_ok())
-        };
-        if job.admin.as_deref().is_some_and(|address| !is_address(address)) {
-            self.report(
-                "admin.listen",
-                "the admin server cannot listen there",
-                "write HOST:PORT, as in `127.0.0.1:9464`",
-            );
         }
         self.check_delivery(job);
         self.check_flags(job);

@@ -121,7 +121,7 @@ pub fn expand_tls_switches(root: &mut Node) {
     let kafka = ["input", "output"]
         .into_iter()
         .flat_map(|side| [vec![side, "kafka", "tls"], vec![side, "kafka", "sasl", "oidc", "tls"]]);
-    for path in kafka.chain([vec!["schema_registry", "tls"]]) {
+    for path in kafka.chain([vec!["schema_registry", "tls"], vec!["telemetry", "otlp", "tls"]]) {
         match root.get(&path).and_then(|node| Some((node.as_bool()?, Node::empty_map(&node.place)))) {
             Some((true, empty)) => root.set(&path, empty),
             Some((false, _)) => root.remove(&path),
@@ -188,17 +188,21 @@ impl Resolver<'_> {
             self.report("schema_registry", message, "give the first two for Basic, or the last for Bearer");
         }
         let headers = section.headers.iter().map(|(name, value)| (name.as_str(), value));
-        for (name, value) in headers.chain(section.token.iter().map(|token| ("Authorization", token))) {
-            if name.parse::<http::HeaderName>().is_err() || value.0.parse::<http::HeaderValue>().is_err() {
-                let message = format!("the header `{name}` has a character that HTTP does not allow");
-                self.report("schema_registry", &message, "look for a line break at the end of its value");
-            }
-        }
+        self.check_headers("schema_registry", headers.chain(section.token.iter().map(|it| ("Authorization", it))));
         SchemaRegistry { url, tls: self.tls("schema_registry", section.tls.as_ref()), ..section }
     }
 
+    pub fn check_headers<'a>(&self, key: &str, headers: impl Iterator<Item = (&'a str, &'a Secret)>) {
+        for (name, value) in headers {
+            if name.parse::<http::HeaderName>().is_err() || value.0.parse::<http::HeaderValue>().is_err() {
+                let message = format!("the header `{name}` has a character that HTTP does not allow");
+                self.report(key, &message, "look for a line break at the end of its value");
+            }
+        }
+    }
+
     /// A URL is logged, so one that could hold a password is refused unseen.
-    fn check_url(&self, key: &str, url: &str, has_tls: bool) {
+    pub fn check_url(&self, key: &str, url: &str, has_tls: bool) {
         let parsed = url.parse::<http::Uri>().ok().filter(|url| url.host().is_some_and(|host| !host.is_empty()));
         match parsed.as_ref().and_then(|url| url.scheme_str()) {
             _ if url.contains('@') => self.report(key, "this URL has an `@`", "give credentials under their own keys"),

@@ -10,6 +10,10 @@ use super::Limits;
 
 /// `what` names the file's role, as in "the config".
 pub fn read(path: &Path, what: &str, limits: &Limits) -> Result<String, Problem> {
+    decode(&read_bytes(path, what, limits)?, path, what)
+}
+
+pub fn read_bytes(path: &Path, what: &str, limits: &Limits) -> Result<Vec<u8>, Problem> {
     let name = path.display();
     let limit = limits.config_size;
     let mut bytes = Vec::new();
@@ -26,14 +30,19 @@ pub fn read(path: &Path, what: &str, limits: &Limits) -> Result<String, Problem>
         return Err(Problem::invalid(format!("`{name}` is over `limits.config_size` ({limit})"))
             .help("raise it with `--limit config_size=SIZE`"));
     }
-    let not_utf8 = |at: usize, bytes: &[u8]| {
+    Ok(bytes)
+}
+
+pub fn decode(bytes: &[u8], path: &Path, what: &str) -> Result<String, Problem> {
+    let name = path.display();
+    let not_utf8 = |at: usize| {
         let line = bytes[..at].iter().filter(|&&byte| byte == b'\n').count() + 1;
         Problem::invalid(format!("{what} is not UTF-8 text")).at(format!("{name}:{line}")).help("save it as UTF-8")
     };
     // UTF-16 without a byte-order mark is valid UTF-8, but full of NULs.
     if let Some(at) = bytes.iter().position(|&byte| byte == 0) {
-        return Err(not_utf8(at, &bytes));
+        return Err(not_utf8(at));
     }
-    let text = str::from_utf8(&bytes).map_err(|error| not_utf8(error.valid_up_to(), &bytes))?;
+    let text = str::from_utf8(bytes).map_err(|error| not_utf8(error.valid_up_to()))?;
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }

@@ -21,6 +21,8 @@ pub struct DataPath {
     pub allowance: Option<Allowance>,
     /// Something has happened that may let a waiting partition go on, or one waits for room.
     pub has_news: bool,
+    /// By an operator.
+    pub is_paused: bool,
 }
 
 impl DataPath {
@@ -32,6 +34,7 @@ impl DataPath {
             dispatcher: Dispatcher::new(settings, metrics),
             allowance: settings.max_rate.as_ref().map(Allowance::new),
             has_news: false,
+            is_paused: false,
         }
     }
 
@@ -64,7 +67,7 @@ impl DataPath {
         // Without hooks, a batch would go straight to its send queue.
         let may_run_ahead = || committer.lets_hooks_run_ahead() && self.chains.blind_version().is_none();
         let is_open = committer.accepts_writes(&self.dispatcher.producer) || may_run_ahead();
-        is_open && self.budget.has_room_to_route() && self.next_turn().is_none()
+        is_open && !self.is_paused && self.budget.has_room_to_route() && self.next_turn().is_none()
     }
 
     /// Goes on until nothing can move or the time is up. An `Err` is the decision to stop.
@@ -105,6 +108,10 @@ impl DataPath {
             self.follow_rollout();
         }
         Ok(())
+    }
+
+    pub fn release_letters(&mut self, now: Instant) {
+        self.dispatcher.held_letters.release(&mut self.dispatcher.producer, &mut self.assignment, now);
     }
 
     pub fn pause_stuck(&mut self, may_resume: bool, requests: &mut Vec<Request>) {

@@ -92,14 +92,10 @@ impl Destinations {
         unqueued: Option<impl Fn(&Topic, i32) -> usize>,
     ) -> Result<Place, Unplaced> {
         let routing = &self.settings.routing;
-        let topic = view.topic().or(routing.topic.as_ref());
-        if topic.is_none() && routing.needs_topic {
-            let error = "no module named a topic, and the output has none; give `--to` or `output.kafka.topic`";
-            return Err(failed(Cause::NoDestination, error, None));
-        }
+        let topic = routing.topic_of(view).map_err(Unplaced::Failed)?;
         let (Some(_), Some(topic)) = (self.settings.output, topic) else {
             if let Some(named) = view.topic() {
-                self.check_allowed(named)?;
+                routing.admit(named).map_err(Unplaced::Failed)?;
             }
             return Ok(Place::Stream);
         };
@@ -123,17 +119,13 @@ impl Destinations {
                 producer.backlog(topic, partition) + unqueued(topic, partition)
             }),
         };
-        let failure = if partition as u32 >= metadata.partitions {
-            let error = format!("`{topic}` has {} partitions, so it has no partition {partition}", metadata.partitions);
-            failed(Cause::PartitionOutOfRange, &error, Some(topic))
-        } else if metadata.is_compacted && view.key().is_none() {
-            let error = format!("`{topic}` is compacted, so it takes no record without a key");
-            failed(Cause::Rejected, &error, Some(topic))
-        } else {
+        let Some(failure) = metadata.refusal(topic, partition, view) else {
             return Ok(Place::Partition { partition, falls_back });
         };
         match producer.metadata.description(Cluster::Output, topic) {
-            Some(known) if known.absence.is_none() && known.checked + FRESH >= asking.arrived => Err(failure),
+            Some(known) if known.absence.is_none() && known.checked + FRESH >= asking.arrived => {
+                Err(Unplaced::Failed(failure))
+            }
             _ => Err(Unplaced::Waiting(wait_for(Cluster::Output, topic, &mut producer.metadata, asking.now))),
         }
     }
@@ -177,11 +169,6 @@ impl Destinations {
         }
     }
 
-    fn check_allowed(&self, topic: &Topic) -> Result<(), Unplaced> {
-        let refusal = self.settings.routing.check(topic);
-        refusal.map_err(|problem| failed(Cause::TopicNotAllowed, &problem.one_line(), Some(topic)))
-    }
-
     /// Also says whether the topic that it found is the output's own, in place of a missing one.
     fn find_or_fall_back(
         &mut self,
@@ -215,7 +202,7 @@ impl Destinations {
             self.known[index].update(&producer.metadata);
             return Ok(index);
         }
-        self.check_allowed(topic)?;
+        self.settings.routing.admit(topic).map_err(Unplaced::Failed)?;
         let (is_expected, limit) = (producer.metadata.is_expected(Cluster::Output, topic), self.settings.topic_limit);
         if self.known.len() >= limit && !is_expected && !self.make_room(asking, producer) {
             let error = format!("`{topic}` would be one destination more than `limits.topics` ({limit})");
@@ -290,6 +277,21 @@ impl Known {
             self.metadata = metadata.of(Cluster::Output, &self.topic).unwrap_or(self.metadata);
             self.is_missing = metadata.absence(Cluster::Output, &self.topic).is_some();
         }
+    }
+}
+
+impl TopicMetadata {
+    /// Why the topic would not take a copy in this partition, if that is known ahead.
+    #[inline]
+    pub fn refusal(&self, topic: &Topic, partition: i32, view: &View<'_>) -> Option<Failure> {
+        if partition as u32 >= self.partitions {
+            let error = format!("`{topic}` has {} partitions, so it has no partition {partition}", self.partitions);
+            return Some(Failure::new(Cause::PartitionOutOfRange, &error, Some(topic)));
+        }
+        (self.is_compacted && view.key().is_none()).then(|| {
+            let error = format!("`{topic}` is compacted, so it takes no record without a key");
+            Failure::new(Cause::Rejected, &error, Some(topic))
+        })
     }
 }
 

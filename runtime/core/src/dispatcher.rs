@@ -7,6 +7,7 @@ use std::time::Instant;
 use crate::budget::Charge;
 use crate::destinations::{Asking, Destinations, Place, Unplaced, Waiting, wait_for};
 use crate::error_policy::ErrorPolicy;
+use crate::held_letters::{HeldLetters, Letter};
 use crate::ledger::Ledger;
 use crate::modules::{Chains, Failed, Routed, VersionHandle};
 use crate::outcomes::acknowledgement;
@@ -15,7 +16,7 @@ use crate::producer::Producer;
 use crate::write::{Purpose, Run, SourceBatch, Write};
 use crate::{
     Acknowledgement, Batch, Cluster, Destination, Draft, Metrics, Now, OnError, Origin, Partitioner, Problem, Settings,
-    Topic, TopicMetadata,
+    Topic, TopicCounters, TopicMetadata, WrittenCopies,
 };
 
 /// Records that have met every hook, of which the front may have been dispatched.
@@ -55,6 +56,9 @@ pub struct Dispatcher {
     pub producer: Producer,
     pub error_policy: ErrorPolicy,
     pub metrics: Arc<Metrics>,
+    pub held_letters: HeldLetters,
+    read: TopicCounters,
+    pub written: TopicCounters,
     destinations: Destinations,
     /// For each copy of the record in hand: its place, or `None` if it is among `undeliverable`.
     places: Vec<Option<Place>>,
@@ -68,6 +72,9 @@ impl Dispatcher {
             producer: Producer::new(settings),
             error_policy: ErrorPolicy::new(settings, metrics),
             metrics: Arc::clone(metrics),
+            held_letters: HeldLetters::default(),
+            read: metrics.read_by_topic.for_worker(settings.topic_limit),
+            written: metrics.written_by_topic.for_worker(settings.topic_limit),
             destinations: Destinations::new(settings),
             places: Vec::new(),
             undeliverable: Vec::new(),
@@ -94,6 +101,7 @@ impl Dispatcher {
             ledger.reach(source.batch.offset(next - 1).saturating_add(1));
         }
         self.metrics.records_read.inc_by((next - first).into());
+        self.read.add(&source.batch.origin().topic, (next - first).into());
         self.metrics.bytes_read.inc_by(source.batch.size(first..next) as u64);
 
         if matches!(result, Ok(Some(_))) && (self.destinations.take_has_asked() || records.charge.is_none()) {
@@ -117,6 +125,7 @@ impl Dispatcher {
     ) {
         let run = Run::new(source, Vec::new(), Purpose::Copy(version));
         self.metrics.records_read.inc_by(source.batch.len().into());
+        self.read.add(&source.batch.origin().topic, source.batch.len().into());
         self.metrics.bytes_read.inc_by(source.batch.sealed_size as u64);
         self.producer.push(destination, Write::admit(run, ledger, now));
         ledger.reach(source.batch.offset(source.batch.len() - 1) + 1);
@@ -228,7 +237,10 @@ impl Dispatcher {
                 if placed.includes(&destination) {
                     self.queue(std::mem::take(placed), source, version, ledger, now.instant);
                 }
-                self.producer.push(destination, Write::admit(run, ledger, now.instant));
+                let others = drafts.iter().zip(&self.places).filter(|(_, place)| place.is_some());
+                let written = self.fingerprints(others.map(|(draft, _)| draft), batch);
+                let write = Write::admit(run, ledger, now.instant);
+                self.queue_letter(Letter { destination, write, written }, now.instant);
             }
             *drafts_done += drafts.len();
             *failures_done += failures.len();
@@ -236,6 +248,18 @@ impl Dispatcher {
         };
         self.metrics.records_discarded.inc_by(discarded);
         result
+    }
+
+    pub fn fingerprints<'a>(&self, drafts: impl Iterator<Item = &'a Draft>, batch: &Batch) -> WrittenCopies {
+        WrittenCopies(drafts.map(|draft| self.settings.routing.fingerprint(draft, batch)).collect())
+    }
+
+    pub fn queue_letter(&mut self, letter: Letter, now: Instant) {
+        // A stream refuses no copy.
+        let ready = if self.settings.output.is_some() { self.held_letters.hold(letter) } else { Some(letter) };
+        if let Some(letter) = ready {
+            letter.queue(&mut self.producer, now);
+        }
     }
 
     /// The failures that dispatching these would add.

@@ -67,7 +67,7 @@ impl ErrorPolicy {
             return None;
         }
         let (batch, original) = (&source.batch, source.batch.record(*record));
-        let mut changes = dead_letter(batch, *record, failure, now.unix_ms);
+        let mut changes = dead_letter(batch, *record, failure, settings.group.as_deref(), now.unix_ms);
         if let (OmitValue::Always, Some(value), false) = (settings.omit_value, original.value(), is_omitted(&original))
         {
             changes.omit_value(value.len());

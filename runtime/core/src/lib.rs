@@ -1,6 +1,7 @@
 //! The rules of routing, with no I/O, clock or thread: events and the time go into a [`Worker`], and requests come
 //! out. `docs/design.md` follows one record through it.
 
+mod arrivals;
 mod assignment;
 mod budget;
 mod byte_map;
@@ -12,6 +13,7 @@ mod dispatcher;
 mod error_policy;
 mod fetch_queue;
 mod held;
+mod held_letters;
 mod ledger;
 mod max_rate;
 mod metadata;
@@ -45,7 +47,7 @@ pub use problem::{Kind, Problem, is_no_break_space, nearest};
 pub use record::*;
 pub use settings::*;
 pub use size::Size;
-pub use state::{ModuleState, PartitionState, Restoration, StateSettings, WriteError, state_topic};
+pub use state::{ModuleState, PartitionState, Restoration, StateEraser, StateSettings, WriteError, state_topic};
 pub use tables::{Table, Tables};
 pub use telemetry::*;
 pub use time::{Now, PATIENCE, TimeSlice};

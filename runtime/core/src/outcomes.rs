@@ -2,8 +2,9 @@
 
 use crate::data_path::DataPath;
 use crate::dispatcher::Dispatcher;
+use crate::held_letters::Letter;
 use crate::modules::Failed;
-use crate::write::{Purpose, Write};
+use crate::write::{Purpose, Run, Write};
 use crate::{Acknowledgement, Batch, Cause, Destination, Draft, Failure, Now, OnError, Problem, Receipt, Topic};
 
 impl DataPath {
@@ -18,6 +19,7 @@ impl DataPath {
             };
             metrics.records_written.inc_by(write.len() as u64);
             metrics.bytes_written.inc_by(write.bytes as u64);
+            count_by_topic(&mut self.dispatcher, destination, &run, write.len());
             if !self.chains.wants_acknowledgements(version) {
                 self.assignment.settle(write);
                 continue;
@@ -71,8 +73,12 @@ impl DataPath {
                 dispatcher.error_policy.dead_letter(run.source(), &failed, &dispatcher.producer.metadata, now)
         {
             // The dead letter takes over the copy's hold on the partition.
-            dispatcher.producer.push(destination, Write::new(dead_letter, write.pending, now.instant));
+            let write = Write::new(dead_letter, write.pending, now.instant);
+            let written = dispatcher.fingerprints(run.siblings(), run.batch());
+            dispatcher.queue_letter(Letter { destination, write, written }, now.instant);
         } else {
+            let copy = || dispatcher.settings.routing.fingerprint(&run.drafts()[0], run.batch());
+            dispatcher.held_letters.note_failed(run.source(), failed.record, copy);
             self.assignment.settle(write);
         }
         Ok(())
@@ -86,6 +92,16 @@ impl DataPath {
         self.dispatcher.producer.push_front(destination.clone(), rejected);
         self.dispatcher.producer.drop_unwanted(&mut self.assignment);
         Err(problem)
+    }
+}
+
+fn count_by_topic(dispatcher: &mut Dispatcher, destination: &Destination, run: &Run, copies: usize) {
+    if let Some((_, topic)) = destination.topic() {
+        return dispatcher.written.add(topic, copies as u64);
+    }
+    let usual = dispatcher.settings.routing.topic.as_ref().unwrap_or(&run.batch().origin().topic);
+    for drafts in run.drafts().chunk_by(|a, b| a.topic() == b.topic()) {
+        dispatcher.written.add(drafts[0].topic().unwrap_or(usual), drafts.len() as u64);
     }
 }
 

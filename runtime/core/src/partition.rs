@@ -15,6 +15,7 @@ use std::time::{Duration, Instant};
 
 use tracing::info;
 
+use crate::arrivals::Arrivals;
 use crate::budget::{Accounts, Budget, Charge};
 use crate::delay::Delay;
 use crate::destinations::Waiting;
@@ -51,6 +52,7 @@ pub enum Reading {
 struct Unrouted {
     source: Rc<SourceBatch>,
     pass: GuardedPass,
+    began: Instant,
     _mark: Charge,
 }
 
@@ -72,6 +74,7 @@ pub struct Partition {
     pub name: TopicPartition,
     pub reading: Reading,
     fetched: FetchQueue,
+    arrivals: Arrivals,
     pub delay: Option<Delay>,
     held: Option<Held>,
     /// Its next record was not due at its last turn.
@@ -118,6 +121,7 @@ impl Partition {
             name: assigned.partition,
             reading: Reading::Open,
             fetched: FetchQueue::default(),
+            arrivals: Arrivals::default(),
             delay: delay.map(Delay::new),
             held: None,
             is_delayed: false,
@@ -150,6 +154,7 @@ impl Partition {
         // Counted even if it is dropped, because the old log's offsets must never be stored for the new one.
         self.restarts_queued += usize::from(matches!(fetched, Fetched::Restarted(_)));
         if self.reading != Reading::Closed {
+            self.arrivals.note(&fetched, unix_ms);
             self.fetched.push(fetched, &self.accounts);
         }
     }
@@ -173,6 +178,12 @@ impl Partition {
     /// No record of it is being routed or written.
     pub fn is_idle(&self) -> bool {
         self.fetched_count() == 0 && self.routed.is_empty() && !self.ledger.has_pending()
+    }
+
+    /// The Unix time at which its oldest unsettled record was fetched.
+    pub fn oldest_arrival(&mut self) -> Option<i64> {
+        let settled = if self.is_idle() { i64::MAX } else { self.ledger.resume_at().map_or(0, ResumeAt::offset) };
+        self.arrivals.oldest(settled)
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -308,7 +319,7 @@ impl Partition {
             state.begin(&batch, now.unix_ms);
         }
         let (_mark, pass) = (self.accounts.unrouted.charge(batch.memory()), GuardedPass::new(&batch, chains));
-        self.unrouted = Some(Unrouted { source: self.admit(batch), pass, _mark });
+        self.unrouted = Some(Unrouted { source: self.admit(batch), pass, began: now.instant, _mark });
     }
 
     fn admit(&mut self, batch: Batch) -> Rc<SourceBatch> {
@@ -320,6 +331,7 @@ impl Partition {
     /// Returns false if the first batch must be inflated.
     fn forward_sealed(&mut self, chains: &Chains, dispatcher: &mut Dispatcher, now: Instant) -> bool {
         if self.routed.is_empty()
+            && dispatcher.settings.tracer.is_none()
             && let Some(encoded) = self.fetched.forwardable(dispatcher.settings.forwarding())
             && let Some(version) = chains.blind_version()
             && let Some((destination, _)) = dispatcher.place_unchanged(encoded.origin(), now)
@@ -341,10 +353,14 @@ impl Partition {
     }
 
     fn advance(&mut self, chains: &mut Chains, dispatcher: &mut Dispatcher, time: &mut TimeSlice) -> Turn {
-        let Some(Unrouted { source, pass, .. }) = &mut self.unrouted else { return Turn::Done };
+        let Some(Unrouted { source, pass, began, .. }) = &mut self.unrouted else { return Turn::Done };
         match pass.advance(&source.batch, chains, dispatcher, self.state.get_mut(), time) {
-            GuardedProgress::Routed(routed) => {
+            GuardedProgress::Routed(mut routed) => {
                 let (source, version) = (Rc::clone(source), pass.version().clone());
+                routed.drop_written(&source.batch, &dispatcher.settings.routing);
+                if let Some(tracer) = &dispatcher.settings.tracer {
+                    source.spans.borrow_mut().extend(tracer.trace(&source.batch, &mut routed, *began));
+                }
                 if !routed.records.is_empty() {
                     self.note_version(&version, &source.batch, routed.records.start);
                 }

@@ -16,6 +16,8 @@ pub enum Event {
     Metadata(MetadataEvent),
     /// A restoration that is complete, or why one never will be.
     Restored(Result<Restoration, Problem>),
+    /// An operator has the worker route nothing for now, or go on. It keeps its partitions, and finishes its writes.
+    Paused(bool),
     /// A signal, or another worker, ends the run.
     Stop,
 }

@@ -111,7 +111,7 @@ impl Producer {
 
     /// Returns false, and does nothing, if no sealed write is waiting.
     pub fn stop_sealing(&mut self) -> bool {
-        let has_sealed = self.active.values().flat_map(SendQueue::unanswered).any(|write| write.run.is_sealed());
+        let has_sealed = self.unanswered().any(|write| write.run.is_sealed());
         has_sealed && std::mem::take(&mut self.may_seal)
     }
 
@@ -208,6 +208,10 @@ impl Producer {
     /// How many partitions it writes to.
     pub fn destination_count(&self) -> usize {
         self.active.len() + self.idle.len()
+    }
+
+    pub fn unanswered(&self) -> impl Iterator<Item = &Write> {
+        self.active.values().flat_map(SendQueue::unanswered)
     }
 
     pub fn is_flushed(&self) -> bool {

@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::{
-    Choice, HeaderFilter, MaxRate, OmitValue, OnError, Origin, Partitioner, Patterns, Problem, Size, StateSettings,
-    Topic, View,
+    Batch, Cause, Choice, Draft, Failure, Fingerprint, HeaderFilter, MaxRate, OmitValue, OnError, Origin, Partitioner,
+    Patterns, Problem, Size, StateSettings, Topic, Tracer, View,
 };
 
 /// All that one worker needs to know of its job.
@@ -22,6 +22,8 @@ pub struct Settings {
     pub max_rate: Option<Arc<MaxRate>>,
     /// `Some` if a module has state. If that has a group, `commits` must be in transactions.
     pub state: Option<Arc<StateSettings>>,
+    /// `Some` if records are traced.
+    pub tracer: Option<Arc<dyn Tracer>>,
     pub routing: Routing,
     pub on_error: OnError,
     pub dead_letter: Option<DeadLetter>,
@@ -236,6 +238,26 @@ impl Routing {
         }
     }
 
+    pub(crate) fn fingerprint(&self, draft: &Draft, batch: &Batch) -> Fingerprint {
+        Fingerprint::of(draft.topic().or(self.topic.as_ref()).unwrap_or(&batch.origin().topic), &draft.view(batch))
+    }
+
+    /// The topic of a copy, or why it has none that it could be written to. A stream needs none.
+    #[inline]
+    pub fn topic_of<'a>(&'a self, view: &View<'a>) -> Result<Option<&'a Topic>, Failure> {
+        let topic = view.topic().or(self.topic.as_ref());
+        if topic.is_none() && self.needs_topic {
+            let error = "no module named a topic, and the output has none; give `--to` or `output.kafka.topic`";
+            return Err(Failure::new(Cause::NoDestination, error, None));
+        }
+        Ok(topic)
+    }
+
+    /// `check`, for a copy.
+    pub fn admit(&self, topic: &Topic) -> Result<(), Failure> {
+        self.check(topic).map_err(|problem| Failure::new(Cause::TopicNotAllowed, &problem.one_line(), Some(topic)))
+    }
+
     pub fn check_loop(&self, sources: &Selection, topic: &Topic) -> Result<(), Problem> {
         if !self.allow_loops && sources.includes(topic) {
             return Err(Problem::invalid(format!("the router reads `{topic}`, so writing to it would make a loop"))
@@ -260,6 +282,8 @@ pub struct DeadLetter {
     /// `Input` only if the input is Kafka.
     pub cluster: Cluster,
     pub omit_value: OmitValue,
+    /// That of the job, by which its letters are told from those of others.
+    pub group: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema)]

@@ -1,5 +1,6 @@
 //! Copies that wait for their acknowledgement, and all that they keep alive until then.
 
+use std::any::Any;
 use std::cell::RefCell;
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -22,6 +23,8 @@ pub(crate) struct SourceBatch {
     first_sequence: u64,
     pub account: Account,
     dead_lettered: RefCell<BTreeSet<u32>>,
+    /// They end with it.
+    pub spans: RefCell<Vec<Box<dyn Any>>>,
     _charge: Charge,
 }
 
@@ -29,7 +32,7 @@ impl SourceBatch {
     pub fn new(batch: Batch, partition: PartitionId, first_sequence: u64, account: &Account) -> Rc<Self> {
         let _charge = account.charge(batch.memory());
         let (account, dead_lettered) = (account.clone(), RefCell::default());
-        Rc::new(Self { batch, partition, first_sequence, account, dead_lettered, _charge })
+        Rc::new(Self { batch, partition, first_sequence, account, dead_lettered, spans: RefCell::default(), _charge })
     }
 
     pub fn sequence(&self, record: u32) -> u64 {
@@ -106,6 +109,12 @@ impl Run {
     #[inline]
     pub fn drafts(&self) -> &[Draft] {
         &self.whole.drafts[self.range.clone()]
+    }
+
+    /// The other copies of its first record, wherever they go.
+    pub(crate) fn siblings(&self) -> impl Iterator<Item = &Draft> {
+        let (record, all) = (self.first_record(), self.whole.drafts.iter().enumerate());
+        all.filter(move |(index, draft)| draft.record == record && *index != self.range.start).map(|(_, draft)| draft)
     }
 
     pub fn is_dead_letter(&self) -> bool {

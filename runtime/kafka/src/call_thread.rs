@@ -29,7 +29,10 @@ impl<T: Send + 'static> CallThread<T> {
                 }
             }
         };
-        thread::Builder::new().name(name.to_owned()).spawn(serve).context("cannot start a thread")?;
+        thread::Builder::new()
+            .name(name.to_owned())
+            .spawn(router_core::in_this_span(serve))
+            .context("cannot start a thread")?;
         Ok(Self { calls, answers, busy_since: None })
     }
 

@@ -257,6 +257,11 @@ pub fn has_admin_api(client: &Client<Inbox>) -> bool {
     !client.fetch_cluster_id(Duration::ZERO).is_some_and(|id| id.starts_with("mockCluster"))
 }
 
+/// For a question that a sound cluster would have answered.
+pub fn unanswered(message: impl std::fmt::Display) -> Problem {
+    Problem::failed(message).help("check the cluster's health")
+}
+
 /// Why a topic cannot be used, if the broker's answer is final.
 pub fn absence(topic: &Topic, error: RDKafkaErrorCode) -> Option<Problem> {
     match error {

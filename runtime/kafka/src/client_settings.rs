@@ -176,6 +176,7 @@ pub fn producing(settings: &ProducerSettings) -> ProduceSettings {
             timeout: properties::transaction_timeout(connection),
             group: input.group.clone().unwrap_or_default(),
             instance_id: properties::member_instance_id(input, *worker).filter(|_| input.joins_group()),
+            metadata: input.offset_metadata.clone(),
         }),
     }
 }

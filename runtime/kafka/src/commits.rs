@@ -9,13 +9,11 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{CommitMode, Consumer as _};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{Producer as _, PurgeConfig};
-use rdkafka::{Offset, TopicPartitionList};
-use router_core::{
-    CommitError, CommitEvent, CommitRequest, Event, Generation, Position, Problem, Topic, TopicPartition,
-};
+use router_core::{CommitError, CommitEvent, CommitRequest, Event, Generation, Problem, Topic, TopicPartition};
 
 use super::call_thread::CallThread;
 use super::client::{Consumer, Producer};
@@ -67,15 +65,16 @@ impl KafkaCommits {
                 self.calls.call(move || fetch_offsets(&client, &partitions))
             }
             (CommitRequest::Commit { offsets, .. }, None) => {
-                let joins_group = consumer.joins_group();
-                self.calls.call(move || commit_offsets(&client, &offsets, joins_group));
+                let (list, joins_group) = (consumer.commit_list(&offsets), consumer.joins_group());
+                self.calls.call(move || commit_offsets(&client, list, joins_group));
             }
             (request, Some(KafkaProducer::Batches(producer))) => producer.request_of_transaction(request),
             (CommitRequest::Commit { offsets, state, .. }, Some(KafkaProducer::Librdkafka(producer))) => {
                 let (producer, membership) = (Arc::clone(&producer.client), self.membership.take());
+                let list = consumer.commit_list(&offsets);
                 self.calls.call(move || {
                     write_state(&producer, &state)?;
-                    commit_transaction(&producer, &offsets, membership)
+                    commit_transaction(&producer, list, membership)
                 });
             }
             (CommitRequest::Initialize { with_new_producer }, Some(KafkaProducer::Librdkafka(producer))) => {
@@ -162,16 +161,8 @@ fn fetch_offsets(consumer: &Consumer, partitions: &[TopicPartition]) -> Answer {
     Ok(CommitEvent::OffsetsFetched(stored.iter().map(|(partition, offset)| partition.at(*offset)).collect()))
 }
 
-fn list(positions: &[Position]) -> KafkaResult<TopicPartitionList> {
-    let mut list = TopicPartitionList::new();
-    for Position { topic, partition, offset } in positions {
-        list.add_partition_offset(topic.as_str(), *partition, Offset::Offset(*offset))?;
-    }
-    Ok(list)
-}
-
-fn commit_offsets(consumer: &Consumer, positions: &[Position], joins_group: bool) -> Answer {
-    match list(positions).and_then(|list| consumer.commit(&list, CommitMode::Sync)) {
+fn commit_offsets(consumer: &Consumer, list: KafkaResult<TopicPartitionList>, joins_group: bool) -> Answer {
+    match list.and_then(|list| consumer.commit(&list, CommitMode::Sync)) {
         Ok(()) => Ok(CommitEvent::Committed),
         Err(error) if error.rdkafka_error_code() == Some(Code::UnknownMemberId) && !joins_group => {
             Err(CommitError::Retry("the group has members, and `partitions` needs one that has none".to_owned()))
@@ -180,9 +171,13 @@ fn commit_offsets(consumer: &Consumer, positions: &[Position], joins_group: bool
     }
 }
 
-fn commit_transaction(producer: &Producer, positions: &[Position], membership: Option<Membership>) -> Answer {
+fn commit_transaction(
+    producer: &Producer,
+    list: KafkaResult<TopicPartitionList>,
+    membership: Option<Membership>,
+) -> Answer {
     let membership = membership.ok_or_else(|| CommitError::Abort("its topics were not checked".to_owned()))?;
-    let list = list(positions).map_err(|error| CommitError::Abort(error.to_string()))?;
+    let list = list.map_err(|error| CommitError::Abort(error.to_string()))?;
     persist(producer, || membership.send_offsets(producer, &list, ONE_TRY))?;
     persist(producer, || producer.commit_transaction(ONE_TRY).map_err(TransactionError::from))?;
     Ok(CommitEvent::Committed)

@@ -12,15 +12,14 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use router_config::{End, KafkaInput, OutOfRange, Start, Time};
-use router_core::{Problem, Selection, Topic, TopicPartition};
+use router_core::{Problem, Selection, Topic, TopicPartition, in_this_span};
 use tracing::{info, warn};
 
-use super::client::{self, Consumer, Inbox};
+use super::client::{self, Consumer};
 use super::offsets::{self, Offsets, TopicIds};
 use super::orphans::OrphanWatch;
-use super::{properties, versions};
+use super::versions;
 
 pub(super) const REFRESH: Duration = Duration::from_secs(5);
 
@@ -60,21 +59,11 @@ pub struct InputTopics {
     revision: AtomicU64,
 }
 
-fn undescribed(why: String) -> Problem {
-    Problem::failed(why).help("check the cluster's health")
-}
-
 impl InputTopics {
     /// Checks the input against the cluster. It joins no group and commits nothing.
     pub fn make(input: &KafkaInput) -> Result<Arc<Self>, Problem> {
-        let consumer: Arc<Consumer> =
-            client::create(&input.connection, &properties::for_consumer(input, 0), Inbox::quiet())?;
-        let cluster_id = client::reach(consumer.client(), &input.connection, || offsets::poll(&consumer))?;
-        let counts =
-            offsets::partition_counts(&consumer, &input.selection).map_err(|(missing, problem)| match missing {
-                Some(topic) => client::suggest(consumer.client(), &topic, problem, "create it, or correct the name"),
-                None => problem,
-            })?;
+        let (consumer, cluster_id) = offsets::connect(input, 0)?;
+        let counts = offsets::required_counts(&consumer, &input.selection)?;
         let topics = Arc::new(Self {
             input: input.clone(),
             orphans: OrphanWatch::new(input),
@@ -83,7 +72,7 @@ impl InputTopics {
             revision: AtomicU64::new(0),
         });
         let ask = || offsets::topic_ids(&consumer, counts.keys());
-        let ids = ask().or_else(|_| ask()).or_else(|_| ask()).map_err(undescribed)?;
+        let ids = ask().or_else(|_| ask()).or_else(|_| ask()).map_err(client::unanswered)?;
         if ids.is_empty() && !counts.is_empty() && client::has_admin_api(consumer.client()) {
             warn!(
                 "these brokers give no topic ids, as before Kafka 2.8, so stop the router before you delete a topic that it reads and make it again"
@@ -100,7 +89,7 @@ impl InputTopics {
         let weak = Arc::downgrade(&topics);
         thread::Builder::new()
             .name("input-topics".to_owned())
-            .spawn(move || Self::watch(&weak, &consumer))
+            .spawn(in_this_span(move || Self::watch(&weak, &consumer)))
             .map_err(Problem::failed)?;
         Ok(topics)
     }
@@ -194,7 +183,7 @@ impl InputTopics {
         let wanted = self.wanted(&counts)?;
         let known = self.forget_replaced(&counts, ids);
         let new: Vec<TopicPartition> = wanted.keys().filter(|key| !known.contains(key)).cloned().collect();
-        let ask = |when| offsets::at(consumer, &new, when).map_err(|error| self.unanswered(consumer, &error));
+        let ask = |when| offsets::at(consumer, &new, when).map_err(|error| offsets::unanswered(consumer, &error));
         // In this order, so that a group which is moving cannot seem to be out of range.
         let lows = ask(Offset::Beginning)?;
         let stored = self.stored(consumer, &new)?;
@@ -282,19 +271,11 @@ impl InputTopics {
 
     fn stored(&self, consumer: &Consumer, keys: &[TopicPartition]) -> Result<Offsets, Problem> {
         let keys = if self.input.group.is_some() { keys } else { &[] };
-        offsets::stored(consumer, keys).map_err(|error| match self.unanswered(consumer, &error) {
+        offsets::stored(consumer, keys).map_err(|error| match offsets::unanswered(consumer, &error) {
             problem if offsets::is_held_back(&error) => problem
                 .help("check the group's coordinator, or try again once no open transaction holds the group's offsets"),
             problem => problem,
         })
-    }
-
-    fn unanswered(&self, consumer: &Consumer, error: &KafkaError) -> Problem {
-        let help = match error.rdkafka_error_code() {
-            Some(RDKafkaErrorCode::GroupAuthorizationFailed) => "allow this principal to read the group",
-            _ => "check that every broker is up, and can be reached at the address in its `advertised.listeners`",
-        };
-        Problem::failed(format!("cannot read the input's offsets: {}", offsets::explain(consumer, error))).help(help)
     }
 
     /// Fixes the ends, once their time has come.
@@ -305,7 +286,7 @@ impl InputTopics {
             Some(End::At(time)) if time <= Time::now() => {
                 let keys = self.refresh_highs(consumer)?;
                 offsets::at(consumer, &keys, Offset::Offset(time.0))
-                    .map_err(|error| self.unanswered(consumer, &error))?
+                    .map_err(|error| offsets::unanswered(consumer, &error))?
             }
             _ => return Ok(()),
         };
@@ -343,7 +324,7 @@ impl InputTopics {
     /// Returns the partitions that still exist.
     fn refresh_highs(&self, consumer: &Consumer) -> Result<Vec<TopicPartition>, Problem> {
         let keys: Vec<TopicPartition> = self.wanted(&self.partition_counts())?.into_keys().collect();
-        let highs = offsets::at(consumer, &keys, Offset::End).map_err(|error| self.unanswered(consumer, &error))?;
+        let highs = offsets::at(consumer, &keys, Offset::End).map_err(|error| offsets::unanswered(consumer, &error))?;
         for (key, partition) in &mut self.state.lock().partitions {
             partition.high = highs.get(key).copied().unwrap_or(partition.high);
         }
@@ -353,7 +334,7 @@ impl InputTopics {
     fn refresh(&self, consumer: &Consumer) -> Result<(), Problem> {
         let counts = offsets::partition_counts(consumer, &self.input.selection).map_err(|(_, problem)| problem)?;
         // All that a partition holds which appears while the router runs is new.
-        let ids = offsets::topic_ids(consumer, counts.keys()).map_err(undescribed)?;
+        let ids = offsets::topic_ids(consumer, counts.keys()).map_err(client::unanswered)?;
         self.add_partitions(consumer, counts, ids, Start::Earliest)?;
         self.refresh_highs(consumer).map(drop)
     }

@@ -3,14 +3,13 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
 
 use rdkafka::Offset;
 use rdkafka::consumer::Consumer as _;
-use router_config::{Connection, KafkaInput, OutOfRange, Start};
+use router_config::{Connection, KafkaInput};
 use router_core::{Problem, Selection, TopicPartition};
 
-use super::client::PATIENCE;
+use super::client::{PATIENCE, unanswered};
 use super::{InputTopics, native, offsets};
 
 pub struct Logs {
@@ -21,19 +20,8 @@ pub struct Logs {
 
 impl Logs {
     pub fn find(connection: &Connection, selection: Selection) -> Result<Self, Problem> {
-        let input = KafkaInput {
-            connection: connection.clone(),
-            selection,
-            group: None,
-            instance_id: None,
-            start: Start::Earliest,
-            end: None,
-            // What retention has deleted is no longer part of a table.
-            out_of_range: OutOfRange::Skip,
-            commit_interval: Duration::ZERO,
-            delay: None,
-            max_rate: None,
-        };
+        // What retention has deleted is skipped, and is no longer part of a table.
+        let input = KafkaInput::plain(connection, selection);
         let (topics, reader) = (InputTopics::make(&input)?, offsets::uncommitted_reader(&input)?);
         // The brokers would refuse each fetch for ever, which looks like an outage.
         let names = topics.partition_counts();
@@ -46,7 +34,6 @@ impl Logs {
         }
         let partitions = topics.partitions();
         let ends = offsets::at(&reader, &partitions.keys().cloned().collect::<Vec<_>>(), Offset::End);
-        let unanswered = |why: String| Problem::failed(why).help("check the cluster's health");
         let ends = ends.map_err(|error| unanswered(offsets::explain(&reader, &error)))?;
         let span = |(key, known): (TopicPartition, super::input_topics::Partition)| match ends.get(&key) {
             Some(&end) => Ok((key, known.first..end)),

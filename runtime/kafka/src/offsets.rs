@@ -9,7 +9,7 @@ use rdkafka::consumer::Consumer as _;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::{Offset, TopicPartitionList};
 use router_config::KafkaInput;
-use router_core::{Problem, Selection, Topic, TopicPartition};
+use router_core::{Position, Problem, Selection, Topic, TopicPartition};
 use router_protocol::messages::TopicId;
 use tracing::info;
 
@@ -23,6 +23,21 @@ pub fn list<'a>(partitions: impl IntoIterator<Item = (&'a TopicPartition, Offset
     let mut list = TopicPartitionList::new();
     for (TopicPartition { topic, partition }, offset) in partitions {
         list.add_partition_offset(topic.as_str(), *partition, offset)?;
+    }
+    Ok(list)
+}
+
+/// What is committed beside each offset.
+pub type OffsetMetadata = BTreeMap<TopicPartition, String>;
+
+pub fn commit_list(positions: &[Position], metadata: &OffsetMetadata) -> KafkaResult<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for position in positions {
+        let mut element = list.add_partition(position.topic.as_str(), position.partition);
+        element.set_offset(Offset::Offset(position.offset))?;
+        if let Some(metadata) = metadata.get(&position.topic_partition()) {
+            element.set_metadata(metadata);
+        }
     }
     Ok(list)
 }
@@ -48,7 +63,7 @@ fn offsets(list: &TopicPartitionList) -> KafkaResult<Offsets> {
 }
 
 /// Asks again while a coordinator or a leader is still taking up its work, as on a new cluster.
-fn once_settled(ask: impl Fn() -> KafkaResult<Offsets>) -> KafkaResult<Offsets> {
+pub fn once_settled<T>(ask: impl Fn() -> KafkaResult<T>) -> KafkaResult<T> {
     use RDKafkaErrorCode::{
         CoordinatorLoadInProgress, CoordinatorNotAvailable, FencedLeaderEpoch, LeaderNotAvailable, NotCoordinator,
         NotLeaderForPartition, OffsetNotAvailable, UnknownLeaderEpoch,
@@ -85,12 +100,18 @@ pub fn at(consumer: &Consumer, keys: &[TopicPartition], when: Offset) -> KafkaRe
 }
 
 pub fn stored(consumer: &Consumer, keys: &[TopicPartition]) -> KafkaResult<Offsets> {
+    offsets(&stored_list(consumer, keys)?)
+}
+
+/// With each offset's metadata.
+pub fn stored_list(consumer: &Consumer, keys: &[TopicPartition]) -> KafkaResult<TopicPartitionList> {
     if keys.is_empty() {
-        return Ok(Offsets::new());
+        return Ok(TopicPartitionList::new());
     }
     let ask = |patience| {
         once_settled(|| {
-            offsets(&consumer.committed_offsets(list(keys.iter().map(|key| (key, Offset::Invalid)))?, patience)?)
+            let stored = consumer.committed_offsets(list(keys.iter().map(|key| (key, Offset::Invalid)))?, patience)?;
+            offsets(&stored).map(|_| stored)
         })
     };
     match ask(PATIENCE / 2) {
@@ -139,6 +160,22 @@ pub fn topic_ids<'a>(consumer: &Consumer, topics: impl IntoIterator<Item = &'a T
     }
 }
 
+/// A consumer that joins no group, and its cluster's id. `prefetch` is in bytes.
+pub fn connect(input: &KafkaInput, prefetch: usize) -> Result<(Arc<Consumer>, Option<String>), Problem> {
+    let config = properties::for_consumer(input, prefetch);
+    let consumer: Arc<Consumer> = client::create(&input.connection, &config, Inbox::quiet())?;
+    let cluster_id = client::reach(consumer.client(), &input.connection, || poll(&consumer))?;
+    Ok((consumer, cluster_id))
+}
+
+pub fn unanswered(consumer: &Consumer, error: &KafkaError) -> Problem {
+    let help = match error.rdkafka_error_code() {
+        Some(RDKafkaErrorCode::GroupAuthorizationFailed) => "allow this principal to read the group",
+        _ => "check that every broker is up, and can be reached at the address in its `advertised.listeners`",
+    };
+    Problem::failed(format!("cannot read the input's offsets: {}", explain(consumer, error))).help(help)
+}
+
 pub fn explain(consumer: &Consumer, error: &KafkaError) -> String {
     poll(consumer);
     consumer.context().explain(error)
@@ -163,9 +200,7 @@ pub fn partition_counts(
     };
     names.sort();
     names.dedup();
-    let unanswered = |why: String| {
-        (None, Problem::failed(format!("Kafka does not describe the input: {why}")).help("check the cluster's health"))
-    };
+    let unanswered = |why: String| (None, client::unanswered(format!("Kafka does not describe the input: {why}")));
     let mut counts = BTreeMap::new();
     for name in names {
         let metadata = consumer
@@ -184,6 +219,14 @@ pub fn partition_counts(
         }
     }
     Ok(counts)
+}
+
+/// The same, with a remedy for a topic that is missing.
+pub fn required_counts(consumer: &Consumer, selection: &Selection) -> Result<BTreeMap<Topic, u32>, Problem> {
+    partition_counts(consumer, selection).map_err(|(missing, problem)| match missing {
+        Some(topic) => client::suggest(consumer.client(), &topic, problem, "create it, or correct the name"),
+        None => problem,
+    })
 }
 
 /// The error for an offset that the partition does not hold.

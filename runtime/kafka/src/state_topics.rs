@@ -98,7 +98,7 @@ impl StateTopics {
 }
 
 fn unanswered(why: impl std::fmt::Display) -> Problem {
-    Problem::failed(format!("Kafka does not describe the state topics: {why}")).help("check the cluster's health")
+    client::unanswered(format!("Kafka does not describe the state topics: {why}"))
 }
 
 fn describe(admin: &Admin, wanted: &[Wanted<'_>]) -> Result<BTreeMap<Topic, Result<TopicDescription, Code>>, Problem> {

@@ -11,6 +11,7 @@ pub struct Description {
     /// `None` in the batching form, where only the running module can say.
     pub typed_hooks: Option<Vec<&'static str>>,
     pub imports: Vec<(String, Import)>,
+    pub exports: Vec<String>,
 }
 
 pub enum Import {
@@ -50,6 +51,7 @@ impl Module {
                 .is_none()
                 .then(|| typed.iter().filter(|(_, has)| *has).map(|(hook, _)| hook.name()).collect()),
             imports: imports.collect(),
+            exports: kind.exports(engine).map(|(name, _)| name.to_owned()).collect(),
         }
     }
 }

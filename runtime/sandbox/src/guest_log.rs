@@ -51,6 +51,11 @@ impl GuestLog {
         lines.emit(level, text.as_bytes());
     }
 
+    /// For the transcript alone.
+    pub fn transcribe(&self, text: &str) {
+        self.0.lock().transcribe(&text.as_bytes()[..text.floor_char_boundary(MAX_LINE)]);
+    }
+
     pub fn write(&self, stream: Stream, bytes: &[u8]) {
         let mut lines = self.0.lock();
         if matches!(stream, Stream::Stderr) {
@@ -87,14 +92,18 @@ impl Lines {
         }
     }
 
-    fn emit(&mut self, level: Level, text: &[u8]) {
+    fn transcribe(&self, text: &[u8]) {
         const MAX_TRANSCRIPT_LINES: usize = 10_000;
-        let text = &text[..text.len().min(MAX_LINE)];
         if let Some(mut lines) =
             self.transcript.as_ref().map(|lines| lines.lock()).filter(|lines| lines.len() < MAX_TRANSCRIPT_LINES)
         {
             lines.push(String::from_utf8_lossy(text).into_owned());
         }
+    }
+
+    fn emit(&mut self, level: Level, text: &[u8]) {
+        let text = &text[..text.len().min(MAX_LINE)];
+        self.transcribe(text);
         if level == Level::DEBUG && !tracing::enabled!(target: "module", Level::DEBUG) {
             return;
         }

@@ -27,9 +27,11 @@ pub struct Services {
     pub partition_count: Arc<dyn Fn(&Topic) -> PartitionCount + Send + Sync>,
     pub schemas: Arc<dyn Schemas>,
     pub tables: Arc<Tables>,
-    /// The rest is for tests: their own clock, and a copy of every log line.
+    /// That of a test.
     pub clock: Option<TestClock>,
+    /// A copy of every log line, and of every explanation if those are asked for.
     pub transcript: Option<Arc<Mutex<Vec<String>>>>,
+    pub is_explaining: bool,
 }
 
 impl Services {
@@ -46,6 +48,7 @@ impl Services {
                 "there is no `schema_registry` in the config, and no `--schema-registry`".to_owned(),
             )),
             transcript: None,
+            is_explaining: false,
         }
     }
 }
@@ -188,6 +191,17 @@ impl host::Host for State {
 
     fn now(&mut self) -> Result<i64> {
         Ok(self.services.clock.as_ref().map_or_else(Time::now, TestClock::time).0)
+    }
+
+    fn is_explaining(&mut self) -> Result<bool> {
+        Ok(self.services.is_explaining)
+    }
+
+    fn explain(&mut self, text: String) -> Result<()> {
+        if self.services.is_explaining {
+            self.log.transcribe(&text);
+        }
+        Ok(())
     }
 
     fn declare_topic(&mut self, topic: String) -> Result<()> {

@@ -19,10 +19,11 @@ mod tables;
 mod wasi;
 mod wrap;
 
+pub use cache::Cache;
 pub use clock::TestClock;
 pub use compiler::{COMPILER_THREAD, return_memory};
 pub use describe::Import;
-pub use engine::Sandbox;
+pub use engine::{Sandbox, Sandboxes};
 pub use host::{PartitionCount, Services};
 pub use instance::{Instance, StartError};
 pub use module::{Module, ModuleFile};

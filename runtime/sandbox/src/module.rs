@@ -7,9 +7,8 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use router_config::{Limits, ModuleSource, ModuleSpec};
+use router_config::{Limits, ModuleSpec, digest_of};
 use router_core::{Problem, Version};
-use sha2::{Digest, Sha256};
 use wasmtime::component::{Component, InstancePre};
 
 use super::bindings::{PACKAGE, VERSION, acknowledging, batching, committing, consuming, lifecycle, routing, sending};
@@ -21,20 +20,22 @@ pub struct ModuleFile {
     pub spec: ModuleSpec,
     /// `sha256:` and the hash of the file.
     pub digest: String,
-    bytes: Cow<'static, [u8]>,
+    pub bytes: Cow<'static, [u8]>,
 }
 
 impl ModuleFile {
-    pub fn read(spec: &ModuleSpec, limits: &Limits) -> Result<Self, Problem> {
-        let bytes = match &spec.source {
-            ModuleSource::File(path) => read_within(path, limits)?.into(),
-            ModuleSource::Embedded(bytes) => Cow::Borrowed(*bytes),
-        };
-        Ok(Self::new(spec, bytes))
+    /// Every module's bytes come through here, so none runs that does not match its pin.
+    pub fn new(spec: &ModuleSpec, bytes: Cow<'static, [u8]>) -> Result<Self, Problem> {
+        let digest = digest_of(&bytes);
+        if let Some(pin) = spec.pin.as_ref().filter(|pin| **pin != digest) {
+            let message = format!("the module `{}` is pinned to {pin}, but its content is {digest}", spec.described());
+            return Err(Problem::invalid(message).help("restore that content, or review this and change `sha256`"));
+        }
+        Ok(Self { spec: spec.clone(), digest, bytes })
     }
 
-    pub fn new(spec: &ModuleSpec, bytes: Cow<'static, [u8]>) -> Self {
-        Self { spec: spec.clone(), digest: format!("sha256:{:x}", Sha256::digest(&bytes)), bytes }
+    pub fn read(spec: &ModuleSpec, path: &Path, limits: &Limits) -> Result<Self, Problem> {
+        Self::new(spec, read_within(path, limits)?.into())
     }
 }
 
@@ -65,6 +66,7 @@ pub struct Module {
     pub limits: Limits,
     pub(super) linked: InstancePre<State>,
     pub(super) exports: Exports,
+    _shared_code: Arc<Component>,
 }
 
 pub(super) struct Exports {
@@ -78,14 +80,11 @@ pub(super) struct Exports {
 }
 
 impl Module {
-    /// `running` lends its compiled code to a file with the same digest.
-    pub fn load(sandbox: &Sandbox, file: ModuleFile, running: &[Arc<Self>]) -> Result<Arc<Self>, Problem> {
+    /// `limits` are the job's.
+    pub fn load(sandbox: &Sandbox, file: ModuleFile, limits: &Limits) -> Result<Arc<Self>, Problem> {
         let ModuleFile { spec, digest, bytes } = file;
         let name = spec.described();
-        let component = match running.iter().find(|module| module.digest == digest) {
-            Some(same) => same.linked.component().clone(),
-            None => sandbox.compile(&name, &bytes, &digest)?,
-        };
+        let component = sandbox.component(&name, &bytes, &digest)?;
         check_contract(&name, &component)?;
 
         let mismatch = |error: wasmtime::Error| {
@@ -105,12 +104,13 @@ impl Module {
         }
         let exports = exports!(lifecycle, batching, consuming, routing, sending, acknowledging, committing);
         Ok(Arc::new(Self {
-            limits: spec.limits.over(&sandbox.limits),
+            limits: spec.limits.over(limits),
             size: bytes.len(),
             spec,
             digest,
             linked,
             exports,
+            _shared_code: component,
         }))
     }
 

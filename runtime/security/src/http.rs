@@ -11,7 +11,7 @@ use router_config::Tls;
 use router_core::Problem;
 use ureq::http::header::RETRY_AFTER;
 use ureq::http::uri::Scheme;
-use ureq::http::{Request, Uri};
+use ureq::http::{Method, Request, Uri};
 use ureq::tls::{Certificate, ClientCert, PrivateKey, RootCerts, TlsConfig, TlsProvider};
 use ureq::{Agent, AsSendBody, Body, Proxy};
 
@@ -46,7 +46,6 @@ impl Http {
                 TlsConfig::builder().provider(TlsProvider::NativeTls).root_certs(roots).client_cert(identity).build(),
             )
             .user_agent(concat!("wasm-router/", env!("CARGO_PKG_VERSION")))
-            .timeout_global(Some(TIMEOUT))
             .timeout_connect(Some(TIMEOUT / 3))
             .http_status_as_error(false)
             .max_redirects(0);
@@ -55,26 +54,41 @@ impl Http {
 
     /// With a body it is a POST.
     pub fn request(&self, url: &str, headers: &[(String, String)], body: Option<&str>) -> Result<Response, String> {
-        let request =
-            headers.iter().fold(Request::builder().uri(url), |request, (name, value)| request.header(name, value));
-        let response = match body {
-            Some(body) => request.method("POST").body(body).map(|request| self.send(request)),
-            None => request.body(()).map(|request| self.send(request)),
-        };
-        let mut response = response.map_err(|error| error.to_string())?.map_err(|error| explain(&error))?;
-        let bytes =
-            response.body_mut().with_config().limit(MOST_BYTES).read_to_vec().map_err(|error| explain(&error))?;
+        let request = Request::builder().method(if body.is_some() { Method::POST } else { Method::GET }).uri(url);
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(name, value));
+        let request = request.body(body.unwrap_or_default().as_bytes()).map_err(|error| error.to_string())?;
+        let response = self.exchange(request, MOST_BYTES, TIMEOUT)?;
         let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         Ok(Response {
             status: response.status().as_u16(),
-            json: serde_json::from_slice(&bytes).unwrap_or_default(),
+            json: serde_json::from_slice(response.body()).unwrap_or_default(),
             retry_after: seconds.map(Duration::from_secs),
         })
     }
 
-    fn send(&self, request: Request<impl AsSendBody>) -> Result<ureq::http::Response<Body>, ureq::Error> {
+    /// `most_bytes` is for the answer's body.
+    pub fn exchange(
+        &self,
+        request: Request<&[u8]>,
+        most_bytes: u64,
+        timeout: Duration,
+    ) -> Result<ureq::http::Response<Vec<u8>>, String> {
+        let response = match *request.method() {
+            Method::GET | Method::HEAD => self.send(request.map(drop), timeout),
+            _ => self.send(request, timeout),
+        };
+        let (head, mut body) = response.map_err(|error| explain(&error))?.into_parts();
+        let bytes = body.with_config().limit(most_bytes).read_to_vec().map_err(|error| explain(&error))?;
+        Ok(ureq::http::Response::from_parts(head, bytes))
+    }
+
+    fn send(
+        &self,
+        request: Request<impl AsSendBody>,
+        timeout: Duration,
+    ) -> Result<ureq::http::Response<Body>, ureq::Error> {
         let proxy = proxy_for(request.uri());
-        self.0.run(self.0.configure_request(request).proxy(proxy).build())
+        self.0.run(self.0.configure_request(request).proxy(proxy).timeout_global(Some(timeout)).build())
     }
 }
 

@@ -1,4 +1,4 @@
-//! Certificates, tokens, and the HTTP client that the registry and an identity provider are asked with.
+//! Certificates, tokens, and the HTTP client for registries, identity providers and collectors.
 
 mod http;
 mod tls;

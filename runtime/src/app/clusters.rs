@@ -30,6 +30,8 @@ const MISSING_DESTINATION: &str = "create it, or set `output.kafka.unknown_topic
 pub struct Clusters {
     /// `None` for stdin, and until `connect`.
     pub input_topics: Option<Arc<InputTopics>>,
+    /// The same, but in a replay, which reads dead letters: the topics that their records came from.
+    pub source_topics: Option<Arc<InputTopics>>,
     /// Until `connect`, it may yet fall back to librdkafka.
     pub data_path: ChosenPath,
     output: Option<Arc<ClusterMetadata>>,
@@ -53,6 +55,7 @@ impl Clusters {
             |input: &&Connection| is_on_input && output != Some(*input) && job.delivery == Delivery::AtLeastOnce;
         Ok(Self {
             input_topics: None,
+            source_topics: None,
             state_topics: None,
             data_path: ChosenPath::of(job)?,
             output: output.map(|it| ClusterMetadata::open(Cluster::Output, it)).transpose()?,
@@ -85,14 +88,18 @@ impl Clusters {
     /// Reaches every cluster and checks the input. It also learns whether two addresses are one cluster.
     pub fn connect(&mut self, job: &mut Job) -> Result<(), Problem> {
         self.input_topics = job.kafka_input().map(InputTopics::make).transpose()?;
+        self.source_topics = match &job.replayed {
+            Some(source) => Some(InputTopics::make(&KafkaInput::plain(&source.connection, source.selection.clone()))?),
+            None => self.input_topics.clone(),
+        };
         if let (Some(topics), Delivery::ExactlyOnce) = (&self.input_topics, job.delivery) {
             topics.require_fencing("`exactly_once`", "use `at_least_once`")?;
         }
         let output_id = self.output.as_ref().map(|output| output.reach()).transpose()?.flatten();
         if output_id.is_some()
-            && output_id.as_deref() == self.input_topics.as_ref().and_then(|topics| topics.cluster_id())
+            && output_id.as_deref() == self.source_topics.as_ref().and_then(|topics| topics.cluster_id())
         {
-            job.routing.sources = job.kafka_input().map(|input| input.selection.clone());
+            job.routing.sources = job.source().map(|input| input.selection.clone());
         }
         self.data_path = self.data_path.clone().confirm(job)?;
         match job.refused_destinations().into_iter().next() {
@@ -155,16 +162,16 @@ impl Clusters {
 
     /// The source topic that needs the most partitions to be preserved, with that number.
     fn widest_source(&self, job: &Job) -> Option<(Topic, u32)> {
-        match &job.kafka_input()?.selection {
+        match &job.source()?.selection {
             Selection::Partitions(specs) => {
                 specs.iter().map(|spec| (spec.topic.clone(), spec.partition as u32 + 1)).max_by_key(|(_, count)| *count)
             }
-            _ => self.input_topics.as_ref()?.partition_counts().into_iter().max_by_key(|(_, count)| *count),
+            _ => self.source_topics.as_ref()?.partition_counts().into_iter().max_by_key(|(_, count)| *count),
         }
     }
 
     fn to_create(&self, job: &Job) -> Option<i32> {
-        let most = self.input_topics.as_ref().and_then(|topics| topics.partition_counts().into_values().max());
+        let most = self.source_topics.as_ref().and_then(|topics| topics.partition_counts().into_values().max());
         (job.routing.unknown_topic == UnknownTopic::Create).then(|| most.map_or(-1, |count| count as i32))
     }
 
@@ -176,7 +183,7 @@ impl Clusters {
     fn check_fit(&self, job: &Job, topic: &Topic, metadata: TopicMetadata) -> Result<(), Problem> {
         if let Some((source, needed)) = self.shortfall(job, metadata) {
             let count = self
-                .input_topics
+                .source_topics
                 .as_ref()
                 .and_then(|topics| topics.partition_counts().remove(&source))
                 .unwrap_or(needed);
@@ -191,6 +198,11 @@ impl Clusters {
             warn!("`{topic}` has `message.timestamp.type=LogAppendTime`, so the broker will replace every timestamp");
         }
         Ok(())
+    }
+
+    /// What the output's cluster says of a topic. It creates none.
+    pub fn describe(&self, topic: &Topic) -> Option<Description> {
+        self.output.as_ref()?.check(topic, None, router_core::PATIENCE)
     }
 
     fn dead_letter_cluster(&self) -> Option<&Arc<ClusterMetadata>> {

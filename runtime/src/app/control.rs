@@ -1,7 +1,6 @@
 //! The thread that hears signals and serves the admin routes.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::{io, thread};
 
 use parking_lot::Mutex;
@@ -11,15 +10,22 @@ use tokio::signal::unix::{Signal, SignalKind, signal};
 use tracing::{info, warn};
 
 use super::crash::exit;
-use super::reload::ReloadHandle;
-use crate::driver::Shared;
 use crate::telemetry;
 
-type Listener = Arc<Mutex<Option<(Arc<Shared>, ReloadHandle)>>>;
+/// What signals are for: one job, or a folder of them. No method may wait.
+pub trait Listener: Send + Sync {
+    fn stop(&self);
+
+    fn reload(&self);
+
+    fn log_totals(&self);
+}
+
+type Attached = Arc<Mutex<Option<Arc<dyn Listener>>>>;
 
 pub struct Control {
     pub runtime: Handle,
-    listener: Listener,
+    listener: Attached,
 }
 
 impl Control {
@@ -30,7 +36,7 @@ impl Control {
     fn try_start() -> io::Result<Self> {
         telemetry::stop_waiting_for_stderr()?;
         let runtime = Builder::new_current_thread().enable_all().build()?;
-        let control = Self { runtime: runtime.handle().clone(), listener: Listener::default() };
+        let control = Self { runtime: runtime.handle().clone(), listener: Attached::default() };
         let signals = {
             let _inside = runtime.enter();
             [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?, signal(SignalKind::hangup())?]
@@ -43,8 +49,8 @@ impl Control {
     }
 
     /// Until this is called nothing is in flight, so a signal just ends the process.
-    pub fn attach(&self, shared: &Arc<Shared>, reload: &ReloadHandle) {
-        *self.listener.lock() = Some((Arc::clone(shared), reload.clone()));
+    pub fn attach(&self, listener: Arc<dyn Listener>) {
+        *self.listener.lock() = Some(listener);
     }
 
     pub fn detach(&self) {
@@ -52,24 +58,24 @@ impl Control {
     }
 }
 
-async fn listen([mut interrupt, mut terminate, mut hangup]: [Signal; 3], listener: &Listener) {
+async fn listen([mut interrupt, mut terminate, mut hangup]: [Signal; 3], attached: &Attached) {
     let mut is_second = false;
     loop {
         tokio::select! {
             _ = interrupt.recv() => {}
             _ = terminate.recv() => {}
             _ = hangup.recv() => {
-                if let Some((_, reload)) = &*listener.lock() { drop(reload.request()); }
+                if let Some(listener) = &*attached.lock() { listener.reload(); }
                 continue;
             }
         }
-        let Some((shared, _)) = listener.lock().clone() else { exit(0) };
+        let Some(listener) = attached.lock().clone() else { exit(0) };
         if std::mem::replace(&mut is_second, true) {
             warn!("exiting at once; what was in flight may be written twice");
-            shared.metrics.log_totals();
+            listener.log_totals();
             exit(1);
         }
         info!("finishing what is in flight; a second signal exits at once");
-        shared.should_stop.store(true, Ordering::Relaxed);
+        listener.stop();
     }
 }

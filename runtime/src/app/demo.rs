@@ -1,6 +1,5 @@
 //! `router demo`: the main job on an embedded broker, with a table of where each record landed.
 
-use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::Duration;
 
@@ -10,7 +9,8 @@ use router_kafka::{EmbeddedCluster, Sample};
 
 use super::Ending;
 use super::control::Control;
-use super::run::Running;
+use super::launch::Running;
+use super::run::{finish, start};
 use crate::driver::Shared;
 use crate::telemetry::print;
 
@@ -42,7 +42,7 @@ pub fn demo(modules: Vec<ModuleFlag>, keep_running: bool) -> Result<Ending, Prob
     let mut job = job(&cluster.address(), modules)?;
     cluster.write(&trades(1)).map_err(explain)?;
 
-    if Running::start(job.clone(), None, &control)?.wait() == Ending::Failure {
+    if finish(start(job.clone(), None, &control)?) == Ending::Failure {
         return Ok(Ending::Failure);
     }
     control.detach();
@@ -55,7 +55,7 @@ pub fn demo(modules: Vec<ModuleFlag>, keep_running: bool) -> Result<Ending, Prob
     if let Input::Kafka(input) = &mut job.input {
         (input.start, input.end) = (Start::Latest, None);
     }
-    let running = Running::start(job, None, &control)?;
+    let running = start(job, None, &control)?;
     let address = cluster.address();
     print(&format!(
         "\nThe broker is at {address}, and the router is still routing `{SOURCE}`. Ctrl-C stops both.\n\
@@ -65,15 +65,15 @@ pub fn demo(modules: Vec<ModuleFlag>, keep_running: bool) -> Result<Ending, Prob
          router run --module YOURS.wasm --brokers {address} --from {SOURCE} --on-error discard\n"
     ));
     follow_rebuilds(&running, &cluster).map_err(explain)?;
-    Ok(running.wait())
+    Ok(finish(running))
 }
 
 /// Sends the trades again whenever a new version takes over, until the router stops.
 fn follow_rebuilds(running: &Running, cluster: &EmbeddedCluster) -> anyhow::Result<()> {
-    let Shared { rollout, metrics, should_stop, .. } = running.shared();
+    let Shared { rollout, metrics, switches, .. } = &*running.shared;
     let goes_on = || {
         thread::sleep(Duration::from_millis(20));
-        !should_stop.load(Ordering::Relaxed)
+        !switches.is_stopped()
     };
     let mut shown = 1;
     while goes_on() {

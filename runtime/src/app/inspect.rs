@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use router_config::Invocation;
 use router_core::{Chain, Problem, Text};
-use router_sandbox::{Import, Module, StartError};
+use router_sandbox::{Import, Module, Sandboxes, StartError};
 
 use super::Ending;
 use super::loader::Loader;
@@ -12,8 +12,8 @@ use crate::telemetry::print;
 
 pub fn inspect(invocation: &Invocation) -> Result<Ending, Problem> {
     let job = invocation.resolve()?;
-    let loader = Loader::offline(&job)?;
-    for module in loader.compile(loader.read(&job.modules)?, &[])? {
+    let loader = Loader::offline(&job, &Sandboxes::open())?;
+    for module in loader.load(&job.modules)? {
         let description = module.describe();
         let mut rows = vec![
             ("module", vec![module.spec.described()]),

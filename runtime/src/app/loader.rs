@@ -3,15 +3,15 @@
 use std::sync::Arc;
 use std::thread;
 
-use router_config::{Job, Limits, ModuleSpec};
-use router_core::{Chain, Metrics, OnError, Problem, Unanswered};
-use router_sandbox::{Instance, Module, ModuleFile, PartitionCount, Sandbox, Services, StartError};
+use router_config::{Job, Limits, ModuleSource, ModuleSpec};
+use router_core::{Chain, Metrics, OnError, Problem, Unanswered, in_this_span};
+use router_sandbox::{Instance, Module, ModuleFile, PartitionCount, Sandbox, Sandboxes, Services, StartError};
 
 use super::tables::tables_of;
-use crate::telemetry;
+use crate::{oci, telemetry};
 
 pub struct Loader {
-    pub sandbox: Sandbox,
+    pub sandbox: Arc<Sandbox>,
     pub services: Services,
     limits: Limits,
     on_error: OnError,
@@ -19,13 +19,13 @@ pub struct Loader {
 }
 
 impl Loader {
-    pub fn new(job: &Job, services: Services) -> Result<Self, Problem> {
-        let sandbox = Sandbox::new(&job.limits).map_err(|error| Problem::from_error(&error))?;
+    pub fn new(job: &Job, services: Services, sandboxes: &Sandboxes) -> Result<Self, Problem> {
+        let sandbox = sandboxes.with_stack(job.limits.stack)?;
         Ok(Self { sandbox, services, limits: job.limits.clone(), on_error: job.on_error, workers: job.workers })
     }
 
     /// For looking at modules with no broker: one instance of each, whose counts go nowhere.
-    pub fn offline(job: &Job) -> Result<Self, Problem> {
+    pub fn offline(job: &Job, sandboxes: &Sandboxes) -> Result<Self, Problem> {
         let no_broker =
             |_: &_| PartitionCount::Outage("it asks for a partition count, which takes a broker".to_owned());
         let mut services = Services::new(&Arc::new(Metrics::new(0)), no_broker);
@@ -34,48 +34,49 @@ impl Loader {
             services.schemas =
                 Arc::new(Unanswered::Outage("it asks for a schema, which takes the registry".to_owned()));
         }
-        Ok(Self { workers: 1, ..Self::new(job, services)? })
-    }
-
-    pub fn has_limits(&self, limits: &Limits) -> bool {
-        self.limits == *limits
-    }
-
-    /// For a job with the same limits, which can then use the modules that this one compiled.
-    pub fn for_another(self, job: &Job, services: Services) -> Self {
-        Self { services, on_error: job.on_error, workers: job.workers, ..self }
+        Ok(Self { workers: 1, ..Self::new(job, services, sandboxes)? })
     }
 
     pub fn read(&self, specs: &[ModuleSpec]) -> Result<Vec<ModuleFile>, Problem> {
-        specs
-            .iter()
-            .map(|spec| {
-                ModuleFile::read(spec, &self.limits).map_err(|problem| problem.at(spec.provenance.place.clone()))
-            })
-            .collect()
+        let read = |spec: &ModuleSpec| match &spec.source {
+            ModuleSource::File(path) => ModuleFile::read(spec, path, &self.limits),
+            ModuleSource::Embedded(bytes) => ModuleFile::new(spec, (*bytes).into()),
+            ModuleSource::Oci(reference) => {
+                let bytes = oci::pull(reference, spec.pin.as_deref(), self.sandbox.cache.as_deref(), &self.limits)?;
+                ModuleFile::new(spec, bytes.into())
+            }
+        };
+        specs.iter().map(|spec| read(spec).map_err(|problem| problem.at(spec.provenance.place.clone()))).collect()
     }
 
-    pub fn compile(&self, files: Vec<ModuleFile>, running: &[Arc<Module>]) -> Result<Vec<Arc<Module>>, Problem> {
+    pub fn compile(&self, files: Vec<ModuleFile>) -> Result<Vec<Arc<Module>>, Problem> {
         let load = |file: ModuleFile| {
             let place = file.spec.provenance.place.clone();
-            Module::load(&self.sandbox, file, running).map_err(|problem| problem.at(place))
+            Module::load(&self.sandbox, file, &self.limits).map_err(|problem| problem.at(place))
         };
         let modules = files.into_iter().map(load).collect();
         router_sandbox::return_memory();
         modules
     }
 
-    pub fn start(&self, modules: &[Arc<Module>]) -> Result<Vec<Chain>, StartError> {
-        let start = || (0..self.workers).map(|_| self.start_chain(modules)).collect();
-        self.on_guest_stack(start).map_err(StartError::Refused)?
+    pub fn load(&self, specs: &[ModuleSpec]) -> Result<Vec<Arc<Module>>, Problem> {
+        self.compile(self.read(specs)?)
     }
 
-    fn start_chain(&self, modules: &[Arc<Module>]) -> Result<Chain, StartError> {
-        let mut instances: Vec<Box<dyn router_core::Instance>> = Vec::new();
-        for module in modules {
-            instances.push(Box::new(Instance::start(module, &self.services)?));
-        }
-        Ok(Chain::new(instances, self.on_error, &self.services.metrics))
+    pub fn start(&self, modules: &[Arc<Module>]) -> Result<Vec<Chain>, StartError> {
+        self.start_wrapped(modules, |instance| Box::new(instance))
+    }
+
+    pub fn start_wrapped(
+        &self,
+        modules: &[Arc<Module>],
+        wrap: impl Fn(Instance) -> Box<dyn router_core::Instance> + Sync,
+    ) -> Result<Vec<Chain>, StartError> {
+        let start_chain = |_| {
+            let instances = modules.iter().map(|module| Instance::start(module, &self.services).map(&wrap));
+            Ok(Chain::new(instances.collect::<Result<_, _>>()?, self.on_error, &self.services.metrics))
+        };
+        self.on_guest_stack(|| (0..self.workers).map(start_chain).collect()).map_err(StartError::Refused)?
     }
 
     /// Once the cluster is known to be up, a question that went unanswered soon will not.
@@ -89,7 +90,8 @@ impl Loader {
     /// Runs what calls into modules.
     pub fn on_guest_stack<T: Send>(&self, work: impl FnOnce() -> T + Send) -> Result<T, Problem> {
         thread::scope(|scope| {
-            let thread = self.sandbox.thread("modules").spawn_scoped(scope, work).map_err(Problem::failed)?;
+            let thread =
+                self.sandbox.thread("modules").spawn_scoped(scope, in_this_span(work)).map_err(Problem::failed)?;
             Ok(thread.join().expect("a panic ends the process"))
         })
     }

@@ -1,34 +1,44 @@
 //! Replaces the modules of a running router. A version that cannot start is refused here, before
 //! any worker sees it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, SyncSender};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
 use parking_lot::Mutex;
 use router_config::{Invocation, Job, ModuleSource, ModuleSpec, Time};
-use router_core::{Chain, OnError, Problem, ReloadOutcome, Text, Version};
+use router_core::{Chain, OnError, Problem, ReloadOutcome, Text, Version, in_this_span};
 use router_sandbox::Module;
 use tokio::sync::oneshot;
 use tracing::{error, info, warn};
 
 use super::clusters::Clusters;
+use super::launch::Setting;
+use super::lint;
 use super::loader::{Loader, warn_of_config};
 use super::watch::{self, Watch};
 use crate::driver::Shared;
 
 /// Half a module is refused, but half a config can be a valid one, so it must rest for longer.
-const CONFIG_PATIENCE: Duration = Duration::from_millis(250);
+pub const CONFIG_PATIENCE: Duration = Duration::from_millis(250);
 
 pub type Reply = (ReloadOutcome, String);
 
 #[derive(Clone)]
 pub struct ReloadHandle {
     requests: SyncSender<oneshot::Sender<Reply>>,
-    restart_needed: Arc<Mutex<Vec<&'static str>>>,
+    applied: Arc<Mutex<Applied>>,
+}
+
+/// How much of the config is in force.
+#[derive(Default)]
+struct Applied {
+    restart_needed: Vec<&'static str>,
+    /// That of the config which each recent version of the modules was last found in.
+    digests: BTreeMap<u64, String>,
 }
 
 impl ReloadHandle {
@@ -41,19 +51,24 @@ impl ReloadHandle {
 
     /// The sections of the config whose changes are not applied.
     pub fn restart_needed(&self) -> Vec<&'static str> {
-        self.restart_needed.lock().clone()
+        self.applied.lock().restart_needed.clone()
+    }
+
+    pub fn config_digest(&self, version: u64) -> Option<String> {
+        self.applied.lock().digests.get(&version).cloned()
     }
 }
 
 pub struct Reloader {
     /// As it was resolved at start, to compare with.
     job: Job,
-    invocation: Option<Invocation>,
+    setting: Setting,
     /// From the last config that could be read.
     specs: Vec<ModuleSpec>,
+    config_digest: Option<String>,
     included_files: Vec<PathBuf>,
     watch: Watch,
-    restart_needed: Arc<Mutex<Vec<&'static str>>>,
+    applied: Arc<Mutex<Applied>>,
     shared: Arc<Shared>,
     loader: Arc<Loader>,
     clusters: Clusters,
@@ -62,39 +77,43 @@ pub struct Reloader {
 impl Reloader {
     pub fn spawn(
         job: Job,
-        invocation: Option<Invocation>,
+        mut setting: Setting,
         shared: &Arc<Shared>,
         loader: &Arc<Loader>,
         clusters: &Clusters,
     ) -> io::Result<ReloadHandle> {
         let (requests, asked) = mpsc::sync_channel(16);
-        let handle = ReloadHandle { requests, restart_needed: Arc::default() };
+        let handle = ReloadHandle { requests, applied: Arc::default() };
+        // What came through a pipe cannot be read again.
+        setting.invocation.take_if(|invocation| !invocation.files().all(Path::is_file));
         let reloader = Self {
-            // What came through a pipe cannot be read again.
-            invocation: invocation.filter(|invocation| invocation.files().all(|path| path.is_file())),
+            setting,
+            config_digest: job.config_digest.clone(),
             specs: job.modules.clone(),
             included_files: job.included_files.clone(),
             job,
             watch: Watch::default(),
-            restart_needed: Arc::clone(&handle.restart_needed),
+            applied: Arc::clone(&handle.applied),
             shared: Arc::clone(shared),
             loader: Arc::clone(loader),
             clusters: clusters.clone(),
         };
-        thread::Builder::new().name("reload".to_owned()).spawn(move || reloader.run(&asked))?;
+        reloader.note_digest(1);
+        thread::Builder::new().name("reload".to_owned()).spawn(in_this_span(move || reloader.run(&asked)))?;
         Ok(handle)
     }
 
     fn run(mut self, asked: &Receiver<oneshot::Sender<Reply>>) {
         self.follow_files();
         // A file may have changed while the router was starting.
-        let is_file = |spec: &ModuleSpec| matches!(&spec.source, ModuleSource::File(path) if path.is_file());
-        let mut is_changed = self.job.reload.watch && self.specs.iter().all(is_file);
-        while !self.shared.should_stop.load(Ordering::Relaxed) {
+        let is_pipe = |spec: &ModuleSpec| matches!(&spec.source, ModuleSource::File(path) if !path.is_file());
+        let mut is_changed = self.job.reload.watch && !self.specs.iter().any(is_pipe);
+        let interval = if self.setting.name.is_some() { watch::FOLDER_INTERVAL } else { watch::INTERVAL };
+        while !self.shared.switches.is_stopped() {
             if is_changed {
                 self.reload(false);
             }
-            match asked.recv_timeout(watch::INTERVAL) {
+            match asked.recv_timeout(interval) {
                 Ok(reply) => _ = reply.send(self.reload(true)),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,
@@ -104,11 +123,11 @@ impl Reloader {
     }
 
     fn follow_files(&mut self) {
-        let configs = self.invocation.iter().flat_map(Invocation::files).map(Path::to_owned);
+        let configs = self.setting.invocation.iter().flat_map(Invocation::files).map(Path::to_owned);
         let configs = configs.chain(self.included_files.clone()).map(|path| (path, CONFIG_PATIENCE));
         let modules = self.specs.iter().filter_map(|spec| match &spec.source {
             ModuleSource::File(path) => Some((path.clone(), watch::INTERVAL)),
-            ModuleSource::Embedded(_) => None,
+            ModuleSource::Oci(_) | ModuleSource::Embedded(_) => None,
         });
         self.watch.follow(configs.chain(modules));
     }
@@ -126,14 +145,35 @@ impl Reloader {
             ReloadOutcome::Unchanged => {}
         }
         let detail = masked(&detail, &self.specs);
-        if outcome == ReloadOutcome::Refused {
-            rollout.record_refusal(&detail, Time::now().0);
+        match outcome {
+            ReloadOutcome::Refused => rollout.record_refusal(&detail, Time::now().0),
+            ReloadOutcome::Unchanged => self.note_digest(self.shared.rollout.status().current.number),
+            ReloadOutcome::Applied | ReloadOutcome::RolledBack => {}
         }
         (outcome, detail)
     }
 
+    fn note_digest(&self, version: u64) {
+        let (status, digests) = (self.shared.rollout.status(), &mut self.applied.lock().digests);
+        digests.retain(|number, _| status.fallbacks.iter().any(|(fallback, _)| fallback.number == *number));
+        digests.extend(self.config_digest.clone().map(|digest| (version, digest)));
+    }
+
+    /// A job of a folder starts again by itself, but not with a config that is sure to fail. Any other is refused.
+    fn restart(&self, why: &str) -> Result<Reply, Problem> {
+        let (Some(_), Some(invocation)) = (&self.setting.name, &self.setting.invocation) else {
+            return Err(Problem::invalid(why).help("restart it"));
+        };
+        lint::examine(invocation, &self.setting.sandboxes)?.problems.into_iter().next().map_or(Ok(()), Err)?;
+        self.shared.switches.restart();
+        Ok((ReloadOutcome::Applied, format!("the job starts again, because {why}")))
+    }
+
     fn attempt(&mut self) -> Result<Reply, Problem> {
-        self.read_config()?;
+        let fixed = self.read_config()?;
+        if self.setting.name.is_some() && !fixed.is_empty() {
+            return self.restart(&format!("`{}` has changed", fixed.join("`, `")));
+        }
         let (job, rollout) = (&self.shared.job, &self.shared.rollout);
         let files = self.loader.read(&self.specs)?;
         let is_in_files = |version: &Version| {
@@ -154,42 +194,48 @@ impl Reloader {
             ));
         }
         if job.dead_letter.is_none() && self.specs.iter().any(|spec| spec.on_error == Some(OnError::DeadLetter)) {
-            return Err(Problem::invalid(
-                "a module's `on_error` is `dead_letter`, but the router started without such a topic",
-            )
-            .help("restart it"));
+            return self.restart("a module's `on_error` is `dead_letter`, but the router started without such a topic");
         }
 
-        let modules = self.loader.compile(files, &Module::of_version(&status.current))?;
+        let modules = self.loader.compile(files)?;
         let chains = self.loader.start(&modules)?;
         if self.shared.state.is_none() && chains.iter().any(Chain::uses_state) {
-            return Err(Problem::invalid("a module has state, but the router started without any").help("restart it"));
+            return self.restart("a module has state, but the router started without any");
         }
         let declared: Vec<_> = chains.iter().flat_map(Chain::declared_topics).collect();
         self.clusters.admit_destinations(job, declared.iter().copied())?;
         warn_of_config(&self.specs, &chains);
-        Ok((ReloadOutcome::Applied, rollout.install(Module::for_rollout(&modules), chains, Time::now().0).describe()))
+        let version = rollout.install(Module::for_rollout(&modules), chains, Time::now().0);
+        self.note_digest(version.number);
+        Ok((ReloadOutcome::Applied, version.describe()))
     }
 
-    fn read_config(&mut self) -> Result<(), Problem> {
-        let Some(invocation) = &self.invocation else { return Ok(()) };
+    /// Returns the sections that have changed and cannot be reloaded.
+    fn read_config(&mut self) -> Result<Vec<&'static str>, Problem> {
+        let Some(invocation) = &self.setting.invocation else { return Ok(Vec::new()) };
         let (new, problems) = invocation.examine()?;
         // Also where it is refused, since what mends it may be a file that is not there yet.
         self.included_files.clone_from(&new.included_files);
         self.follow_files();
         problems.into_iter().next().map_or(Ok(()), Err)?;
         let fixed = self.job.fixed_sections_changed_in(&new);
-        if std::mem::replace(&mut *self.restart_needed.lock(), fixed.clone()) != fixed && !fixed.is_empty() {
+        let is_news = std::mem::replace(&mut self.applied.lock().restart_needed, fixed.clone()) != fixed;
+        if is_news && !fixed.is_empty() && self.setting.name.is_none() {
             warn!("the config's changes to `{}` need a restart; only `modules` is reloaded", fixed.join("`, `"));
         }
         let running = self.shared.rollout.status().current.modules.len();
         if new.modules.len() < running && (new.modules.is_empty() || !fixed.is_empty()) {
-            return Err(Problem::invalid("the config has lost modules in a way that looks like a file cut short")
-                .help("if that is meant, restart the router"));
+            let help = match self.setting.name {
+                Some(_) => "if that is meant, remove the file until the job has stopped, and add it again",
+                None => "if that is meant, restart the router",
+            };
+            return Err(
+                Problem::invalid("the config has lost modules in a way that looks like a file cut short").help(help)
+            );
         }
-        self.specs = new.modules;
+        (self.specs, self.config_digest) = (new.modules, new.config_digest);
         self.follow_files();
-        Ok(())
+        Ok(fixed)
     }
 }
 

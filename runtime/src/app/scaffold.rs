@@ -7,7 +7,7 @@ use std::path::Path;
 
 use router_config::{Limits, ModuleSpec};
 use router_core::{Module as _, Problem, Text};
-use router_sandbox::{Module, ModuleFile, Sandbox};
+use router_sandbox::{Module, ModuleFile, Sandboxes};
 
 use super::Ending;
 use crate::project::{self, Language, MODULE};
@@ -36,9 +36,10 @@ pub fn build(folder: &Path) -> Result<Ending, Problem> {
     let path = path.strip_prefix(".").unwrap_or(&path);
 
     // This checks it, and fills the compile cache, so a router that is watching takes it up at once.
-    let sandbox = Sandbox::new(&Limits::default()).map_err(|error| Problem::from_error(&error))?;
-    let file = ModuleFile::new(&ModuleSpec::embedded(&path.to_string_lossy(), &[], "{}"), bytes.clone().into());
-    let module = Module::load(&sandbox, file, &[])?;
+    let limits = Limits::default();
+    let sandbox = Sandboxes::open().with_stack(limits.stack)?;
+    let file = ModuleFile::new(&ModuleSpec::embedded(&path.to_string_lossy(), &[], "{}"), bytes.clone().into())?;
+    let module = Module::load(&sandbox, file, &limits)?;
 
     let replace = || {
         let mut file = tempfile::NamedTempFile::new_in(folder)?;

@@ -4,7 +4,6 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -15,7 +14,7 @@ use router_stdio::TableFile;
 use tracing::{error, info, warn};
 
 use super::watch::{self, Watch};
-use crate::driver::{LogReader, Shared};
+use crate::driver::{LogReader, Shared, Switches};
 use crate::telemetry::{Health, Loading};
 
 /// Half a file of records is a valid one, so it must rest for longer than a module.
@@ -72,8 +71,14 @@ pub struct Feed<'a> {
 }
 
 impl<'a> Feed<'a> {
-    /// Returns once each table has all that its source held when this was called.
-    pub fn load(job: &'a Job, tables: &'a Tables, uses_batches: bool, health: &Health) -> Result<Self, Problem> {
+    /// Returns once each table has all that its source held when this was called, or the job is stopped.
+    pub fn load(
+        job: &'a Job,
+        tables: &'a Tables,
+        uses_batches: bool,
+        health: &Health,
+        switches: &Switches,
+    ) -> Result<Self, Problem> {
         let (files, topics, has_keyless) = (Vec::new(), Vec::new(), BTreeSet::new());
         let mut feed = Self { job, tables, reader: None, files, topics, has_keyless };
         for spec in &job.tables {
@@ -89,8 +94,8 @@ impl<'a> Feed<'a> {
         }
         let mut loading = Loading::begin(health, "loading the tables".to_owned());
         read_files(job, tables)?;
-        feed.load_topics(uses_batches, &mut loading)?;
-        for spec in &job.tables {
+        feed.load_topics(uses_batches, &mut loading, switches)?;
+        for spec in job.tables.iter().filter(|_| !switches.is_stopped()) {
             let metrics = &tables.named(&spec.name)?.metrics;
             let took = Duration::from_secs_f64(metrics.load_seconds.get());
             info!("loaded the table `{}` in {took:.1?}, with {} keys", Text(&spec.name), metrics.entries.get());
@@ -98,14 +103,19 @@ impl<'a> Feed<'a> {
         Ok(feed)
     }
 
-    fn load_topics(&mut self, uses_batches: bool, loading: &mut Loading<'_>) -> Result<(), Problem> {
+    fn load_topics(
+        &mut self,
+        uses_batches: bool,
+        loading: &mut Loading<'_>,
+        switches: &Switches,
+    ) -> Result<(), Problem> {
         let Some(connection) = &self.job.table_connection else { return Ok(()) };
         let names: BTreeSet<_> = self.topics.iter().map(|(_, topic)| (*topic).clone()).collect();
         let logs = Logs::find(connection, Selection::Topics(names.into_iter().collect()));
         let logs = logs.map_err(|it| Problem { message: format!("cannot load the tables: {}", it.message), ..it })?;
         let (began, mut unfinished) = (Instant::now(), self.topics.clone());
         self.reader = Some(LogReader::new(logs, self.job.limits.batch_size, uses_batches)?);
-        while let Some(reader) = self.reader.as_ref().filter(|_| !unfinished.is_empty()) {
+        while let Some(reader) = self.reader.as_ref().filter(|_| !unfinished.is_empty() && !switches.is_stopped()) {
             reader.report(loading);
             unfinished.retain(|(table, topic)| {
                 table.metrics.load_seconds.set(began.elapsed().as_secs_f64());
@@ -135,7 +145,7 @@ impl<'a> Feed<'a> {
     /// Returns when the run stops. After an error, the tables are no longer current.
     pub fn follow(&mut self, shared: &Shared) -> Result<(), Problem> {
         let mut warnings = Throttle::new(1, Duration::from_secs(30));
-        while !shared.should_stop.load(Ordering::Relaxed) {
+        while !shared.switches.is_stopped() {
             self.poll_topics()?;
             let trouble = self.reader.as_ref().and_then(LogReader::trouble);
             let trouble = trouble.map(|why| format!("the tables are not being updated: {why}"));

@@ -9,8 +9,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 pub const INTERVAL: Duration = Duration::from_millis(50);
+/// For the jobs of a folder, which would else spend most of their idle time on it.
+pub const FOLDER_INTERVAL: Duration = Duration::from_millis(500);
 /// A missing file is usually about to be written again.
-const MISSING_PATIENCE: Duration = Duration::from_secs(2);
+pub const MISSING_PATIENCE: Duration = Duration::from_secs(2);
 
 /// Device, inode, size, and the time of the last change, which no tool can set back.
 type Stamp = (u64, u64, u64, i64, i64);
@@ -31,6 +33,17 @@ pub struct Watch {
 fn stamp(path: &Path) -> Option<Stamp> {
     let metadata = fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
     Some((metadata.dev(), metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec()))
+}
+
+/// Returns once a file has stayed as it is for this long.
+pub fn await_rest(path: &Path, patience: Duration) {
+    let mut last = stamp(path);
+    loop {
+        std::thread::sleep(patience);
+        if std::mem::replace(&mut last, stamp(path)) == last {
+            return;
+        }
+    }
 }
 
 impl Watch {

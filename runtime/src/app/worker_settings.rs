@@ -41,7 +41,7 @@ pub fn worker_settings(shared: &Shared, uses_batches: bool) -> Settings {
             Commits::Transactions { timeout: router_kafka::transaction_timeout(connection) }
         }
         (Some(input), ..) if input.group.is_none() => Commits::CheckOnly,
-        (Some(input), ..) if shared.state.is_some() => {
+        (Some(input), ..) if shared.state_group().is_some() => {
             Commits::OffsetsAndState { timeout: router_kafka::transaction_timeout(&input.connection) }
         }
         (Some(_), ..) => Commits::Offsets,
@@ -50,6 +50,7 @@ pub fn worker_settings(shared: &Shared, uses_batches: bool) -> Settings {
         delay: input.and_then(|input| input.delay),
         max_rate: shared.max_rate.clone(),
         state: shared.state.clone(),
+        tracer: None,
         routing: job.routing.clone(),
         on_error: job.on_error,
         dead_letter: job.dead_letter.clone(),

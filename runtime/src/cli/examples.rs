@@ -19,7 +19,9 @@ Examples:
   Print a topic of Avro or Protobuf as JSON:
     router run --brokers localhost:9092 --from orders --format registry --schema-registry http://localhost:8081
   Run a config:
-    router run router.yaml --env-file .env";
+    router run router.yaml --env-file .env
+  Run each config of a folder as a job:
+    router run jobs/ --admin 127.0.0.1:9464";
 
 pub const DEMO: &str = "\
 Examples:
@@ -55,7 +57,8 @@ A test file:
 pub const LINT: &str = "\
 Examples:
   router lint
-  router lint staging.yaml production.yaml --env-file .env";
+  router lint staging.yaml production.yaml --env-file .env
+  router lint jobs/    # also finds jobs that share a group or make a loop";
 
 pub const INSPECT: &str = "\
 Examples:
@@ -67,6 +70,30 @@ Examples:
   router diff old.wasm new.wasm < trades.jsonl
   router diff old.wasm new.wasm --brokers localhost:9092 --from trades --start 2026-01-31T09:00:00Z
   router diff router.yaml next.yaml --input-format records < sample.jsonl";
+
+pub const EXPLAIN: &str = "\
+Examples:
+  router explain router.yaml < trade.json
+  router explain router.yaml --at trades:2:41";
+
+pub const DLQ: &str = "\
+Examples:
+  router dlq list router.yaml
+  router dlq list router.yaml --cause trap --records
+  router dlq replay router.yaml --since 2026-01-31T09:00:00Z --dry-run
+  router dlq replay router.yaml";
+
+pub const OFFSETS: &str = "\
+Examples:
+  router offsets show router.yaml
+  router offsets reset router.yaml --to 2026-01-31T09:00:00Z
+  router offsets reset router.yaml --to trades:2:42 --execute";
+
+pub const PUSH: &str = "\
+Example:
+  router push module.wasm oci://registry.example.com/team/filter:1.4
+
+It logs in with what `docker login` has stored.";
 
 pub const SCHEMA: &str = "\
 Example:

@@ -17,14 +17,14 @@ fn pair(flag: &str, text: &str) -> Result<(String, String), Problem> {
     }
 }
 
-fn pairs(flag: &str, texts: &[String]) -> Result<Vec<(String, String)>, Problem> {
+pub fn pairs(flag: &str, texts: &[String]) -> Result<Vec<(String, String)>, Problem> {
     texts.iter().map(|text| pair(flag, text)).collect()
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Modules")]
 pub struct ModuleFlags {
-    /// A module to run, or builtin:NAME; repeat it for a chain. It replaces the config's modules
+    /// A module to run, builtin:NAME or oci://…; repeat it for a chain. It replaces the config's modules
     #[arg(long, value_name = "FILE")]
     module: Vec<String>,
     /// Configure the --module before it; KEY may be dotted, and VALUE is a YAML scalar
@@ -97,7 +97,7 @@ impl InputFlags {
 
 #[derive(Args)]
 pub struct RunFlags {
-    /// A YAML config; flags override it
+    /// A YAML config, or a folder with one for each job; flags override them
     config: Option<PathBuf>,
     #[command(flatten)]
     modules: ModuleFlags,
@@ -156,7 +156,7 @@ pub struct RunFlags {
     /// Threads, each with its own consumer, producer and module instances [default: 1]
     #[arg(long, value_name = "N", help_heading = "Running")]
     workers: Option<String>,
-    /// Serve /metrics, /healthz, /readyz, /status and /reload here
+    /// Serve /metrics, /healthz, /readyz, /status, /reload, /pause and /resume here
     #[arg(long, value_name = "HOST:PORT", help_heading = "Running")]
     admin: Option<String>,
     /// Do not reload when a file changes; SIGHUP and POST /reload still do
@@ -214,7 +214,7 @@ pub struct DemoFlags {
 
 #[derive(Args)]
 pub struct InspectFlags {
-    /// A .wasm file, or builtin:NAME
+    /// A .wasm file, builtin:NAME or oci://…
     module: String,
     /// Configure it, if it needs that to list its hooks
     #[arg(long, value_name = "KEY=VALUE")]

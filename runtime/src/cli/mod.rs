@@ -2,6 +2,7 @@
 
 mod examples;
 mod flags;
+mod operating;
 
 use std::io::{self, IsTerminal};
 use std::path::PathBuf;
@@ -12,6 +13,7 @@ use clap_complete::Shell;
 use router_core::{Kind, Problem};
 
 use self::flags::{DemoFlags, DiffFlags, InspectFlags, RunFlags};
+use self::operating::{DlqCommand, ExplainFlags, OffsetsCommand, PushFlags};
 use crate::app::{self, Ending};
 use crate::project::Language;
 use crate::telemetry;
@@ -65,7 +67,7 @@ enum Command {
     /// Check configs and their modules, with no broker
     #[command(after_help = examples::LINT)]
     Lint {
-        /// The files to check
+        /// The files to check, or folders of jobs
         #[arg(default_value = "router.yaml", value_name = "CONFIG")]
         configs: Vec<PathBuf>,
     },
@@ -75,6 +77,18 @@ enum Command {
     /// Show where two modules, or two configs, disagree; writes and commits nothing
     #[command(after_help = examples::DIFF)]
     Diff(Box<DiffFlags>),
+    /// Show what a job does with a record, and why; writes and commits nothing
+    #[command(after_help = examples::EXPLAIN)]
+    Explain(ExplainFlags),
+    /// List a job's dead letters, or replay them
+    #[command(subcommand, after_help = examples::DLQ)]
+    Dlq(DlqCommand),
+    /// Show a job's offsets, or reset them
+    #[command(subcommand, after_help = examples::OFFSETS)]
+    Offsets(OffsetsCommand),
+    /// Publish a module in an OCI registry
+    #[command(after_help = examples::PUSH)]
+    Push(PushFlags),
     /// Print the config's JSON Schema, for editors
     #[command(after_help = examples::SCHEMA)]
     Schema,
@@ -90,6 +104,9 @@ pub fn main() -> ExitCode {
         // A case that fails shows its own logs.
         Command::Test { .. } => "off,config=warn",
         Command::Lint { .. } | Command::Inspect(_) => "info,module=off",
+        // What a module logs is part of the explanation.
+        Command::Explain(_) => "warn,module=off",
+        Command::Dlq(DlqCommand::Replay { .. }) => "warn,module=info",
         _ => "info",
     };
     telemetry::init_logging(arguments.log_format, default_filter);
@@ -118,6 +135,10 @@ fn execute(Arguments { command, env_file, .. }: Arguments, matches: &ArgMatches)
         Command::Lint { configs } => Ok(app::lint(&configs, env_file.as_deref())),
         Command::Inspect(flags) => app::inspect(&flags.invocation()?),
         Command::Diff(flags) => app::diff(&flags.invocations(env_file)?, flags.samples),
+        Command::Explain(flags) => flags.execute(env_file),
+        Command::Dlq(command) => command.execute(env_file),
+        Command::Offsets(command) => command.execute(env_file),
+        Command::Push(flags) => flags.execute(),
         Command::Schema => {
             print(&router_config::json_schema());
             Ok(Ending::Success)

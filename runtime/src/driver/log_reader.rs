@@ -2,16 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 use std::time::Instant;
 
-use router_core::{Batch, Metrics, PATIENCE, Problem, Size, TopicPartition};
-use router_kafka::{ConsumerSettings, KafkaConsumer, Logs};
+use router_core::{Batch, PATIENCE, Problem, Size, TopicPartition};
+use router_kafka::Logs;
 
-use super::{Input, Item, Poller, Reader};
+use super::{Item, Reader};
 use crate::telemetry::Loading;
-
-const PREFETCH_BYTES: usize = 4 << 20;
 
 pub struct LogReader {
     reader: Reader,
@@ -23,19 +20,8 @@ pub struct LogReader {
 
 impl LogReader {
     pub fn new(Logs { topics, mut spans }: Logs, batch_size: Size, uses_batches: bool) -> Result<Self, Problem> {
-        let poller = Poller::new().map_err(Problem::failed)?;
-        let settings = ConsumerSettings {
-            worker: 0,
-            workers: 1,
-            prefetch_bytes: PREFETCH_BYTES,
-            is_transactional: false,
-            uses_batches,
-        };
-        // Its lag is not the job's.
-        let consumer = KafkaConsumer::new(&topics, settings, &Arc::new(Metrics::new(0)), &poller.waker());
-        let input = Input::Kafka(Box::new(consumer.map_err(|error| Problem::from_error(&error))?));
         spans.retain(|_, span| !span.is_empty());
-        let (reader, total) = (Reader::new(input, poller, batch_size), offsets_in(&spans));
+        let (reader, total) = (Reader::of_topics(&topics, batch_size, uses_batches)?, offsets_in(&spans));
         Ok(Self { reader, unread: spans, total, last_moved: Instant::now() })
     }
 

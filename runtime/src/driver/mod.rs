@@ -6,14 +6,14 @@ mod log_reader;
 mod poller;
 mod reader;
 mod restorer;
+mod switches;
 mod watchdog;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Instant;
 
 use parking_lot::Mutex;
-use router_config::{Job, Time};
+use router_config::{Job, now};
 use router_core::{
     Chain, Event, Flow, GRACE, MaxRate, Metrics, Now, Problem, Request, Rollout, Settings, StateSettings, Worker,
 };
@@ -25,6 +25,7 @@ pub use self::log_reader::LogReader;
 pub use self::poller::Poller;
 pub use self::reader::{Item, Reader};
 pub use self::restorer::Restorer;
+pub use self::switches::Switches;
 use self::watchdog::Watchdog;
 use crate::telemetry::Health;
 
@@ -54,21 +55,28 @@ pub struct Shared {
     /// `Some` if a module had state at the start.
     pub state: Option<Arc<StateSettings>>,
     pub health: Health,
-    pub should_stop: AtomicBool,
+    pub switches: Arc<Switches>,
     /// Why something other than a worker has stopped the run.
     pub problem: Mutex<Option<Problem>>,
 }
 
 impl Shared {
     /// `chains` has one for each worker.
-    pub fn new(job: Arc<Job>, modules: &[Arc<Module>], chains: Vec<Chain>, metrics: &Arc<Metrics>) -> Arc<Self> {
-        let group = job.kafka_input().and_then(|input| input.group.clone());
+    pub fn new(
+        job: Arc<Job>,
+        modules: &[Arc<Module>],
+        chains: Vec<Chain>,
+        metrics: &Arc<Metrics>,
+        switches: Arc<Switches>,
+    ) -> Arc<Self> {
+        // The job's own state has met the records of a replay already.
+        let group = job.kafka_input().and_then(|input| input.group.clone()).filter(|_| job.replayed.is_none());
         Arc::new(Self {
             state: chains.iter().any(Chain::uses_state).then(|| StateSettings::new(group, job.limits.state)),
             rollout: Arc::new(Rollout::new(Module::for_rollout(modules), chains, &job.reload, metrics)),
             max_rate: job.kafka_input().and_then(|input| input.max_rate).map(MaxRate::new),
             health: Health::new(job.workers),
-            should_stop: AtomicBool::new(false),
+            switches,
             problem: Mutex::default(),
             metrics: Arc::clone(metrics),
             job,
@@ -81,18 +89,19 @@ impl Shared {
     }
 }
 
-pub fn now() -> Now {
-    Now { instant: Instant::now(), unix_ms: Time::now().0 }
-}
-
 /// Runs one worker to its end.
 pub fn drive(index: usize, shared: &Shared, settings: Settings, mut ports: impl Ports) -> Result<(), Problem> {
     let mut worker = Worker::new(index, &Arc::new(settings), &shared.rollout, &shared.metrics, ports.now());
     let mut watchdog = Watchdog::new(index);
     let (mut events, mut requests) = (Vec::new(), Vec::new());
+    let mut is_paused = false;
     loop {
         ports.poll(&mut events);
-        if shared.should_stop.load(Ordering::Relaxed) {
+        if shared.switches.is_paused() != is_paused {
+            is_paused = !is_paused;
+            events.push(Event::Paused(is_paused));
+        }
+        if shared.switches.is_stopped() {
             events.push(Event::Stop);
         }
         let now = ports.now();
@@ -101,7 +110,7 @@ pub fn drive(index: usize, shared: &Shared, settings: Settings, mut ports: impl 
         }
         let flow = worker.step(now, &mut requests);
         if worker.is_stopping() {
-            shared.should_stop.store(true, Ordering::Relaxed);
+            shared.switches.stop();
         }
         watchdog.observe(&worker, &shared.health, now.instant);
 

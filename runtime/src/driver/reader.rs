@@ -1,11 +1,14 @@
 //! Reads an input without a worker, for what only looks at its records.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use router_core::{
-    Batch, Event, Fetched, GroupEvent, Inflation, Problem, ReadEvent, ReadRequest, Size, TopicPartition,
+    Batch, Event, Fetched, GroupEvent, Inflation, Metrics, Problem, ReadEvent, ReadRequest, Size, Text, Throttle,
+    TopicPartition,
 };
-use router_kafka::Sockets;
+use router_kafka::{ConsumerSettings, InputTopics, KafkaConsumer, Sockets};
+use tracing::warn;
 
 use super::{Input, Poller};
 
@@ -23,7 +26,7 @@ pub struct Reader {
     input: Input,
     poller: Poller,
     inflation: Inflation,
-    pub has_ended: bool,
+    has_ended: bool,
     /// Why it cannot make progress, if it cannot.
     pub trouble: Option<String>,
 }
@@ -34,6 +37,31 @@ impl Reader {
         input.request(FETCH);
         let inflation = Inflation { limit: batch_size, part_bytes: 512 << 10 };
         Self { input, poller, inflation, has_ended: false, trouble: None }
+    }
+
+    pub fn of_topics(topics: &Arc<InputTopics>, batch_size: Size, uses_batches: bool) -> Result<Self, Problem> {
+        let poller = Poller::new().map_err(Problem::failed)?;
+        let settings =
+            ConsumerSettings { worker: 0, workers: 1, prefetch_bytes: 4 << 20, is_transactional: false, uses_batches };
+        // Its lag is not the job's.
+        let consumer = KafkaConsumer::new(topics, settings, &Arc::new(Metrics::new(0)), &poller.waker());
+        let input = Input::Kafka(Box::new(consumer.map_err(|error| Problem::from_error(&error))?));
+        Ok(Self::new(input, poller, batch_size))
+    }
+
+    pub fn read_to_end(
+        mut self,
+        mut take: impl FnMut(&TopicPartition, &Batch) -> Result<(), Problem>,
+    ) -> Result<(), Problem> {
+        let mut warnings = Throttle::new(1, Duration::from_secs(30));
+        while !self.has_ended {
+            self.poll(|partition, item| if let Item::Records(batch) = item { take(partition, batch) } else { Ok(()) })?;
+            if let Some(trouble) = self.trouble.as_ref().filter(|_| warnings.admit(Instant::now()).is_some()) {
+                warn!("{}", Text(trouble));
+            }
+        }
+        self.close(Instant::now() + Duration::from_secs(1));
+        Ok(())
     }
 
     /// Passes on what has come, or else waits a moment.

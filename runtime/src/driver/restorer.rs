@@ -7,7 +7,7 @@ use std::task::Waker;
 use std::thread;
 use std::time::Duration;
 
-use router_core::{Event, PartitionSpec, Problem, Restoration, Selection, Size, TopicPartition};
+use router_core::{Event, PartitionSpec, Problem, Restoration, Selection, Size, TopicPartition, in_this_span};
 use router_kafka::{Logs, StateTopics};
 use tracing::info;
 
@@ -45,7 +45,7 @@ impl Restorer {
     pub fn request(&self, restorations: Vec<Restoration>) {
         let (task, by_log) = (self.task.clone(), restorations.into_iter().map(|it| (it.log.clone(), it)).collect());
         let restore = move || task.restore(by_log).unwrap_or_else(|problem| task.answer(Err(problem)));
-        if let Err(error) = thread::Builder::new().name("restore".to_owned()).spawn(restore) {
+        if let Err(error) = thread::Builder::new().name("restore".to_owned()).spawn(in_this_span(restore)) {
             self.task.answer(Err(Problem::failed(format!("cannot start a thread: {error}"))));
         }
     }

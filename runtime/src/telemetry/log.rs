@@ -25,7 +25,7 @@ pub fn init_logging(format: LogFormat, default_filter: &str) {
     let filter = filter.unwrap_or_else(|| EnvFilter::new(default_filter));
     let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| Stderr).log_internal_errors(false);
     match format {
-        LogFormat::Json => logs.json().flatten_event(true).with_current_span(false).with_span_list(false).init(),
+        LogFormat::Json => logs.json().flatten_event(true).with_current_span(true).with_span_list(false).init(),
         LogFormat::Text => {
             let colour = io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
             logs.with_target(false).with_ansi(colour).init();
@@ -60,4 +60,9 @@ pub fn warn_of(problem: &Problem) {
 /// Writes a command's report to stdout. `println!` would panic when the reader has gone.
 pub fn print(text: &str) {
     let _ = io::stdout().write_all(text.as_bytes());
+}
+
+/// The same with `--json`, on one line.
+pub fn print_json(report: &impl serde::Serialize) {
+    print(&format!("{}\n", serde_json::json!(report)));
 }

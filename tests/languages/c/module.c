@@ -159,6 +159,9 @@ bool exports_router_guest_routing_route(message_t *message, verdict_t *verdict, 
     EMIT(verdict, EDIT(VALUE_TEXT, .value_text = text("%" PRId64, router_guest_host_now())));
   } else if (orders(message, "language-clock")) {
     EMIT(verdict, EDIT(VALUE_TEXT, .value_text = text("%lld", (long long)time(NULL))));
+  } else if (orders(message, "explain")) {
+    if (router_guest_host_is_explaining()) router_guest_host_explain(&value);
+    EMIT(verdict, EDIT(VALUE_TEXT, .value_text = text("explained")));
   } else if (orders(message, "partitions")) {
     uint32_t count;
     succeeded = router_guest_host_partition_count(&value, &count, failure);

@@ -103,6 +103,9 @@ func route(record *router.Record) (router.Verdict, error) {
 		return router.Emit(c.JSON(router.Now())), nil
 	case "language-clock":
 		return router.Emit(c.JSON(time.Now().Unix())), nil
+	case "explain":
+		router.Explain("%s", record.Value)
+		return router.Keep, nil
 	case "partitions":
 		count, err := router.PartitionCount(string(record.Value))
 		return router.Emit(c.JSON(count)), err

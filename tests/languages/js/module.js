@@ -49,6 +49,10 @@ const actions = {
   reverse: ({ value }) => emit({ key: value, value: value.toReversed() }),
   now: () => emit({ json: router.now() }),
   'language-clock': () => emit({ json: Math.floor(Date.now() / 1000) }),
+  explain: (record) => {
+    router.explain(record.text());
+    return emit({});
+  },
   partitions: (record) => emit({ json: router.partitionCount(record.text()) }),
   schemas: (record) => {
     const { byGuid, byId, latest, register } = router.schemas;

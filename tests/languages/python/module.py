@@ -72,6 +72,9 @@ def route(record):
             from datetime import UTC, datetime
 
             return Copy(json=int(datetime.now(UTC).timestamp()))
+        case "explain":
+            router.explain(record.text())
+            return Copy()
         case "partitions":
             return Copy(json=router.partition_count(record.text()))
         case "schemas":

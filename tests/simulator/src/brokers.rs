@@ -340,6 +340,7 @@ fn decode(mut bytes: bytes::Bytes, is_state: bool) -> Result<(Stamp, Vec<Stored>
         let record = records.get(index);
         let (partition, offset) = if is_state { (0, 0) } else { origin_of(record.value().unwrap_or_default()) };
         let signatures = record.headers().filter(|header| header.name == VERSION_HEADER);
+        let written = record.headers().find(|header| header.name == b"router.written");
         Stored {
             partition,
             offset,
@@ -347,6 +348,7 @@ fn decode(mut bytes: bytes::Bytes, is_state: bool) -> Result<(Stamp, Vec<Stored>
             value: record.value().map(Vec::from),
             timestamp: record.timestamp,
             versions: signatures.filter_map(|header| header.value?.first().copied()).collect(),
+            written: written.and_then(|it| it.value).map(|it| it.escape_ascii().to_string()).unwrap_or_default(),
             transaction: None,
         }
     });

@@ -45,6 +45,8 @@ faults! {
     Freeze: 20,
     Crash: 20,
     Stop: 20,
+    /// An operator pauses a router, or resumes it.
+    Pause: 20,
     Reload: 6,
     /// A reload brings a version that traps on records which the others pass.
     BadVersion: 2,

@@ -57,6 +57,10 @@ impl Checker {
         require!(stored.key == source.key && stored.value.as_ref() == Some(&source.value), "altered: {}", name());
         if topic == DEAD_LETTERS {
             require!(kind.fails(), "a needless dead letter: {}", name());
+            let claimed: Vec<_> = stored.written.split(' ').filter_map(|copy| Some(copy.split_once('/')?.0)).collect();
+            let is_sent = |topic: &&'static str| self.copies.contains_key(&(partition, offset, topic));
+            let is_true = claimed == kind.copies() && kind.copies().iter().all(is_sent);
+            require!(is_true, "a replay would lose or repeat a copy: {} says {claimed:?} are written", name());
         } else {
             require!(stored.timestamp == Some(source.timestamp), "altered: the timestamp of {}", name());
             require!(kind.copies().contains(&topic) && number as usize == partition, "misrouted: {}", name());

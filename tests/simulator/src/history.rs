@@ -116,6 +116,7 @@ pub fn describe_event(event: &Event) -> String {
         }
         Event::Write(WriteEvent::Trouble(_, why)) => format!("Trouble {why:?}"),
         Event::Restored(Ok(restoration)) => format!("Restored {}", restoration.source.partition),
+        Event::Paused(is_paused) => format!("Paused({is_paused})"),
         Event::Stop => "Stop".to_owned(),
         Event::Read(_) | Event::Group(_) | Event::Write(_) | Event::Metadata(_) | Event::Restored(_) => {
             "a failure".to_owned()

@@ -23,6 +23,8 @@ pub struct Stored {
     pub timestamp: Option<i64>,
     /// The version that each hook which it met has signed it with.
     pub versions: Vec<u8>,
+    /// A dead letter's `router.written`.
+    pub written: String,
     pub transaction: Option<TransactionId>,
 }
 

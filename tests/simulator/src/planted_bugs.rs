@@ -169,6 +169,12 @@ const BUGS: &[Bug] = &[
         right: "state.\n            _ if has_batches => None,",
         wrong: "state.",
     },
+    Bug {
+        what: "a dead letter vouches for a copy that has no answer",
+        file: "core/src/held_letters.rs",
+        right: "*first.key() < first_unanswered",
+        wrong: "*first.key() <= first_unanswered",
+    },
 ];
 
 fn root() -> PathBuf {

@@ -299,6 +299,7 @@ fn own_producer(transactional_id: Option<usize>, env: &mut Environment, metrics:
         timeout: TRANSACTION_TIMEOUT,
         group: GROUP.to_owned(),
         instance_id: None,
+        metadata: Default::default(),
     });
     let settings = ProduceSettings {
         cluster: Cluster::Output,
@@ -325,6 +326,7 @@ fn encode(run: &Run, transaction: Option<TransactionId>) -> impl Iterator<Item =
     run.drafts().iter().map(move |draft| {
         let view = draft.view(run.batch());
         let signatures = view.headers().filter(|header| header.name == VERSION_HEADER);
+        let written = view.headers().find(|header| header.name == b"router.written");
         Stored {
             partition: run.batch().origin().partition.unwrap_or(0) as usize,
             offset: view.record.offset,
@@ -332,6 +334,7 @@ fn encode(run: &Run, transaction: Option<TransactionId>) -> impl Iterator<Item =
             value: view.value().map(Vec::from),
             timestamp: view.timestamp(),
             versions: signatures.filter_map(|header| header.value?.first().copied()).collect(),
+            written: written.and_then(|it| it.value).map(|it| it.escape_ascii().to_string()).unwrap_or_default(),
             transaction,
         }
     })

@@ -247,6 +247,7 @@ fn settings(is_exactly_once: bool, has_state: bool, uses_own_client: bool, chanc
     Settings {
         delay: (chance.rng.u32(..6) == 0).then(|| chance.millis(1, 2000)),
         max_rate: None,
+        tracer: None,
         state: has_state.then(|| StateSettings::new(Some(GROUP.to_owned()), Size(1 << 20))),
         routing: Routing { topic: Some(topic(MAIN)), needs_topic: true, ..Routing::default() },
         on_error: chance.pick(&[OnError::DeadLetter, OnError::DeadLetter, OnError::Discard, OnError::Stop]),
@@ -254,6 +255,7 @@ fn settings(is_exactly_once: bool, has_state: bool, uses_own_client: bool, chanc
             topic: topic(DEAD_LETTERS),
             cluster: Cluster::Output,
             omit_value: OmitValue::Never,
+            group: None,
         }),
         reload: Reload { probation, ..Reload::default() },
         drain_timeout: chance.millis(500, 3000),

@@ -271,6 +271,9 @@ impl World {
         }
         self.disturb_cluster();
         self.disturb_router();
+        for router in self.routers.iter_mut().flatten().filter(|_| self.env.chance.is_calm) {
+            router.inbox.push(Event::Paused(false));
+        }
 
         let env = &self.env;
         let unfinished: Vec<_> =
@@ -347,6 +350,9 @@ impl World {
         }
         if self.strikes(Fault::Stop, id) {
             router.inbox.push(Event::Stop);
+        }
+        if self.strikes(Fault::Pause, id) {
+            router.inbox.push(Event::Paused(self.env.chance.rng.bool()));
         }
         if self.strikes(Fault::Reload, id) {
             router.reload(&mut self.env, &self.metrics);

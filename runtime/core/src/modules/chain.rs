@@ -24,6 +24,8 @@ pub(super) struct Step {
     pub on_error: OnError,
     pub uses_state: bool,
     pub pace: Pace,
+    /// By `Outcome`. A hook that only observes has none.
+    pub outcomes: Vec<Counter>,
     seconds: Counter<f64, AtomicU64>,
     /// A hook that only observes is left out until then, after it ran out of time.
     rests_until: Option<Instant>,
@@ -63,6 +65,7 @@ impl Chain {
                         on_error: profile.on_error.unwrap_or(on_error),
                         uses_state: profile.uses_state,
                         pace: Pace::new(profile.time_limit, if takes_many { MOST_PER_CALL } else { 1 }),
+                        outcomes: metrics.outcomes(&profile.name, hook),
                         seconds: metrics.hook_seconds(&profile.name, hook),
                         rests_until: None,
                     });

@@ -33,6 +33,7 @@ pub trait Instance: Send {
 }
 
 /// What is known of an instance once it has started.
+#[derive(Clone)]
 pub struct Profile {
     pub name: Arc<str>,
     pub hooks: Vec<Hook>,

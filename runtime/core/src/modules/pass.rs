@@ -10,7 +10,8 @@ use super::chain::{Chain, Step};
 use super::{Drafts, Fault};
 use crate::state::Author;
 use crate::{
-    Batch, Cause, Draft, Failure, ModuleState, OnError, PartitionState, RecordLimits, TimeSlice, Topic, Verdict,
+    Batch, Cause, Draft, Failure, ModuleState, OnError, Outcome, PartitionState, RecordLimits, Replayed, Routing,
+    TimeSlice, Topic, Verdict,
 };
 
 /// How much memory the copies of one part may take before it is cut.
@@ -31,6 +32,21 @@ impl Routed {
     pub fn is_whole(&self) -> bool {
         let is_like_first = |draft: &Draft| draft.is_unchanged() && draft.topic() == self.drafts[0].topic();
         self.drafts.len() == self.records.len() && self.drafts.iter().all(is_like_first)
+    }
+
+    /// In a replay, takes out the copies that were written when their record failed.
+    pub(crate) fn drop_written(&mut self, batch: &Batch, routing: &Routing) {
+        if batch.replayed.is_empty() {
+            return;
+        }
+        let mut are_written = Vec::new();
+        for drafts in self.drafts.chunk_by(|a, b| a.record == b.record) {
+            let Replayed { written, destination, .. } = &batch.replayed[drafts[0].record as usize];
+            let copies: Vec<_> = drafts.iter().map(|draft| routing.fingerprint(draft, batch)).collect();
+            are_written.extend(written.find(&copies, destination.as_ref()));
+        }
+        let mut are_written = are_written.into_iter();
+        self.drafts.retain(|_| are_written.next() != Some(true));
     }
 }
 
@@ -244,7 +260,9 @@ impl Part {
     fn apply(&mut self, step: &Step, default_topic: Option<&Topic>) {
         let Routed { drafts, failures, .. } = &mut self.routed;
         let before = std::mem::replace(drafts, Vec::with_capacity(self.verdicts.len()));
+        let mut outcomes = [0; Outcome::ALL.len()];
         for (draft, verdict) in before.into_iter().zip(self.verdicts.drain(..)) {
+            outcomes[verdict.outcome() as usize] += 1;
             match verdict {
                 Verdict::Keep => drafts.push(draft),
                 Verdict::Discard => {}
@@ -261,6 +279,9 @@ impl Part {
                     }
                 }
             }
+        }
+        for (counter, count) in step.outcomes.iter().zip(outcomes).filter(|(_, count)| *count > 0) {
+            counter.inc_by(count);
         }
         self.step += 1;
         self.tally = Tally::default();

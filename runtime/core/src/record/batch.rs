@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::ops::Range;
+use std::str::FromStr;
 
 use router_records::{Codec, Header, Record, RecordBatch, Records};
 
-use super::Topic;
+use super::{Replayed, Topic};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TopicPartition {
@@ -26,7 +27,7 @@ impl fmt::Display for TopicPartition {
 }
 
 /// A place in a topic.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Position {
     pub topic: Topic,
     pub partition: i32,
@@ -36,6 +37,26 @@ pub struct Position {
 impl Position {
     pub fn topic_partition(&self) -> TopicPartition {
         TopicPartition { topic: self.topic.clone(), partition: self.partition }
+    }
+}
+
+impl FromStr for Position {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let read = || {
+            let [topic, partition, offset] = text.trim().split(':').collect::<Vec<_>>()[..] else { return None };
+            let position =
+                Self { topic: topic.parse().ok()?, partition: partition.parse().ok()?, offset: offset.parse().ok()? };
+            Some(position).filter(|it| it.partition >= 0 && it.offset >= 0)
+        };
+        read().ok_or("write TOPIC:PARTITION:OFFSET, as in `trades:0:41`")
+    }
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` partition {} offset {}", self.topic, self.partition, self.offset)
     }
 }
 
@@ -67,6 +88,8 @@ pub struct Batch {
     stored: Option<RecordBatch>,
     /// What `size` gave for all its records before it was sealed, or else the size that it is stored in.
     pub(crate) sealed_size: usize,
+    /// One for each record, if they come from dead letters.
+    pub(crate) replayed: Vec<Replayed>,
 }
 
 impl Batch {
@@ -74,7 +97,7 @@ impl Batch {
     const FULL_BYTES: usize = 512 * 1024;
 
     pub fn new(origin: Origin) -> Self {
-        Self { origin, records: Records::default(), codec: None, stored: None, sealed_size: 0 }
+        Self { origin, records: Records::default(), codec: None, stored: None, sealed_size: 0, replayed: Vec::new() }
     }
 
     pub(crate) fn inflated_from(origin: Origin, codec: Codec) -> Self {
@@ -92,8 +115,9 @@ impl Batch {
         Some(Self { sealed_size: self.size(0..self.len()), ..sealed })
     }
 
-    pub(crate) fn copy_of(&self, records: Range<u32>) -> Self {
-        Self { records: self.records.copy_of(records), codec: self.codec, ..Self::new(self.origin.clone()) }
+    pub fn copy_of(&self, records: Range<u32>) -> Self {
+        let replayed = self.replayed.get(records.start as usize..records.end as usize).unwrap_or_default().to_vec();
+        Self { records: self.records.copy_of(records), codec: self.codec, replayed, ..Self::new(self.origin.clone()) }
     }
 
     pub(crate) fn keep_stored(&mut self, stored: RecordBatch) {
@@ -153,32 +177,36 @@ impl Batch {
     }
 
     pub fn memory(&self) -> usize {
-        size_of::<Self>() + self.records.memory() + self.stored.as_ref().map_or(0, RecordBatch::size)
+        let own = size_of::<Self>() + size_of_val(&self.replayed[..]);
+        own + self.records.memory() + self.stored.as_ref().map_or(0, RecordBatch::size)
     }
 
+    /// In the partition that is being read, and so in a replay that of the record's dead letter.
     #[inline]
     pub fn offset(&self, index: u32) -> i64 {
-        match &self.stored {
-            Some(stored) => stored.base_offset() + i64::from(index),
-            None => self.record(index).offset,
+        match (&self.stored, self.replayed.get(index as usize)) {
+            (Some(stored), _) => stored.base_offset() + i64::from(index),
+            (None, Some(replayed)) => replayed.offset,
+            (None, None) => self.record(index).offset,
         }
     }
 
+    /// Where the record was first read.
     pub fn position(&self, index: u32) -> Position {
         Position {
             topic: self.origin.topic.clone(),
             partition: self.origin.partition.unwrap_or(0),
-            offset: self.offset(index),
+            offset: if self.is_sealed() { self.offset(index) } else { self.record(index).offset },
         }
     }
 
     /// Names a record for a person.
     pub fn describe(&self, index: u32) -> String {
-        let Position { topic, partition, offset } = self.position(index);
+        let position = self.position(index);
         if self.origin == Origin::stdin() {
-            return format!("line {} of stdin", offset.saturating_add(1));
+            return format!("line {} of stdin", position.offset.saturating_add(1));
         }
-        format!("`{topic}` partition {partition} offset {offset}")
+        position.to_string()
     }
 
     /// The bytes of these records' keys, values and headers.

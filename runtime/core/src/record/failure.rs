@@ -28,6 +28,26 @@ pub enum Cause {
 }
 
 impl Cause {
+    pub const ALL: [Self; 14] = {
+        use Cause::*;
+        [
+            Verdict,
+            Error,
+            Trap,
+            TimeLimit,
+            MemoryLimit,
+            StackLimit,
+            SizeLimit,
+            InvalidVerdict,
+            NoDestination,
+            UnknownTopic,
+            TopicNotAllowed,
+            TopicLimit,
+            PartitionOutOfRange,
+            Rejected,
+        ]
+    };
+
     /// Whether the module meant it. Only what it did not mean counts against a new version.
     pub fn is_deliberate(self) -> bool {
         matches!(self, Self::Verdict | Self::Error)

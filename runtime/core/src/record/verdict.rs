@@ -118,7 +118,37 @@ pub enum Verdict {
     Fail(Rc<Failure>),
 }
 
+/// A verdict as it is counted and shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Kept,
+    Changed,
+    Discarded,
+    DeadLettered,
+    Failed,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 5] = [Self::Kept, Self::Changed, Self::Discarded, Self::DeadLettered, Self::Failed];
+
+    pub fn name(self) -> &'static str {
+        ["kept", "changed", "discarded", "dead_lettered", "failed"][self as usize]
+    }
+}
+
 impl Verdict {
+    #[inline]
+    pub fn outcome(&self) -> Outcome {
+        match self {
+            Self::Keep => Outcome::Kept,
+            Self::Discard => Outcome::Discarded,
+            Self::Emit(copies) if copies.is_empty() => Outcome::Discarded,
+            Self::Edit(_) | Self::Emit(_) => Outcome::Changed,
+            Self::Fail(failure) if failure.cause == Cause::Verdict => Outcome::DeadLettered,
+            Self::Fail(_) => Outcome::Failed,
+        }
+    }
+
     /// The changes of each copy, if it has changed any.
     pub fn changes(&self) -> &[Rc<Changes>] {
         match self {

@@ -2,7 +2,7 @@
 
 use super::clock::Clock;
 use crate::byte_map::Entry;
-use crate::{Batch, Origin, Record, Topic, TopicPartition};
+use crate::{Batch, Origin, Problem, Record, Topic, TopicPartition};
 
 const VERSION: u8 = 1;
 /// With one entry more, a batch still fits Kafka's default limit.
@@ -35,8 +35,15 @@ pub enum Stored<'a> {
 }
 
 impl<'a> Stored<'a> {
+    pub fn read(batch: &'a Batch, index: u32) -> Result<Self, Problem> {
+        Self::decode(&batch.record(index)).map_err(|why| {
+            Problem::failed(format!("cannot restore the state from {}: {why}", batch.describe(index)))
+                .help("run the release that wrote it, or delete that topic to go on with empty state")
+        })
+    }
+
     /// An error says why the record is none of these.
-    pub fn decode(record: &Record<'a>) -> Result<Self, String> {
+    fn decode(record: &Record<'a>) -> Result<Self, String> {
         let (key, value, _) = record.parts();
         let decode = |key: &'a [u8]| {
             let (length, rest) = key.split_first_chunk()?;

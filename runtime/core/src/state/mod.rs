@@ -8,6 +8,7 @@
 //! record. A commit stores the writes of the records before its offset, and no others.
 
 mod clock;
+mod eraser;
 mod format;
 mod module;
 mod partition;
@@ -16,6 +17,7 @@ mod restoration;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+pub use eraser::StateEraser;
 pub use format::state_topic;
 pub(crate) use module::Author;
 pub use module::{ModuleState, WriteError};

@@ -165,7 +165,7 @@ impl PartitionState {
             "the group would read {source} from offset {offset}, but its state already has the records before {next}"
         );
         Err(Problem::failed(message).help(format!(
-            "to route those records again, or if the source was made again, delete the topic `{}`, which empties the state; else move the group's offset to {next}",
+            "to route those records again, or if the source was made again, use `router offsets reset`, which empties the state in `{}`; else move the group's offset to {next}",
             state_topic(group, &source.topic)
         )))
     }

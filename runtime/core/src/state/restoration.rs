@@ -67,11 +67,7 @@ impl Restoration {
     /// Takes the next committed records of `log`.
     pub fn apply(&mut self, batch: &Batch) -> Result<(), Problem> {
         for index in 0..batch.len() {
-            let stored = Stored::decode(&batch.record(index)).map_err(|why| {
-                Problem::failed(format!("cannot restore the state from {}: {why}", batch.describe(index)))
-                    .help("run the release that wrote it, or delete that topic to go on with empty state")
-            })?;
-            self.state.restore(stored);
+            self.state.restore(Stored::read(batch, index)?);
         }
         self.state.check_restored_size()
     }

@@ -12,7 +12,7 @@ use prometheus_client::metrics::MetricType;
 use tracing::{info, warn};
 
 use super::Text;
-use super::metrics::{Label, label};
+use super::metrics::{JOB_LABEL, Label, label};
 
 const MAX_LABELS: usize = 16;
 const MAX_TEXT_BYTES: usize = 256;
@@ -58,11 +58,12 @@ struct Totals {
 pub struct GuestCounters {
     totals: Arc<Mutex<Totals>>,
     limit: usize,
+    has_job_label: bool,
 }
 
 impl GuestCounters {
-    pub fn new(limit: usize) -> Self {
-        Self { totals: Arc::default(), limit }
+    pub fn new(limit: usize, has_job_label: bool) -> Self {
+        Self { totals: Arc::default(), limit, has_job_label }
     }
 
     pub fn limit(&self) -> usize {
@@ -71,7 +72,12 @@ impl GuestCounters {
 
     pub fn add(&self, counts: impl IntoIterator<Item = (Series, u64)>) {
         let mut totals = self.totals.lock();
-        for (series, amount) in counts {
+        for (mut series, amount) in counts {
+            if self.has_job_label
+                && let Some(value) = series.labels.remove(JOB_LABEL)
+            {
+                series.labels.insert(format!("guest_{JOB_LABEL}"), value);
+            }
             if totals.by_series.len() < self.limit || totals.by_series.contains_key(&series) {
                 let total = totals.by_series.entry(series).or_default();
                 *total = total.saturating_add(amount);

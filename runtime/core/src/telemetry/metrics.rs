@@ -1,16 +1,21 @@
 //! The router's metrics. Their names and labels are a promise to users.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
-use super::GuestCounters;
-use crate::{Cause, Hook, Topic};
+use super::{ByTopic, GuestCounters};
+use crate::{Cause, Hook, Outcome, Topic};
+
+/// Prometheus sets `job` itself.
+pub const JOB_LABEL: &str = "job_name";
 
 /// A label's value, escaped.
 pub type Label = String;
@@ -42,6 +47,8 @@ pub struct Metrics {
     pub bytes_written: Counter,
     pub records_discarded: Counter,
     pub dead_letters: Counter,
+    pub read_by_topic: ByTopic,
+    pub written_by_topic: ByTopic,
     pub bytes_in_flight: Gauge,
     pub partitions_delayed: Gauge,
     pub partitions_restoring: Gauge,
@@ -53,6 +60,10 @@ pub struct Metrics {
     throttled_seconds: Family<Labels<1>, Counter<f64, AtomicU64>>,
     failures: Family<Labels<2>, Counter>,
     hook_seconds: Family<Labels<2>, Counter<f64, AtomicU64>>,
+    outcomes: Family<Labels<3>, Counter>,
+    oldest_unsettled: Gauge<f64, AtomicU64>,
+    /// By worker.
+    ages: Mutex<BTreeMap<usize, f64>>,
     delivery_seconds: Histogram,
     restarts: Family<Labels<1>, Counter>,
     lag: Family<Labels<2>, Gauge>,
@@ -75,9 +86,15 @@ fn register<M: Metric + Clone + Default>(registry: &mut Registry, name: &str, he
 
 impl Metrics {
     pub fn new(guest_counter_limit: usize) -> Self {
-        let mut registry = Registry::with_prefix("router");
+        Self::of_job(None, guest_counter_limit)
+    }
+
+    /// With a name, it is one job of several in a process.
+    pub fn of_job(name: Option<&str>, guest_counter_limit: usize) -> Self {
+        let labels = name.map(|name| (JOB_LABEL.into(), label(name).into()));
+        let mut registry = Registry::with_prefix_and_labels("router", labels.into_iter());
         let r = &mut registry;
-        let guests = GuestCounters::new(guest_counter_limit);
+        let guests = GuestCounters::new(guest_counter_limit, name.is_some());
         r.register_collector(Box::new(guests.clone()));
         let delivery_seconds = Histogram::new(exponential_buckets(0.001, 2.0, 16));
         r.register(
@@ -92,6 +109,15 @@ impl Metrics {
             bytes_written: register(r, "bytes_written", "Their keys, values and headers"),
             records_discarded: register(r, "records_discarded", "Source records with no copy and no dead letter"),
             dead_letters: register(r, "dead_letters", "Dead letters that were acknowledged"),
+            read_by_topic: register(r, "source_records", "Records that were read, by their topic"),
+            written_by_topic: register(r, "destination_records", "Copies that were acknowledged, by their topic"),
+            outcomes: register(r, "module_records", "Records that met a hook, by what it decided"),
+            oldest_unsettled: register(
+                r,
+                "oldest_unsettled_seconds",
+                "How long the oldest unsettled record has been held",
+            ),
+            ages: Mutex::default(),
             bytes_in_flight: register(r, "bytes_in_flight", "Memory held for records that have not settled"),
             partitions_delayed: register(r, "partitions_delayed", "Partitions whose next record is not due yet"),
             rebalances: register(r, "rebalances", "Times that a worker gained or gave up partitions"),
@@ -119,18 +145,26 @@ impl Metrics {
         }
     }
 
-    /// The log belongs to the process, and not to a job, so its counter comes from outside.
-    pub fn with_dropped_log_lines(mut self, dropped: Counter) -> Self {
-        self.registry.register("log_lines_dropped", "Log lines that stderr had no room for", dropped);
-        self
-    }
-
     pub fn count_failure(&self, module: &str, cause: Cause) {
         self.failures.get_or_create(&[("module", label(module)), ("cause", label(cause.name()))]).inc();
     }
 
     pub fn hook_seconds(&self, module: &str, hook: Hook) -> Counter<f64, AtomicU64> {
         self.hook_seconds.get_or_create(&[("module", label(module)), ("hook", label(hook.name()))]).clone()
+    }
+
+    /// By `Outcome`.
+    pub fn outcomes(&self, module: &str, hook: Hook) -> Vec<Counter> {
+        let labels =
+            |it: &Outcome| [("module", label(module)), ("hook", label(hook.name())), ("outcome", label(it.name()))];
+        let possible = Outcome::ALL.iter().filter(|_| Hook::DECIDING.contains(&hook));
+        possible.map(|outcome| self.outcomes.get_or_create_owned(&labels(outcome))).collect()
+    }
+
+    pub fn set_oldest_unsettled(&self, worker: usize, age: Duration) {
+        let mut ages = self.ages.lock();
+        ages.insert(worker, age.as_secs_f64());
+        self.oldest_unsettled.set(ages.values().copied().fold(0.0, f64::max));
     }
 
     pub fn count_restart(&self, module: &str) {

@@ -36,6 +36,7 @@ pub enum Flow {
 }
 
 pub struct Worker {
+    index: usize,
     settings: Arc<Settings>,
     metrics: Arc<Metrics>,
     path: DataPath,
@@ -66,6 +67,7 @@ impl Worker {
         now: Now,
     ) -> Self {
         Self {
+            index,
             settings: Arc::clone(settings),
             metrics: Arc::clone(metrics),
             path: DataPath::new(index, settings, rollout, metrics),
@@ -99,6 +101,7 @@ impl Worker {
             }
             Event::Restored(Ok(restoration)) => self.handle_restored(restoration, now.instant),
             Event::Restored(Err(problem)) => self.halt(problem, now.instant),
+            Event::Paused(is_paused) => self.path.is_paused = is_paused && !self.is_stopping(),
             Event::Stop if self.phase == Phase::Running => self.drain(self.settings.can_replay(), now.instant),
             Event::Stop => {}
         }
@@ -192,6 +195,7 @@ impl Worker {
         self.restores.ask(requests);
         if now.instant >= self.next_tick {
             self.tick(now.instant, requests);
+            self.report(now.unix_ms);
         }
         if let Err(problem) = self.committer.take_answer(&mut self.path, now.instant, requests) {
             self.halt(problem, now.instant);
@@ -204,6 +208,7 @@ impl Worker {
         }
 
         let now = time.instant();
+        self.path.release_letters(now);
         if self.is_done(owes_nothing, now) {
             return Flow::Done;
         }
@@ -245,6 +250,12 @@ impl Worker {
                 partition.needs_renewal = true;
             }
         }
+    }
+
+    fn report(&mut self, unix_ms: i64) {
+        let oldest = self.path.assignment.iter_mut().filter_map(Partition::oldest_arrival).min();
+        let age = oldest.map_or(0, |fetched| unix_ms.saturating_sub(fetched).max(0));
+        self.metrics.set_oldest_unsettled(self.index, Duration::from_millis(age as u64));
         let bytes = self.path.budget.used() as i64;
         self.metrics.bytes_in_flight.inc_by(bytes - std::mem::replace(&mut self.reported_bytes, bytes));
         let delayed = self.path.assignment.iter().filter(|partition| partition.is_delayed).count() as i64;
@@ -307,7 +318,7 @@ impl Worker {
         }
         let is_ready = self.path.assignment.current().is_none() && self.path.budget.has_room_to_fetch();
         let is_initializing = matches!(self.committer.state(), CommitterState::Initializing { .. });
-        if is_ready && !is_initializing && !self.is_fetching && !self.has_ended() {
+        if is_ready && !is_initializing && !self.path.is_paused && !self.is_fetching && !self.has_ended() {
             self.is_fetching = true;
             let (max_bytes, is_scattered) = (self.path.fetch_bytes(), self.path.is_scattered());
             requests.push(Request::Read(ReadRequest::Fetch { max_bytes, is_scattered }));

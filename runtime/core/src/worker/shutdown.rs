@@ -23,6 +23,7 @@ pub(super) enum Phase {
 impl Worker {
     /// Reads no more. What is read but not routed is dropped only if the next run will read it again.
     pub(super) fn drain(&mut self, drops_unrouted: bool, now: Instant) {
+        self.path.is_paused = false;
         if drops_unrouted {
             for partition in self.path.assignment.iter_mut() {
                 partition.close();

@@ -18,7 +18,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail};
 use rdkafka::consumer::Consumer as _;
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::{Offset, TopicPartitionList};
 use router_config::{End, Time};
 use router_core::{
@@ -315,6 +315,10 @@ impl KafkaConsumer {
                 && properties::instance_id(&self.topics.input).is_none(),
             trouble: of_topics.or(group.or(read).or(coordinator).or(joining).map(str::to_owned)),
         }
+    }
+
+    pub(super) fn commit_list(&self, positions: &[Position]) -> KafkaResult<TopicPartitionList> {
+        offsets::commit_list(positions, &self.topics.input.offset_metadata)
     }
 
     pub(super) fn joins_group(&self) -> bool {

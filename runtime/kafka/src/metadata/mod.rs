@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 use rdkafka::producer::Producer as _;
 use router_config::Connection;
-use router_core::{Cluster, Description, MetadataEvent, MetadataRequest, Problem, Topic, TopicMetadata};
+use router_core::{Cluster, Description, MetadataEvent, MetadataRequest, Problem, Topic, TopicMetadata, in_this_span};
 
 use self::describer::Describer;
 use super::client::{self, Inbox, PATIENCE, Producer};
@@ -56,7 +56,7 @@ impl ClusterMetadata {
         });
         let weak = Arc::downgrade(&metadata);
         let thread = thread::Builder::new().name("metadata".to_owned());
-        thread.spawn(move || Describer::run(&weak)).map_err(Problem::failed)?;
+        thread.spawn(in_this_span(move || Describer::run(&weak))).map_err(Problem::failed)?;
         Ok(metadata)
     }
 
@@ -153,8 +153,7 @@ impl ClusterMetadata {
             Some(Description { metadata: Some(metadata), .. }) => Ok(metadata),
             _ => {
                 let why = self.outage().unwrap_or_else(|| "timed out".to_owned());
-                Err(Problem::failed(format!("Kafka does not answer about `{topic}`: {why}"))
-                    .help("check the cluster's health"))
+                Err(client::unanswered(format!("Kafka does not answer about `{topic}`: {why}")))
             }
         }
     }

@@ -128,7 +128,7 @@ pub fn member_assignments(client: &Client<Inbox>, group: &str, timeout: Duration
 
 /// # Safety
 /// `first` is null, or points to `count` items that outlive the slice.
-unsafe fn items<'a, T>(first: *const T, count: i32) -> &'a [T] {
+pub(super) unsafe fn items<'a, T>(first: *const T, count: i32) -> &'a [T] {
     // SAFETY: as the caller promised.
     if first.is_null() { &[] } else { unsafe { std::slice::from_raw_parts(first, count.max(0) as usize) } }
 }

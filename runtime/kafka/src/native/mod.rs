@@ -5,12 +5,14 @@
 #![allow(unsafe_code)]
 
 mod control;
+mod members;
 mod producing;
 mod queue;
 
 use std::ffi::{CStr, CString, c_char};
 
 pub use control::{Membership, TopicDescription, describe, member_assignments, set_token};
+pub use members::{Member, members};
 pub use producing::{Report, TopicHandle, pause, resume};
 pub use queue::{Message, Queue};
 use router_core::Topic;

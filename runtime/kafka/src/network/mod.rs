@@ -63,6 +63,8 @@ pub struct Network {
 
 impl Network {
     pub fn new(dialer: Dialer, side: &'static str, metrics: &Arc<Metrics>, waker: &Waker) -> Self {
+        // So that the first throttle shows as a rise.
+        metrics.count_throttle(side, Duration::ZERO);
         Self {
             dialer: Arc::new(dialer),
             side,

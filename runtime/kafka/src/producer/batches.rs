@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::task::Waker;
 use std::time::{Duration, Instant};
 
-use router_config::Time;
-use router_core::{Cluster, CommitRequest, Event, Metrics, Now, Problem, WriteEvent, WriteRequest};
+use router_config::now;
+use router_core::{Cluster, CommitRequest, Event, Metrics, Problem, WriteEvent, WriteRequest};
 use router_protocol::Producer;
 
 use super::ProducerSettings;
@@ -18,10 +18,6 @@ pub struct BatchProducer {
     network: Network,
     /// What the core was last told.
     round_trip: Duration,
-}
-
-fn now() -> Now {
-    Now { instant: Instant::now(), unix_ms: Time::now().0 }
 }
 
 impl BatchProducer {

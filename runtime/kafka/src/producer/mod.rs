@@ -13,6 +13,7 @@ use router_core::{Batching, Cluster, Event, Metrics, WriteRequest};
 
 pub use self::batches::BatchProducer;
 pub use self::librdkafka::LibrdkafkaProducer;
+pub use self::state::erase_state;
 pub(crate) use self::state::write_state;
 use super::{Sockets, client_settings, properties};
 

@@ -10,7 +10,7 @@
 //! bumped before the next begins. A bump also aborts, so a transaction that is in doubt is aborted with one. A
 //! coordinator may then call the producer fenced, and the worker goes back to its last commit.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::add_partitions_to_txn_request::AddPartitionsToTxnTopic;
@@ -39,6 +39,8 @@ pub struct TransactionSettings {
     pub group: String,
     /// That of a static member.
     pub instance_id: Option<String>,
+    /// What is stored beside the offsets of these partitions.
+    pub metadata: BTreeMap<TopicPartition, String>,
 }
 
 /// What the committer waits for.
@@ -218,7 +220,7 @@ impl Transactions {
     }
 
     fn request(&self, step: &Step) -> Request {
-        let TransactionSettings { id, timeout, group, instance_id } = &self.settings;
+        let TransactionSettings { id, timeout, group, instance_id, metadata } = &self.settings;
         let ProducerEpoch { id: producer_id, epoch } = self.producer.unwrap_or(ProducerEpoch { id: -1, epoch: -1 });
         match step {
             Step::Find(coordinator) => {
@@ -264,7 +266,7 @@ impl Transactions {
                 if let Some(Goal::Commit { offsets, generation }) = &self.goal {
                     (request.member_id, request.generation_id) =
                         (text(&generation.member_id), generation.generation_id);
-                    request.topics = by_topic(offsets);
+                    request.topics = by_topic(offsets, metadata);
                 }
                 Request::TxnOffsetCommit(request)
             }
@@ -411,11 +413,13 @@ pub fn refused_state(topic: &Topic, why: &str) -> CommitError {
     CommitError::Refused(problem.help("let that topic, and the property `message.max.bytes`, take batches of 1 MB"))
 }
 
-fn by_topic(offsets: &[Position]) -> Vec<TxnOffsetCommitRequestTopic> {
+fn by_topic(offsets: &[Position], metadata: &BTreeMap<TopicPartition, String>) -> Vec<TxnOffsetCommitRequestTopic> {
     let mut sorted: Vec<_> = offsets.iter().collect();
     sorted.sort_by_key(|position| &position.topic);
     let partition = |it: &&Position| {
-        TxnOffsetCommitRequestPartition::default().with_partition_index(it.partition).with_committed_offset(it.offset)
+        let metadata = text(metadata.get(&it.topic_partition()).map_or("", String::as_str));
+        let partition = TxnOffsetCommitRequestPartition::default().with_partition_index(it.partition);
+        partition.with_committed_offset(it.offset).with_committed_metadata(Some(metadata))
     };
     let topics = sorted.chunk_by(|a, b| a.topic == b.topic).map(|of_topic| {
         let topic = TxnOffsetCommitRequestTopic::default().with_name(topic_name(&of_topic[0].topic));

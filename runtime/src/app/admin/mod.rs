@@ -1,32 +1,29 @@
 //! The admin server. Its routes are a promise to users. None takes a body, and none shows a secret.
 
+mod connections;
+mod exposition;
+mod guard;
+mod job_routes;
+mod status;
+
 use std::io::ErrorKind;
 use std::net::TcpListener;
 use std::sync::Arc;
 
-use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::extract::{RawPathParams, Request, State};
+use axum::http::{HeaderMap, StatusCode};
+use axum::middleware::{self, Next};
 use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use axum::{Json, Router};
-use router_config::Time;
-use router_core::{Problem, ReloadOutcome, Text};
-use router_kafka::ChosenPath;
-use serde_json::json;
+use axum::routing::get;
+use axum::{Extension, Json, Router};
+use router_core::{Problem, Text};
+use serde_json::{Map, json};
 use tokio::runtime::Handle;
 use tracing::info;
 
-use super::reload::ReloadHandle;
-use super::{connections, status};
-use crate::driver::Shared;
-
-#[derive(Clone)]
-struct Admin {
-    shared: Arc<Shared>,
-    reload: ReloadHandle,
-    data_path: Option<ChosenPath>,
-    started: Time,
-}
+pub use self::job_routes::JobEntry;
+use super::folder::Roster;
+use super::launch::JobHandle;
 
 pub fn bind(address: &str) -> Result<TcpListener, Problem> {
     TcpListener::bind(address).map_err(|error| {
@@ -37,13 +34,25 @@ pub fn bind(address: &str) -> Result<TcpListener, Problem> {
     })
 }
 
-pub fn serve(
-    listener: TcpListener,
-    runtime: &Handle,
-    shared: &Arc<Shared>,
-    reload: &ReloadHandle,
-    data_path: Option<ChosenPath>,
-) -> Result<(), Problem> {
+pub fn serve_job(listener: TcpListener, runtime: &Handle, job: &JobHandle) -> Result<(), Problem> {
+    let (switches, token) = (Arc::clone(&job.shared.switches), job.shared.job.admin.token.clone());
+    let entry = JobEntry { switches, token, handle: Some(job.clone()), ..JobEntry::default() };
+    serve(listener, runtime, job_routes::routes().layer(Extension(entry)))
+}
+
+pub fn serve_folder(listener: TcpListener, runtime: &Handle, roster: &Arc<Roster>) -> Result<(), Problem> {
+    let of_one = job_routes::routes().layer(middleware::from_fn_with_state(Arc::clone(roster), find_job));
+    let routes = Router::new()
+        .route("/", get("/metrics\n/healthz\n/readyz\n/status\n/jobs/NAME\n"))
+        .route("/metrics", get(metrics))
+        .route("/healthz", get("ok\n"))
+        .route("/readyz", get(readiness))
+        .route("/status", get(status))
+        .with_state(Arc::clone(roster));
+    serve(listener, runtime, routes.nest("/jobs/{name}", of_one))
+}
+
+fn serve(listener: TcpListener, runtime: &Handle, routes: Router) -> Result<(), Problem> {
     let _inside = runtime.enter();
     let adopt = || {
         listener.set_nonblocking(true)?;
@@ -51,49 +60,46 @@ pub fn serve(
     };
     let (address, listener) =
         adopt().map_err(|error: std::io::Error| Problem::failed(format!("cannot start the admin server: {error}")))?;
-    let routes = Router::new()
-        .route("/", get("/metrics\n/healthz\n/readyz\n/status\nPOST /reload\n"))
-        .route("/metrics", get(metrics))
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(readiness))
-        .route(
-            "/status",
-            get(async |State(admin): State<Admin>| {
-                Json(status::status(&admin.shared, &admin.reload, admin.data_path.as_ref(), admin.started))
-            }),
-        )
-        .route("/reload", post(reload_now))
-        .with_state(Admin { shared: Arc::clone(shared), reload: reload.clone(), data_path, started: Time::now() });
     runtime.spawn(connections::serve(listener, routes));
     info!("the admin server is at http://{address}");
     Ok(())
 }
 
-async fn metrics(State(admin): State<Admin>) -> Response {
-    match admin.shared.metrics.encode() {
-        Ok(text) => ([(header::CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
-            .into_response(),
-        Err(_) => StatusCode::INTERNAL_SERVER_ERROR.into_response(),
-    }
+async fn find_job(
+    State(roster): State<Arc<Roster>>,
+    path: RawPathParams,
+    mut request: Request,
+    next: Next,
+) -> Response {
+    let Some(entry) = path.iter().next().and_then(|(_, name)| roster.entry(name)) else {
+        return (StatusCode::NOT_FOUND, "there is no such job; /status lists them\n").into_response();
+    };
+    request.extensions_mut().insert(entry);
+    next.run(request).await
 }
 
-async fn readiness(State(admin): State<Admin>) -> (StatusCode, String) {
-    match admin.shared.health.troubles().as_slice() {
+async fn metrics(State(roster): State<Arc<Roster>>, headers: HeaderMap) -> Response {
+    exposition::respond(&roster.entries(), &headers)
+}
+
+async fn readiness(State(roster): State<Arc<Roster>>) -> (StatusCode, String) {
+    let named = |entry: JobEntry| {
+        let name = entry.name.clone().unwrap_or_default();
+        entry.troubles().into_iter().map(move |trouble| format!("{name}: {trouble}"))
+    };
+    readiness_of(&roster.entries().into_iter().flat_map(named).collect::<Vec<_>>())
+}
+
+fn readiness_of(troubles: &[String]) -> (StatusCode, String) {
+    match troubles {
         [] => (StatusCode::OK, "ready\n".to_owned()),
-        troubles => {
-            (StatusCode::SERVICE_UNAVAILABLE, troubles.iter().map(|trouble| format!("{}\n", Text(trouble))).collect())
-        }
+        _ => (StatusCode::SERVICE_UNAVAILABLE, troubles.iter().map(|it| format!("{}\n", Text(it))).collect()),
     }
 }
 
-async fn reload_now(State(admin): State<Admin>) -> Response {
-    let Ok((outcome, detail)) = admin.reload.request().await else {
-        return (StatusCode::SERVICE_UNAVAILABLE, "the router is stopping, or busy with other reloads\n")
-            .into_response();
-    };
-    let status = match outcome {
-        ReloadOutcome::Applied | ReloadOutcome::Unchanged => StatusCode::OK,
-        ReloadOutcome::Refused | ReloadOutcome::RolledBack => StatusCode::UNPROCESSABLE_ENTITY,
-    };
-    (status, Json(json!({"result": outcome.name(), "detail": detail}))).into_response()
+async fn status(State(roster): State<Arc<Roster>>) -> Response {
+    let entries = roster.entries();
+    let jobs: Map<_, _> = entries.iter().map(|it| (it.name.clone().unwrap_or_default(), status::status(it))).collect();
+    let is_ready = jobs.values().all(|job| job["ready"] == true);
+    Json(json!({"router": env!("CARGO_PKG_VERSION"), "ready": is_ready, "jobs": jobs})).into_response()
 }

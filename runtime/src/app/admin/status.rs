@@ -2,19 +2,26 @@
 
 use router_config::{Output, Time};
 use router_core::{Delivery, Version};
-use router_kafka::ChosenPath;
 use router_sandbox::Module;
 use serde_json::{Value, json};
 
-use super::reload::{ReloadHandle, masked};
+use super::JobEntry;
+use crate::app::launch::JobHandle;
+use crate::app::reload::masked;
 use crate::driver::Shared;
 
-pub fn status(
-    Shared { job, rollout, metrics, health, .. }: &Shared,
-    reload: &ReloadHandle,
-    data_path: Option<&ChosenPath>,
-    started: Time,
-) -> Value {
+pub fn status(entry: &JobEntry) -> Value {
+    let mut status =
+        entry.handle.as_ref().map_or_else(|| json!({"ready": false, "waiting_for": entry.troubles()}), running);
+    (status["state"], status["paused"]) = (entry.state().into(), entry.switches.is_paused().into());
+    if entry.name.is_some() {
+        (status["error"], status["failures"]) = (entry.failure.clone().into(), entry.failures.into());
+    }
+    status
+}
+
+fn running(JobHandle { shared, reload, data_path, started }: &JobHandle) -> Value {
+    let Shared { job, rollout, metrics, health, .. } = &**shared;
     let (status, troubles) = (rollout.status(), health.troubles());
     let rolled_back: Vec<_> = status
         .rolled_back
@@ -28,7 +35,7 @@ pub fn status(
         "ready": troubles.is_empty(),
         "waiting_for": troubles,
         "delivery": if job.delivery == Delivery::ExactlyOnce { "exactly_once" } else { "at_least_once" },
-        "data_path": data_path.map(|path| json!({"name": path.name(), "cause": path.cause})),
+        "data_path": data_path.as_ref().map(|path| json!({"name": path.name(), "cause": path.cause})),
         "workers": job.workers,
         "input": job.kafka_input().map_or(json!("stdin"), |input| json!({"topics": input.selection.names(), "group": input.group})),
         "output": match job.output {
@@ -36,6 +43,7 @@ pub fn status(
             Output::Kafka { .. } => json!({"topic": job.routing.topic}),
         },
         "dead_letter": job.dead_letter.as_ref().map(|dead_letter| &dead_letter.topic),
+        "config_digest": reload.config_digest(status.current.number),
         "version": status.current.number,
         "modules": modules(&status.current),
         "probation": status.fallbacks.last().map(|(fallback, _)| json!({

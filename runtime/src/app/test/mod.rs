@@ -29,7 +29,7 @@ pub fn test(paths: &[PathBuf], env_file: Option<&Path>) -> Result<Ending, Proble
     }
 
     let (mut passed, mut failed, mut unrunnable) = (0, 0, Vec::new());
-    let (mut runner, mut warnings) = (Runner::default(), Vec::new());
+    let (mut runner, mut warnings) = (Runner::new(), Vec::new());
     for file in &files {
         let cases = read_cases(file, env_file).map_err(|problem| unrunnable.push(problem)).unwrap_or_default();
         for case in &cases {

@@ -3,7 +3,7 @@
 
 use std::time::{Duration, Instant};
 
-use router_config::{CaseRecord, Step};
+use router_config::{CaseRecord, Step, now};
 use router_core::{
     Batch, CommitEvent, CommitRequest, Event, Generation, GroupEvent, Now, Origin, Problem, ReadEvent, Request, Tables,
     WriteRequest,
@@ -11,7 +11,7 @@ use router_core::{
 use router_sandbox::{Services, TestClock};
 
 use super::cluster::{self, Cluster};
-use crate::driver::{Ports, now};
+use crate::driver::Ports;
 
 /// In this long a worker looks at each of its delayed partitions again.
 const SETTLING: Duration = Duration::from_millis(250);

@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use router_config::{Case, Job, Step, Time};
 use router_core::{Chain, Commits, Metrics, Problem, Settings, StateSettings, Topic};
-use router_sandbox::{Module, PartitionCount, Services, TestClock};
+use router_sandbox::{Module, PartitionCount, Sandboxes, Services, TestClock};
 
 use super::cluster::{Cluster, Written};
 use super::framing;
@@ -29,12 +29,16 @@ pub struct Outcome {
 }
 
 /// Keeps compiled modules from one case to the next.
-#[derive(Default)]
 pub struct Runner {
-    last: Option<(Loader, Vec<Arc<Module>>)>,
+    sandboxes: Sandboxes,
+    last: Vec<Arc<Module>>,
 }
 
 impl Runner {
+    pub fn new() -> Self {
+        Self { sandboxes: Sandboxes::open(), last: Vec::new() }
+    }
+
     pub fn run_case(&mut self, case: &Case) -> Outcome {
         let metrics = Arc::new(Metrics::new(case.job.limits.counters as usize));
         let (transcript, counts) = (Arc::<Mutex<Vec<String>>>::default(), case.partitions.clone());
@@ -65,13 +69,9 @@ impl Runner {
         let steps = framing::frame_steps(case, &*services.schemas)?;
         read_files(&case.job, &services.tables)?;
         let job = Arc::new(Job { workers: 1, ..case.job.clone() });
-        let (loader, compiled) = match self.last.take().filter(|(loader, _)| loader.has_limits(&job.limits)) {
-            Some((loader, compiled)) => (loader.for_another(&job, services), compiled),
-            None => (Loader::new(&job, services)?, Vec::new()),
-        };
-        let (loader, compiled) = self.last.insert((loader, compiled));
-        let modules = loader.compile(loader.read(&job.modules)?, compiled)?;
-        compiled.clone_from(&modules);
+        let loader = Loader::new(&job, services, &self.sandboxes)?;
+        let modules = loader.load(&job.modules)?;
+        self.last.clone_from(&modules);
         *has_loaded = true;
         let mut cluster = Cluster::new(case);
         for life in steps.split(|step| matches!(step, Step::Restart)) {
@@ -80,7 +80,7 @@ impl Runner {
                 return Err(mistake);
             }
             chains.iter().flat_map(|chain| chain.declared_topics()).try_for_each(|topic| job.routing.check(topic))?;
-            let shared = Shared::new(Arc::clone(&job), &modules, chains, &loader.services.metrics);
+            let shared = Shared::new(Arc::clone(&job), &modules, chains, &loader.services.metrics, Arc::default());
             let run = || {
                 let settings = settings(case, &shared);
                 let ports = CasePorts::new(&mut cluster, &loader.services, life, &steps, settings.delay.is_some());

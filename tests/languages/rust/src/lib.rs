@@ -76,6 +76,10 @@ wasm_router_sdk::export!(
                 "now" => edits().value(host::now().to_string()).into(),
                 // Its target has no clock but the router's.
                 "language-clock" => edits().value((host::now() / 1000).to_string()).into(),
+                "explain" => {
+                    wasm_router_sdk::explain!("{}", record.text()?);
+                    Verdict::Keep
+                }
                 "partitions" => edits().value(host::partition_count(record.text()?)?.to_string()).into(),
                 "schemas" => {
                     use wasm_router_sdk::schemas::{Schema, by_guid, by_id, latest, register};
