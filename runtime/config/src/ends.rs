@@ -115,6 +115,7 @@ impl Resolver<'_> {
             start: section.start,
             out_of_range: section.out_of_range,
             selection: selection.unwrap_or(Selection::Topics(Vec::new())),
+            is_one_of_many: false,
             offset_metadata: BTreeMap::new(),
             group,
             end,

@@ -64,6 +64,8 @@ pub struct KafkaInput {
     pub commit_interval: Duration,
     pub delay: Option<Duration>,
     pub max_rate: Option<NonZeroU32>,
+    /// It is one of a folder's, of which most are idle most of the time.
+    pub is_one_of_many: bool,
     /// What is committed beside the offsets of these partitions.
     pub offset_metadata: BTreeMap<TopicPartition, String>,
 }
@@ -82,6 +84,7 @@ impl KafkaInput {
             commit_interval: Duration::ZERO,
             delay: None,
             max_rate: None,
+            is_one_of_many: false,
             offset_metadata: BTreeMap::new(),
         }
     }

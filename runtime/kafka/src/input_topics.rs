@@ -16,10 +16,11 @@ use router_config::{End, KafkaInput, OutOfRange, Start, Time};
 use router_core::{Problem, Selection, Topic, TopicPartition, in_this_span};
 use tracing::{info, warn};
 
-use super::client::{self, Consumer};
+use super::client::{self, Consumer, Inbox};
 use super::offsets::{self, Offsets, TopicIds};
 use super::orphans::OrphanWatch;
-use super::versions;
+use super::shared_clients::SharedClients;
+use super::{properties, versions};
 
 pub(super) const REFRESH: Duration = Duration::from_secs(5);
 
@@ -59,6 +60,12 @@ pub struct InputTopics {
     revision: AtomicU64,
 }
 
+fn shared_consumer(input: &KafkaInput) -> Result<Arc<Consumer>, Problem> {
+    static CONSUMERS: SharedClients<Consumer> = SharedClients::new();
+    let config = properties::for_consumer(&KafkaInput::plain(&input.connection, input.selection.clone()), 0);
+    CONSUMERS.get(&input.connection, || client::create(&input.connection, &config, Inbox::quiet()))
+}
+
 impl InputTopics {
     /// Checks the input against the cluster. It joins no group and commits nothing.
     pub fn make(input: &KafkaInput) -> Result<Arc<Self>, Problem> {
@@ -89,7 +96,7 @@ impl InputTopics {
         let weak = Arc::downgrade(&topics);
         thread::Builder::new()
             .name("input-topics".to_owned())
-            .spawn(in_this_span(move || Self::watch(&weak, &consumer)))
+            .spawn(in_this_span(move || Self::watch(&weak, consumer)))
             .map_err(Problem::failed)?;
         Ok(topics)
     }
@@ -331,11 +338,19 @@ impl InputTopics {
         Ok(keys)
     }
 
+    fn has_changed(&self, counts: &BTreeMap<Topic, u32>, ids: &TopicIds) -> bool {
+        let (state, wanted) = (self.state.lock(), self.wanted(counts));
+        let lacks_partitions = wanted.map_or(true, |wanted| !wanted.keys().eq(state.partitions.keys()));
+        lacks_partitions || state.counts != *counts || ids.iter().any(|(topic, id)| state.ids.get(topic) != Some(id))
+    }
+
     fn refresh(&self, consumer: &Consumer) -> Result<(), Problem> {
         let counts = offsets::partition_counts(consumer, &self.input.selection).map_err(|(_, problem)| problem)?;
-        // All that a partition holds which appears while the router runs is new.
         let ids = offsets::topic_ids(consumer, counts.keys()).map_err(client::unanswered)?;
-        self.add_partitions(consumer, counts, ids, Start::Earliest)?;
+        if self.has_changed(&counts, &ids) {
+            // The shared consumer has no group to ask about. All that a partition holds which appears now is new.
+            self.add_partitions(&offsets::connect(&self.input, 0)?.0, counts, ids, Start::Earliest)?;
+        }
         self.refresh_highs(consumer).map(drop)
     }
 
@@ -354,10 +369,17 @@ impl InputTopics {
         Ok(())
     }
 
-    fn watch(topics: &Weak<Self>, consumer: &Consumer) {
-        let mut refreshed = Instant::now();
+    fn watch(topics: &Weak<Self>, mut consumer: Arc<Consumer>) {
+        // Only a run with an end keeps asking for its group's offsets.
+        if let Some(Ok(shared)) =
+            topics.upgrade().filter(|it| it.input.end.is_none()).map(|it| shared_consumer(&it.input))
+        {
+            consumer = shared;
+        }
+        let consumer = &*consumer;
+        let (mut refreshed, mut interval) = (Instant::now(), REFRESH / 20);
         loop {
-            thread::sleep(Duration::from_millis(250));
+            thread::sleep(interval);
             let Some(topics) = topics.upgrade() else { return };
             let mut result = topics.find_ends(consumer).and_then(|()| topics.follow_group(consumer));
             let is_due = refreshed.elapsed() >= if topics.trouble().is_some() { REFRESH / 5 } else { REFRESH };
@@ -372,6 +394,8 @@ impl InputTopics {
             if is_due || result.is_err() {
                 topics.state.lock().trouble = result.err().map(|problem| problem.message);
             }
+            let is_waiting = topics.input.end.is_some() || topics.trouble().is_some();
+            interval = if is_waiting { REFRESH / 20 } else { REFRESH.saturating_sub(refreshed.elapsed()) };
         }
     }
 }

@@ -18,6 +18,7 @@ mod offsets;
 mod orphans;
 mod producer;
 mod properties;
+mod shared_clients;
 mod state_topics;
 mod stored_offsets;
 mod tokens;

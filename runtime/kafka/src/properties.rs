@@ -267,7 +267,11 @@ pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
     }
     // Under the newer protocol the broker decides these.
     if is_classic_group(input) {
-        defaults.extend([("partition.assignment.strategy", "cooperative-sticky"), ("heartbeat.interval.ms", "1000")]);
+        // Quick heartbeats make a rebalance quick, but many jobs' would be much of their process's work.
+        let is_slow = input.is_one_of_many && given(&input.connection, "session.timeout.ms").is_none();
+        let heartbeat = if is_slow { "3000" } else { "1000" };
+        defaults
+            .extend([("partition.assignment.strategy", "cooperative-sticky"), ("heartbeat.interval.ms", heartbeat)]);
     }
     config(&input.connection, &defaults, &[PRODUCER_ONLY])
 }

@@ -53,6 +53,7 @@ impl Reader {
             rack: "near".to_owned(),
             min_bytes: 1,
             max_wait: Duration::ZERO,
+            idle_wait: Duration::ZERO,
             max_bytes: None,
             partition_max_bytes: None,
             allowance: 1 << 20,

@@ -76,6 +76,9 @@ pub struct Prepared {
 impl Prepared {
     pub fn new(mut job: Job, setting: Setting) -> Result<Self, Problem> {
         let as_written = job.clone();
+        if let Input::Kafka(input) = &mut job.input {
+            input.is_one_of_many = setting.name.is_some();
+        }
         let metrics = Arc::new(Metrics::of_job(setting.name.as_deref(), job.limits.counters as usize));
         if matches!(job.output, Output::Stdout(_)) && router_stdio::was_stdout_closed() {
             let problem = Problem::failed("stdout is closed, so no record could be printed");

@@ -108,12 +108,12 @@ impl Reloader {
         // A file may have changed while the router was starting.
         let is_pipe = |spec: &ModuleSpec| matches!(&spec.source, ModuleSource::File(path) if !path.is_file());
         let mut is_changed = self.job.reload.watch && !self.specs.iter().any(is_pipe);
-        let interval = if self.setting.name.is_some() { watch::FOLDER_INTERVAL } else { watch::INTERVAL };
         while !self.shared.switches.is_stopped() {
             if is_changed {
                 self.reload(false);
             }
-            match asked.recv_timeout(interval) {
+            let may_idle = self.setting.name.is_some() && !self.watch.is_waiting();
+            match asked.recv_timeout(if may_idle { watch::FOLDER_INTERVAL } else { watch::INTERVAL }) {
                 Ok(reply) => _ = reply.send(self.reload(true)),
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return,

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 pub const INTERVAL: Duration = Duration::from_millis(50);
 /// For the jobs of a folder, which would else spend most of their idle time on it.
-pub const FOLDER_INTERVAL: Duration = Duration::from_millis(500);
+pub const FOLDER_INTERVAL: Duration = Duration::from_secs(1);
 /// A missing file is usually about to be written again.
 pub const MISSING_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -54,6 +54,11 @@ impl Watch {
             let stamp = earlier.iter().find(|file| file.path == path).map_or_else(|| stamp(&path), |file| file.stamp);
             Watched { path, patience, stamp }
         }));
+    }
+
+    /// It has seen a change, and waits for that to come to rest.
+    pub fn is_waiting(&self) -> bool {
+        self.due.is_some()
     }
 
     /// True once for each change that has come to rest.

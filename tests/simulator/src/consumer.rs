@@ -44,6 +44,7 @@ impl Consumer {
             rack: String::new(),
             min_bytes: 1,
             max_wait: Duration::from_millis(100),
+            idle_wait: Duration::from_millis(100),
             max_bytes: Some(4 << 10),
             partition_max_bytes: None,
             allowance: 1 << 20,

@@ -22,8 +22,11 @@ use crate::{
 
 /// How long modules may run before the worker hears its events again.
 const SLICE: Duration = Duration::from_millis(20);
-/// How often it looks at what is stuck and reports its progress, and so the longest that it sleeps.
+/// How often it looks at what is stuck and reports its progress.
 const TICK: Duration = Duration::from_millis(100);
+/// One that has heard nothing for this long and holds nothing sleeps as long, since waking is all that an idle job costs.
+/// The answer to an idle fetch comes a little sooner, so that one waking serves both.
+const QUIET: Duration = Duration::from_millis(1250);
 /// Well inside the shortest `offsets.retention.minutes`, which is 1.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(20);
 
@@ -51,6 +54,7 @@ pub struct Worker {
     has_backlog: bool,
     has_input_ended: bool,
     has_stopped_input: bool,
+    last_heard: Instant,
     next_tick: Instant,
     next_renewal: Instant,
     reported_bytes: i64,
@@ -81,6 +85,7 @@ impl Worker {
             has_backlog: false,
             has_input_ended: false,
             has_stopped_input: false,
+            last_heard: now.instant,
             next_tick: now.instant,
             next_renewal: now.instant,
             reported_bytes: 0,
@@ -90,6 +95,7 @@ impl Worker {
     }
 
     pub fn handle(&mut self, event: Event, now: Now) {
+        self.last_heard = now.instant;
         match event {
             Event::Read(event) => self.handle_read(event, now),
             Event::Group(event) => self.handle_group(event, now.instant),
@@ -225,8 +231,20 @@ impl Worker {
         if !owes_nothing || (self.path.may_route(&self.committer) && self.path.assignment.current().is_some()) {
             return Flow::Busy;
         }
+        if self.is_quiet(now) {
+            return Flow::Sleep(now + QUIET);
+        }
         let wakes = [next_batch, self.path.next_turn(), self.committer.wake_at(&self.path.dispatcher.producer, now)];
         Flow::Sleep(wakes.into_iter().flatten().fold(self.next_tick, Instant::min))
+    }
+
+    fn is_quiet(&self, now: Instant) -> bool {
+        now >= self.last_heard + QUIET
+            && !self.is_stopping()
+            && self.committer.state() == CommitterState::Open
+            && self.reported_bytes == 0
+            && self.path.assignment.iter().all(|partition| partition.is_idle() && partition.reading == Reading::Open)
+            && self.path.assignment.offsets_to_commit().is_empty()
     }
 
     fn tick(&mut self, now: Instant, requests: &mut Vec<Request>) {

@@ -58,11 +58,16 @@ impl Describer {
             } else if !to_recount.is_empty() {
                 drop(state);
                 recount(&metadata, &to_recount.split_off(to_recount.len().saturating_sub(MOST_PER_REQUEST)));
-            } else if metadata.changed.wait_for(&mut state, Duration::from_secs(2)).timed_out() {
+            } else if metadata.changed.wait_for(&mut state, describer.rest()).timed_out() {
                 drop(state);
                 describer.admin = None;
             }
         }
+    }
+
+    /// How long it waits for a question.
+    fn rest(&self) -> Duration {
+        Duration::from_secs(if self.admin.is_some() { 2 } else { 10 })
     }
 
     fn answer(&mut self, metadata: &ClusterMetadata, questions: Vec<(Topic, Option<i32>)>) {

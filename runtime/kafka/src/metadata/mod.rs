@@ -19,6 +19,7 @@ use router_core::{Cluster, Description, MetadataEvent, MetadataRequest, Problem,
 use self::describer::Describer;
 use super::client::{self, Inbox, PATIENCE, Producer};
 use super::properties;
+use super::shared_clients::SharedClients;
 
 #[derive(Default)]
 struct State {
@@ -47,9 +48,11 @@ pub struct ClusterMetadata {
 
 impl ClusterMetadata {
     pub fn open(cluster: Cluster, connection: &Connection) -> Result<Arc<Self>, Problem> {
+        static CLIENTS: SharedClients<Producer> = SharedClients::new();
+        let make = || client::create(connection, &properties::for_questions(connection), Inbox::quiet());
         let metadata = Arc::new(Self {
             cluster,
-            client: client::create(connection, &properties::for_questions(connection), Inbox::quiet())?,
+            client: CLIENTS.get(connection, make)?,
             connection: connection.clone(),
             state: Mutex::default(),
             changed: Condvar::new(),

@@ -35,6 +35,8 @@ pub struct FetchSettings {
     pub rack: String,
     pub min_bytes: usize,
     pub max_wait: Duration,
+    /// What that grows to while nothing comes. A broker still answers as soon as it has a record.
+    pub idle_wait: Duration,
     /// `None` lets the round trip decide.
     pub max_bytes: Option<usize>,
     pub partition_max_bytes: Option<usize>,
@@ -68,6 +70,8 @@ pub struct Fetcher {
     turns: VecDeque<TopicPartition>,
     questions: BTreeMap<Ticket, Question>,
     servings: u64,
+    /// When it last got a record or a partition.
+    last_active: Instant,
     names_rack_from: Instant,
     pub round_trip: Duration,
     /// As the core last said.
@@ -83,6 +87,7 @@ impl Fetcher {
             turns: VecDeque::new(),
             questions: BTreeMap::new(),
             servings: 0,
+            last_active: now,
             names_rack_from: now,
             round_trip: Duration::ZERO,
             is_scattered: false,
@@ -95,6 +100,7 @@ impl Fetcher {
             self.leaders.forget(&name.topic);
         }
         let place = offset.map_or(Place::Beginning { after: None }, |offset| Place::Offset(offset, -1));
+        self.last_active = now;
         self.partitions.insert(name.clone(), Partition::new(Position { place, topic_id }, now));
     }
 
@@ -169,7 +175,7 @@ impl Fetcher {
             let (broker, address) = follower.unwrap_or((leader.broker, leader_address));
             partition.asked.take_if(|asked| asked.broker != broker);
             if let Some(Asked { since, .. }) = partition.asked {
-                if alarm.has_come(since + self.settings.max_wait + SILENCE, now) {
+                if alarm.has_come(since + self.settings.idle_wait + SILENCE, now) {
                     self.leaders.refresh(&name.topic);
                 }
             } else if alarm.has_come(partition.not_before, now) {
@@ -211,6 +217,14 @@ impl Fetcher {
         self.questions.insert(ticket, question);
     }
 
+    /// A partition that is left out of a fetch must wait for its answer, so then that comes soon.
+    fn max_wait(&self, now: Instant) -> Duration {
+        let FetchSettings { max_wait, idle_wait, .. } = self.settings;
+        let is_left_out = |it: &Partition| it.is_paused || it.trouble.is_some();
+        let is_idle = now > self.last_active + idle_wait && !self.partitions.values().any(is_left_out);
+        if is_idle { idle_wait } else { max_wait }
+    }
+
     fn fetch_request(&self, wanted: &[Wanted], size: usize, now: Instant) -> Request {
         let number = |bytes: usize| bytes.min(i32::MAX as usize) as i32;
         // A large answer is spread over the partitions, because each can write only so much in a round trip.
@@ -229,7 +243,7 @@ impl Fetcher {
         });
         Request::Fetch(
             FetchRequest::default()
-                .with_max_wait_ms(number(self.settings.max_wait.as_millis() as usize))
+                .with_max_wait_ms(number(self.max_wait(now).as_millis() as usize))
                 .with_min_bytes(number(self.settings.min_bytes))
                 .with_max_bytes(number(size))
                 .with_isolation_level(READ_COMMITTED)
@@ -261,7 +275,7 @@ impl Fetcher {
                 let (has_bytes, before) = (!log.records.is_empty(), partition.buffered_bytes);
                 partition.hear_log(name, log);
                 if partition.buffered_bytes > before {
-                    self.servings += 1;
+                    (self.servings, self.last_active) = (self.servings + 1, now);
                     partition.served = self.servings;
                 } else if has_bytes {
                     failure = Some("the broker's answer holds no whole batch at its offset".to_owned());

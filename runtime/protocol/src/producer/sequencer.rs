@@ -211,7 +211,8 @@ impl Sequencer {
             Outcome::Written(_) => (outgoing.may_have_landed, outgoing.was_acknowledged) = (true, true),
             Outcome::Failed { may_have_landed } => outgoing.may_have_landed |= may_have_landed,
             Outcome::OutOfOrder | Outcome::Rejected(_) | Outcome::Corrupt(_) if index > 0 => {}
-            Outcome::OutOfOrder if has_later_landed => return Some(Conclusion::Overtaken),
+            // One that may have landed is refused like this once a stray has reset the broker's sequence.
+            Outcome::OutOfOrder if has_later_landed && !outgoing.may_have_landed => return Some(Conclusion::Overtaken),
             Outcome::OutOfOrder => {
                 self.is_draining = true;
                 return Some(Conclusion::Gap);

@@ -137,7 +137,7 @@ impl Task {
             && self.roster.reloads() == reloads
             && !files.has_changed(Instant::now())
         {
-            thread::sleep(watch::FOLDER_INTERVAL);
+            thread::sleep(watch::FOLDER_INTERVAL / 2);
         }
     }
 
@@ -172,7 +172,9 @@ impl Task {
         if switches.is_stopped() || !self.is_wanted() {
             return shared.problem.lock().take().map_or(Ok(()), Err);
         }
-        let problems = prepared.run(identity)?.wait(false);
+        let running = prepared.run(identity)?;
+        router_sandbox::return_memory();
+        let problems = running.wait(false);
         shared.metrics.log_totals();
         problems.into_iter().next().map_or(Ok(()), Err)
     }

@@ -1,6 +1,6 @@
 //! `router run DIR`: keeps a job running for each config in a folder, as files come and go.
 //!
-//! Jobs share the engine, compiled modules, the log and the admin server, and nothing else.
+//! Jobs share the engine, compiled modules, the clients that ask about topics, the log and the admin server.
 
 mod clashes;
 mod keeper;
@@ -58,7 +58,7 @@ pub fn run(path: &Path, invocation: &Invocation, control: &Control) -> Result<En
 
     let watches = !invocation.settings.iter().any(|(flag, ..)| *flag == "--no-watch");
     while !folder.roster.is_stopping() && !folder.has_reached_end() {
-        thread::sleep(watch::FOLDER_INTERVAL);
+        thread::sleep(watch::FOLDER_INTERVAL / 2);
         match folder.roster.take_reload() {
             true => folder.scan(Duration::ZERO),
             false if watches => folder.scan(watch::MISSING_PATIENCE),
