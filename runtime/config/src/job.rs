@@ -89,6 +89,11 @@ impl KafkaInput {
         }
     }
 
+    /// How long a broker may hold a fetch while no records come. A partition that is new waits for that one's answer.
+    pub fn idle_wait(&self) -> Duration {
+        Duration::from_secs(if self.is_one_of_many { 3 } else { 1 })
+    }
+
     pub fn joins_group(&self) -> bool {
         self.group.is_some() && !matches!(self.selection, Selection::Partitions(_))
     }

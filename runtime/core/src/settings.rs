@@ -29,6 +29,8 @@ pub struct Settings {
     pub dead_letter: Option<DeadLetter>,
     pub reload: Reload,
     pub drain_timeout: Duration,
+    /// For a worker that has nothing to do.
+    pub longest_sleep: Duration,
     pub record_limits: RecordLimits,
     /// `limits.batch_size`.
     pub batch_limit: Size,

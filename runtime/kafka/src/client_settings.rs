@@ -131,7 +131,11 @@ pub fn fetching(input: &KafkaInput, allowance: usize) -> FetchSettings {
         rack: properties::value(connection, "client.rack").unwrap_or_default(),
         min_bytes: number(connection, "fetch.min.bytes").unwrap_or(1) as usize,
         max_wait: time(connection, "fetch.wait.max.ms", 100),
-        idle_wait: time(connection, "fetch.wait.max.ms", if may_wait_long { 1000 } else { 100 }),
+        idle_wait: time(
+            connection,
+            "fetch.wait.max.ms",
+            if may_wait_long { input.idle_wait().as_millis() as u64 } else { 100 },
+        ),
         max_bytes: bytes(connection, "fetch.max.bytes"),
         partition_max_bytes: bytes(connection, "max.partition.fetch.bytes").or(properties::delayed_fetch(input)),
         // An answer is its records and a little more for each partition.

@@ -263,7 +263,8 @@ pub fn for_consumer(input: &KafkaInput, prefetch: usize) -> ClientConfig {
     }
     // The group's leader finds new partitions in its own metadata. The age would follow the interval down.
     if given(&input.connection, "topic.metadata.refresh.interval.ms").is_none() {
-        defaults.extend([("topic.metadata.refresh.interval.ms", "3000"), ("metadata.max.age.ms", "45000")]);
+        let interval = if input.is_one_of_many { "15000" } else { "3000" };
+        defaults.extend([("topic.metadata.refresh.interval.ms", interval), ("metadata.max.age.ms", "45000")]);
     }
     // Under the newer protocol the broker decides these.
     if is_classic_group(input) {

@@ -1,6 +1,8 @@
 //! What the core is told of a job, and how `limits.in_flight` is divided.
 
-use router_config::{Job, Output};
+use std::time::Duration;
+
+use router_config::{Job, KafkaInput, Output};
 use router_core::{Commits, Delivery, RecordLimits, Settings};
 
 use crate::driver::Shared;
@@ -56,6 +58,8 @@ pub fn worker_settings(shared: &Shared, uses_batches: bool) -> Settings {
         dead_letter: job.dead_letter.clone(),
         reload: job.reload.clone(),
         drain_timeout: job.drain_timeout,
+        // The answer to an idle fetch comes a little sooner, so that one waking serves both.
+        longest_sleep: input.map_or(Duration::ZERO, KafkaInput::idle_wait) + Duration::from_millis(250),
         record_limits: record_limits(job),
         batch_limit: job.limits.batch_size,
         topic_limit: job.limits.topics.get() as usize,

@@ -258,6 +258,7 @@ fn settings(is_exactly_once: bool, has_state: bool, uses_own_client: bool, chanc
             group: None,
         }),
         reload: Reload { probation, ..Reload::default() },
+        longest_sleep: Duration::from_millis(1250),
         drain_timeout: chance.millis(500, 3000),
         record_limits: RecordLimits { copies: 10, record_size: Size(1 << 20) },
         batch_limit: Size(1 << 20),

@@ -24,9 +24,8 @@ use crate::{
 const SLICE: Duration = Duration::from_millis(20);
 /// How often it looks at what is stuck and reports its progress.
 const TICK: Duration = Duration::from_millis(100);
-/// One that has heard nothing for this long and holds nothing sleeps as long, since waking is all that an idle job costs.
-/// The answer to an idle fetch comes a little sooner, so that one waking serves both.
-const QUIET: Duration = Duration::from_millis(1250);
+/// One that has heard nothing for this long, and holds nothing, needs no ticks. Waking is all that an idle job costs.
+const QUIET: Duration = Duration::from_secs(1);
 /// Well inside the shortest `offsets.retention.minutes`, which is 1.
 const RENEWAL_INTERVAL: Duration = Duration::from_secs(20);
 
@@ -232,7 +231,7 @@ impl Worker {
             return Flow::Busy;
         }
         if self.is_quiet(now) {
-            return Flow::Sleep(now + QUIET);
+            return Flow::Sleep(now + self.settings.longest_sleep);
         }
         let wakes = [next_batch, self.path.next_turn(), self.committer.wake_at(&self.path.dispatcher.producer, now)];
         Flow::Sleep(wakes.into_iter().flatten().fold(self.next_tick, Instant::min))
