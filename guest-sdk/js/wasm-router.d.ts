@@ -146,6 +146,11 @@ export declare const log: {
 export declare function count(name: string, amount?: number, labels?: {
     [label: string]: unknown;
 }): void;
+/**
+ * Adds a line to what `router explain` shows for this record. In any other command it does nothing.
+ * @param {string} text
+ */
+export declare function explain(text: string): void;
 /** Milliseconds since the Unix epoch. */
 export declare function now(): number;
 /**

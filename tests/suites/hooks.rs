@@ -194,6 +194,7 @@ fn a_dead_letter_that_fails_again_has_one_set_of_headers() {
             .header("router.source.partition", partition)
             .header("router.source.offset", "0")
             .header("router.source.timestamp", timestamp.unwrap().to_string())
+            .header("router.group", topic)
     };
     assert_eq!(first, letter(&source, "2", record.timestamp, &first));
     let with_origin = letter(&dead, "0", first.timestamp, &second)
