@@ -140,6 +140,14 @@ need_streams() {
   javac -Xlint:all,-classfile,-path -Werror -cp "$STREAMS/*" -d "$STREAMS" "$source"/*.java
 }
 
+# Sets MIRROR_MAKER to a folder with its libraries.
+need_mirror_maker() {
+  local pom=$ROOT/tests/bench/mirror_maker.pom.xml
+  MIRROR_MAKER=$TOOLS/mirror-maker-$(cksum <"$pom" | cut -d ' ' -f 1)
+  export MIRROR_MAKER
+  need_jars "MirrorMaker 2" "$pom" "$MIRROR_MAKER"
+}
+
 # need_program NAME: for one that conda-forge has under the same name.
 need_program() {
   if has "$1"; then

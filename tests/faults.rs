@@ -12,9 +12,10 @@ static CLUSTER: Mutex<()> = Mutex::new(());
 fn the_guarantees_hold_under_faults() {
     let _alone = CLUSTER.lock();
     // One round shows that Kafka behaves as the simulator's model does. The simulator tries the interleavings.
-    for arguments in
-        ["--rounds 1 --records 50000", "--rounds 1 --records 50000 --protocol consumer --mixed --stateful --seed 2"]
-    {
+    for arguments in [
+        "--rounds 1 --records 50000 --two-clusters",
+        "--rounds 1 --records 50000 --protocol consumer --mixed --stateful --seed 2",
+    ] {
         assert!(Command::new(env!("CARGO_BIN_EXE_chaos")).args(arguments.split(' ')).status().unwrap().success());
     }
 }

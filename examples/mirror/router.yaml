@@ -3,10 +3,10 @@ input:
     brokers: ${KAFKA_BROKERS:-localhost:9092}
     topic_pattern: 'orders\..+'
     group: mirror
-modules:
-  - use: builtin:map
-    config: {topic: topic}
 output:
   kafka:
     brokers: ${MIRROR_BROKERS:-localhost:9192}
+    topic: '{topic}'
+    compression: preserve
     unknown_topic: create
+    copy_topic_config: true

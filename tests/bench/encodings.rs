@@ -30,7 +30,9 @@ const FIELDS: [(&str, &str); 10] = [
 /// Its URL. A router asks it once.
 pub static REGISTRY: LazyLock<String> = LazyLock::new(|| {
     serve_web(None, |request| {
-        let answer = if request.path.starts_with(&format!("/schemas/ids/{}", Encoding::Avro as u8)) {
+        let answer = if request.path.contains("/versions") {
+            json!([])
+        } else if request.path.starts_with(&format!("/schemas/ids/{}", Encoding::Avro as u8)) {
             let fields = FIELDS.map(|(name, kind)| json!({"name": name, "type": kind}));
             json!({"schema": json!({"type": "record", "name": "Trade", "fields": fields}).to_string()})
         } else {

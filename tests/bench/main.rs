@@ -12,6 +12,7 @@ mod inflation;
 mod jobs;
 mod languages;
 mod latency;
+mod mirror;
 mod new_topics;
 mod outage;
 mod pipes;
@@ -52,6 +53,11 @@ enum Part {
     State,
     /// A plain copy at a round trip of 100 ms, against librdkafka
     Distance,
+    /// A copy between two clusters, nearby and at a round trip of 100 ms, against MirrorMaker 2
+    Mirror {
+        /// Only the rows whose names hold one of these texts
+        only: Vec<String>,
+    },
     /// Memory on 2 GB of records that are stored a hundred times smaller, and more
     Inflation,
     /// End-to-end latency at a steady 10,000 records a second, and the CPU of an idle router
@@ -89,6 +95,7 @@ fn main() {
         Part::Formats,
         Part::State,
         Part::Distance,
+        Part::Mirror { only: Vec::new() },
         Part::Inflation,
         Part::Latency,
         Part::Jobs,
@@ -105,6 +112,7 @@ fn main() {
             Part::Formats => formats::run(records, rounds),
             Part::State => state::run(records, rounds),
             Part::Distance => distance::run(records, rounds),
+            Part::Mirror { only } => mirror::run(records, rounds, &only),
             Part::Inflation => inflation::run(),
             Part::Latency => latency::run(rounds),
             Part::Jobs => jobs::run(),

@@ -67,7 +67,7 @@ impl Checksum {
         checksum
     }
 
-    fn add(&mut self, contestant: Contestant, record: &Record) {
+    pub fn add(&mut self, contestant: Contestant, record: &Record) {
         // Kafka Streams places records by their keys.
         let partition = if contestant.is_streams() { 0 } else { record.partition };
         let mut hasher = DefaultHasher::new();
@@ -90,18 +90,7 @@ pub fn take(kafka: &Broker, address: &str, (contestant, workload): Entry, source
     if !contestant.is_streams() && workload.accounts != Accounts::Few {
         command = command.with("--admin 127.0.0.1:0");
     }
-    // So that it does not share the machine with the writing of what came before.
-    assert!(Command::new("sync").status().expect("sync runs").success());
-    let mut running = command.spawn();
-    let (mut marks, mut done) = (Vec::new(), 0.0);
-    while done < 1.0 {
-        assert!(!running.has_exited(), "{} has stopped", contestant.name());
-        thread::sleep(Duration::from_millis(25));
-        done = total() as f64 / expected.count as f64;
-        if WINDOW.get(marks.len()).is_some_and(|&mark| done >= mark) {
-            marks.push(Mark::now(done, running.id()));
-        }
-    }
+    let (running, figures) = measure(&command, workload, || total() as f64 / expected.count as f64);
     if workload.has_stale || matches!(contestant, Contestant::ExactlyOnce(_) | Contestant::StreamsExactlyOnce) {
         until("the last commit", || kafka.lag(&output, source) == 0 && kafka.total(&output) == total());
     }
@@ -130,15 +119,32 @@ pub fn take(kafka: &Broker, address: &str, (contestant, workload): Entry, source
         kafka.delete(topic);
     }
     assert_eq!(found, expected, "{} wrote other records than it should", contestant.name());
+    Figures { peak_mebibytes, restore_seconds, ..figures }
+}
+
+/// Runs it until the part of its job that is `done` is 1.
+pub fn measure(command: &Router, workload: Workload, done: impl Fn() -> f64) -> (Running, Figures) {
+    // So that it does not share the machine with the writing of what came before.
+    assert!(Command::new("sync").status().expect("sync runs").success());
+    let (mut running, mut marks, mut part) = (command.spawn(), Vec::new(), 0.0);
+    while part < 1.0 {
+        assert!(!running.has_exited(), "a contestant has stopped");
+        thread::sleep(Duration::from_millis(25));
+        part = done();
+        if WINDOW.get(marks.len()).is_some_and(|&mark| part >= mark) {
+            marks.push(Mark::now(part, running.id()));
+        }
+    }
     let [from, to] = marks[..] else { panic!("the run was too short to measure; give more --records") };
     let routed = (to.done - from.done) * workload.records as f64;
-    Figures {
+    let figures = Figures {
         cpu_per_record: (to.cpu_nanoseconds - from.cpu_nanoseconds) / routed,
         per_second: routed / (to.time - from.time).as_secs_f64(),
-        peak_mebibytes,
-        restore_seconds,
+        peak_mebibytes: running.mebibytes("VmHWM").expect("its status"),
+        restore_seconds: None,
         stolen_percent: 100.0 * (to.stolen_ticks - from.stolen_ticks) / (to.machine_ticks - from.machine_ticks),
-    }
+    };
+    (running, figures)
 }
 
 fn restart(contestant: Contestant, command: &Router, keys: u64) -> f64 {

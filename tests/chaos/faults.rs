@@ -23,9 +23,11 @@ pub enum Fault {
     CutConnections,
     StallConnections,
     MoveLeadersUnderFullWindow,
+    KillSecondCluster,
 }
 
 impl Fault {
+    /// Those that every job can meet.
     pub const ALL: [Self; 9] = [
         Self::KillRouter,
         Self::FreezeRouter,
@@ -47,6 +49,7 @@ pub struct Saboteur<'scope, 'env> {
     fleet: Fleet<'env>,
     leaders: Child,
     restart: Option<ScopedJoinHandle<'scope, ()>>,
+    second_restart: Option<ScopedJoinHandle<'scope, ()>>,
     version: u64,
 }
 
@@ -59,7 +62,17 @@ impl<'scope, 'env> Saboteur<'scope, 'env> {
     ) -> Self {
         let mut leaders = java(&root().join("tests/java/Leaders.java").to_string_lossy());
         let leaders = leaders.arg(&kafka.address).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("Java");
-        Self { kafka, relays, job, scope, fleet: Fleet::new(job), leaders, restart: None, version: 0 }
+        Self {
+            kafka,
+            relays,
+            job,
+            scope,
+            fleet: Fleet::new(job),
+            leaders,
+            restart: None,
+            second_restart: None,
+            version: 0,
+        }
     }
 
     /// Returns what it did.
@@ -85,6 +98,17 @@ impl<'scope, 'env> Saboteur<'scope, 'env> {
                     until("the broker to start again", || node.start());
                 }));
                 format!("killed broker {}", draw % 3 + 1)
+            }
+            Fault::KillSecondCluster => {
+                self.await_second_cluster();
+                let node = self.job.second_cluster.as_ref().expect("a second cluster").node(0);
+                let absence = Duration::from_millis(random.u64(..8000));
+                node.kill();
+                self.second_restart = Some(self.scope.spawn(move || {
+                    thread::sleep(absence);
+                    until("the second cluster to start again", || node.start());
+                }));
+                "killed the second cluster".to_owned()
             }
             Fault::MoveLeaders => format!("moved {} leaders", eventually("leaders to move", || self.move_leaders())),
             Fault::ChangeMembership => format!("changed the group to {} routers", self.fleet.join_or_leave()),
@@ -150,7 +174,15 @@ impl<'scope, 'env> Saboteur<'scope, 'env> {
         });
     }
 
+    fn await_second_cluster(&mut self) {
+        until("the second cluster to be back", || {
+            self.fleet.tend();
+            self.second_restart.as_ref().is_none_or(ScopedJoinHandle::is_finished)
+        });
+    }
+
     pub fn relent(mut self) -> Fleet<'env> {
+        self.await_second_cluster();
         self.await_whole_cluster();
         self.leaders.wait().expect("its status");
         self.fleet

@@ -19,6 +19,8 @@ pub struct Job {
     pub source: String,
     pub copy: String,
     twin: String,
+    /// It has the copies for `twin`, if there is one.
+    pub second_cluster: Option<Broker>,
     dead: String,
     router: Router,
     has_static_member: bool,
@@ -44,9 +46,12 @@ impl Job {
     pub fn new(kafka: &Broker, brokers: &str, delivery: Delivery, arguments: &Arguments) -> Self {
         let protocol = &arguments.protocol;
         let [source, copy, twin, dead] = ["source", "copy", "twin", "dead"].map(|stem| kafka.topic(stem, PARTITIONS));
+        let second_cluster = (arguments.two_clusters && delivery == Delivery::AtLeastOnce).then(Broker::start);
+        second_cluster.iter().for_each(|second| second.create(&twin, PARTITIONS, &[]));
+        let output = if second_cluster.is_some() { "second:" } else { "" };
         let cases = json!([
             {"when": "partition >= 3"},
-            {"when": "value.number % 10 == 1", "to": [copy, twin]},
+            {"when": "value.number % 10 == 1", "to": [copy, format!("{output}{twin}")]},
             {"when": "value.number % 1000 != 7"},
         ]);
         let mut properties = json!({
@@ -66,7 +71,7 @@ impl Job {
             "modules": [
                 {"use": "live.wasm"},
                 {"use": "builtin:switch", "config": {"cases": [{"when": "partition >= 3 || !headers.number.endsWith('0')"}], "otherwise": "discard"}},
-                {"use": "builtin:switch", "config": {"cases": cases, "otherwise": "dead_letter"}},
+                {"use": "builtin:switch", "config": {"cases": cases, "otherwise": "dead_letter", "tombstones": "keep"}},
                 // Brokers refuse a time that far ahead.
                 {"use": "builtin:map", "config": {"when": "partition < 3 && value.number % 30000 == 20005", "timestamp": "timestamp * 2"}},
             ],
@@ -76,6 +81,9 @@ impl Job {
             "data_path": "batches",
             "admin": {"listen": "127.0.0.1:0"},
         });
+        if let Some(second) = &second_cluster {
+            config["outputs"] = json!({"second": {"brokers": second.address}});
+        }
         if let Some(modules) = config["modules"].as_array_mut().filter(|_| arguments.stateful) {
             let id = format!("value.number / {}", 2 * PARTITIONS);
             let dedupe = json!({"use": "builtin:dedupe", "config": {"id": id, "within": "10m"}});
@@ -94,6 +102,7 @@ impl Job {
             source,
             copy,
             twin,
+            second_cluster,
             dead,
             router,
             has_static_member: protocol == "classic",
@@ -161,7 +170,7 @@ impl Job {
                 unstamped,
             ),
             Audit::of_some(
-                kafka,
+                self.second_cluster.as_ref().unwrap_or(kafka),
                 &self.twin,
                 records,
                 |number| is_first(number) && !is_unchanged(number) && number % 10 == 1,
@@ -171,6 +180,11 @@ impl Job {
             Audit {
                 reordered: 0,
                 ..Audit::of_some(kafka, &self.dead, records, |number| is_first(number) && is_dead(number), as_read)
+            },
+            // Any that is in the wrong cluster counts as altered.
+            Audit {
+                altered: self.second_cluster.as_ref().map_or(0, |_| kafka.total(&self.twin) as u64),
+                ..Audit::CLEAN
             },
             if self.has_state { self.miscounted(kafka) } else { Audit::CLEAN },
         ];

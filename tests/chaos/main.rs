@@ -39,6 +39,9 @@ struct Arguments {
     /// Give the job state: a counter, and `builtin:dedupe` on ids that each come twice
     #[arg(long)]
     stateful: bool,
+    /// At least once, send some copies to a second cluster, which is killed in each round
+    #[arg(long)]
+    two_clusters: bool,
     /// In place of the faults, upgrade a group from the last release, through librdkafka, to batches
     #[arg(long)]
     upgrade: bool,
@@ -109,7 +112,8 @@ fn run(kafka: &Broker, relays: &[Arc<Relay>], delivery: Delivery, arguments: &Ar
     let (mut fleet, faults) = std::thread::scope(|scope| {
         let (mut saboteur, mut faults) = (Saboteur::new(kafka, relays, &job, scope), 0);
         for round in 1..=arguments.rounds {
-            let mut kinds = Fault::ALL;
+            let mut kinds = Fault::ALL.to_vec();
+            kinds.extend(job.second_cluster.as_ref().map(|_| Fault::KillSecondCluster));
             random.shuffle(&mut kinds);
             for fault in kinds {
                 let what = saboteur.strike(fault, random.fork());

@@ -54,9 +54,10 @@ def protobuf(registry, topic, order, settings):
         serialize = ProtobufSerializer(value_type, registry, settings)
         return lambda value, context: serialize(json_format.ParseDict(value, value_type()), context)
 
-    key_file = compile_files({"key.proto": registry.get_latest_version(f"{topic}-key").schema.schema_str})
-    key_file = key_file.FindFileByName("key.proto")
-    (key_type,) = map(message_factory.GetMessageClass, key_file.message_types_by_name.values())
+    if f"{topic}-key" in registry.get_subjects():
+        key_file = compile_files({"key.proto": registry.get_latest_version(f"{topic}-key").schema.schema_str})
+        key_file = key_file.FindFileByName("key.proto")
+        (key_type,) = map(message_factory.GetMessageClass, key_file.message_types_by_name.values())
     get_schema = registry.get_schema
 
     def get_serialized(*arguments, **options):

@@ -68,6 +68,12 @@ impl Broker {
         &SHARED
     }
 
+    /// Another cluster that tests share.
+    pub fn second() -> &'static Self {
+        static SECOND: LazyLock<Broker> = LazyLock::new(|| Broker::start_lasting(|_| Vec::new()));
+        &SECOND
+    }
+
     /// As `start_custom`, for one that is never dropped: its script deletes its data.
     pub fn start_lasting(arguments: impl Fn(&str) -> Vec<String>) -> Self {
         Self::launch(None, 1, |_, listeners| arguments(listeners))

@@ -77,10 +77,12 @@ impl Broker {
             .expect("an answer")
             .remove(0)
             .expect("a change");
-        until("the new setting", || {
-            let described = block_on(self.admin.describe_configs([&resource], &options)).expect("an answer").remove(0);
-            described.expect("the settings").get(name).and_then(|entry| entry.value.as_deref()) == Some(value)
-        });
+        until("the new setting", || self.setting(topic, name).as_deref() == Some(value));
+    }
+
+    pub fn setting(&self, topic: &str, name: &str) -> Option<String> {
+        let described = block_on(self.admin.describe_configs([&ResourceSpecifier::Topic(topic)], &AdminOptions::new()));
+        described.expect("an answer").remove(0).expect("the settings").get(name)?.value.clone()
     }
 
     /// As Kafka does with the offsets of a group that has been idle for long.

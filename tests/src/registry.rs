@@ -16,9 +16,18 @@ pub struct Registry {
 
 impl Registry {
     pub fn shared() -> &'static Self {
-        static SHARED: LazyLock<Registry> =
-            LazyLock::new(|| (0..3).find_map(|_| Registry::try_start()).expect("the registry does not start"));
+        static SHARED: LazyLock<Registry> = LazyLock::new(Registry::start);
         &SHARED
+    }
+
+    /// Another, with ids of its own.
+    pub fn second() -> &'static Self {
+        static SECOND: LazyLock<Registry> = LazyLock::new(Registry::start);
+        &SECOND
+    }
+
+    fn start() -> Self {
+        (0..3).find_map(|_| Self::try_start()).expect("the registry does not start")
     }
 
     fn try_start() -> Option<Self> {

@@ -15,6 +15,7 @@ const FETCH: [u8; 2] = [0, 1];
 const END_TRANSACTION: [u8; 2] = [0, 26];
 const METADATA: [u8; 2] = [0, 3];
 const DESCRIBE_CONFIGS: [u8; 2] = [0, 32];
+const SASL_AUTHENTICATE: [u8; 2] = [0, 36];
 
 #[derive(Default)]
 pub struct Relay {
@@ -24,6 +25,7 @@ pub struct Relay {
     round_trip_ms: AtomicU64,
     questions: AtomicU64,
     fetches: AtomicU64,
+    logins: Mutex<String>,
     /// The clients' ends, each with whether it has carried records or ended a transaction.
     connections: Mutex<Vec<Weak<(TcpStream, AtomicBool)>>>,
     stalled_until: Mutex<Option<Instant>>,
@@ -72,6 +74,11 @@ impl Relay {
 
     pub fn fetches(&self) -> u64 {
         self.fetches.load(Ordering::Relaxed)
+    }
+
+    /// Every request to log in, as text. It has the client's id and, under PLAIN, its password.
+    pub fn logins(&self) -> String {
+        self.logins.lock().expect("the logins").clone()
     }
 
     /// A client hears no more of its requests, and those that are under way still reach the broker.
@@ -128,6 +135,9 @@ impl Relay {
                 let is = |key: [u8; 2]| request[4..].starts_with(&key);
                 self.questions.fetch_add((is(METADATA) || is(DESCRIBE_CONFIGS)).into(), Ordering::Relaxed);
                 self.fetches.fetch_add(is(FETCH).into(), Ordering::Relaxed);
+                if is(SASL_AUTHENTICATE) {
+                    self.logins.lock().expect("the logins").push_str(&String::from_utf8_lossy(&request));
+                }
                 carries_data.fetch_or(is(PRODUCE) || is(FETCH) || is(END_TRANSACTION), Ordering::Relaxed);
                 if !(is(METADATA) && self.drops_metadata.load(Ordering::Relaxed)) {
                     let _ = under_way.send((Instant::now() + self.round_trip(), request));

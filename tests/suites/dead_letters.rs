@@ -1,5 +1,7 @@
 //! `router dlq list` and `router dlq replay`.
 
+use std::process::Command;
+
 use serde_json::{Value, json};
 use wasm_router_tests::{Broker, Record, Router, module, until};
 
@@ -218,10 +220,51 @@ fn a_replay_that_is_stopped_goes_on_where_it_was_and_keeps_a_second_one_out() {
     let running = slow.spawn();
     until("a few copies", || job.kafka.total(&job.copy) > 1);
     job.router.with("dlq replay router.yaml").run().fails(1, "another replay is running");
-    running.stop();
+    running.signal("INT");
+    running.wait().fails(1, "stopped before its end");
+    job.kafka.delete(&job.source);
     job.dlq("replay");
 
     assert!(job.kafka.read_texts(&job.copy).into_iter().eq((0..300).map(|number| number.to_string())));
+}
+
+#[test]
+fn a_replay_whose_place_another_has_taken_before_it_joined_writes_nothing() {
+    let job = Job::new(1, "");
+    job.kafka.write(&job.source, ["0", "1"].map(Record::new));
+    job.configure(switch("1 / value > 5", "dead_letter"), "");
+    job.run();
+    job.configure(json!([]), "");
+    // It waits for its module, which comes through a pipe.
+    assert!(Command::new("mkfifo").arg(job.router.path("late.wasm")).status().unwrap().success());
+    let config = std::fs::read_to_string(job.router.path("router.yaml"))
+        .unwrap()
+        .replace("modules: []", "modules: [{use: late.wasm}]");
+    let slow = job.router.with("dlq replay slow.yaml --cause error").file("slow.yaml", config).spawn();
+    until("its place", || job.kafka.committed(&format!("{}.replay", job.source), &job.dead)[0].is_some());
+
+    assert_eq!(job.dlq("replay --cause verdict")["written"], 1);
+    std::fs::write(job.router.path("late.wasm"), std::fs::read(module("stamp_a")).unwrap()).unwrap();
+    slow.wait().fails(1, "another replay is running");
+
+    assert_eq!(
+        (&job.dlq("replay")["written"], job.kafka.read_texts(&job.copy)),
+        (&json!(1), vec!["1".into(), "0".into()])
+    );
+}
+
+#[test]
+fn copies_that_differ_only_in_their_partition_are_told_apart() {
+    let job = Job::new(1, "");
+    let copies = [1, 0].map(|partition| json!([{"partition": partition}, {"value": "same"}]));
+    job.kafka.write(&job.source, [Record::new(json!({"emit": copies}).to_string())]);
+    job.configure(json!([{"use": module("obedient")}]), "");
+    job.run();
+    job.kafka.add_partitions(&job.copy, 2);
+
+    job.dlq("replay");
+
+    assert_eq!(job.kafka.ends(&job.copy), [1, 1]);
 }
 
 #[test]

@@ -44,6 +44,8 @@ fn fifty_jobs_run_in_one_process_and_none_disturbs_another() {
     assert_eq!(["/readyz", "/jobs/invalid/readyz", "/jobs/nobody/status"].map(|it| running.get(it).0), [503, 503, 404]);
     until("a job to be ready", || running.get("/jobs/7/readyz").0 == 200);
 
+    assert_eq!(running.request("POST", "/jobs/invalid/pause").0, 503);
+
     // A module is replaced, an output changes, a file goes, a job is paused, and a missing topic comes.
     let other = kafka.topic("other", 1);
     save("0", job("0", &copy, &switch("offset < 0")));
@@ -92,12 +94,16 @@ fn a_bad_change_leaves_a_job_running_and_a_second_job_cannot_take_its_group() {
     running.await_log("`my job` and `twin` share the group");
     assert_eq!([state(&running, "my job"), state(&running, "twin")], ["paused", "failed"]);
 
-    fs::remove_file(router.path("jobs/twin.yaml")).unwrap();
-    until("the twin to go", || state(&running, "twin") == "absent");
+    fs::write(router.path("jobs/my job.yaml"), config.lines().next().unwrap()).unwrap();
+    running.await_log("as if it were cut short");
     fs::write(router.path("jobs/my job.yaml"), format!("{config}workers: 2\n")).unwrap();
+    running.signal("HUP");
     until("a restart", || running.status()["jobs"]["my job"]["workers"] == 2);
-    assert_eq!(state(&running, "my job"), "paused");
+    assert_eq!([state(&running, "my job"), state(&running, "twin")], ["paused", "failed"]);
     running.stop();
+
+    let both = router.with("--stop-at-end").run();
+    assert_eq!((both.status, both.log.matches("share the group").count()), (Some(1), 2));
 }
 
 #[test]

@@ -98,10 +98,13 @@ fn what_does_not_match_its_pin_never_runs_from_a_registry_or_from_the_cache() {
     let run = |index: usize| using(&router, runs[index].0, runs[index].1.as_deref()).pipe(TRADE);
 
     push(&other);
-    run(0).fails(2, "is pinned to");
+    using(&router, &tag, Some(&hash(b"never pushed"))).pipe(TRADE).fails(2, "is pinned to");
     fs::write(registry.blob(&hash(&reviewed)), &other).unwrap();
-    run(1).fails(2, &format!("gives sha256:{} in place of", hash(&other)));
+    for index in [0, 1] {
+        run(index).fails(2, &format!("gives sha256:{} in place of", hash(&other)));
+    }
     fs::write(registry.blob(&hash(&reviewed)), &reviewed).unwrap();
+    run(0).succeeds().logs(&hash(&reviewed)[..12]);
     run(1).succeeds();
 
     let cached = router.path(&format!("cache/sha256-{}.blob", hash(&reviewed)));

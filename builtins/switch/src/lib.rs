@@ -63,6 +63,12 @@ struct Switch {
 }
 
 const NAME_A_TOPIC: &str = "help: name one, or leave `to` out to keep the record";
+const STATE_TOMBSTONES: &str = "it can send to two clusters, so it needs `tombstones`: a broadcast would take one's keys to the other\nhelp: write `tombstones: evaluate` if the cases read only the key or headers, or else `discard`, `keep` or `broadcast`";
+
+/// The name in `eu:orders`.
+fn output_of(target: &Target) -> Option<&str> {
+    Some(target.as_ref()?.split_once(':')?.0)
+}
 
 fn targets(key: &str, topics: Option<Vec<String>>) -> Result<Vec<Target>> {
     let Some(topics) = topics else { return Ok(vec![None]) };
@@ -130,8 +136,11 @@ wasm_router_sdk::export!(
             // A delete has no value to say where its key went.
             let reads_value = cases.iter().any(|case| case.when.reads_value());
             let default = if reads_value { Tombstones::Broadcast } else { Tombstones::Evaluate };
-            let tombstones = settings.tombstones.unwrap_or(default);
-            Ok(Self { cel, values, cases, otherwise: otherwise(settings.otherwise)?, tombstones })
+            let otherwise = otherwise(settings.otherwise)?;
+            let mut clusters = cases.iter().map(|case| &case.to).chain(&otherwise).flatten().map(output_of);
+            let first = clusters.next();
+            ensure!(settings.tombstones.is_some() || clusters.all(|it| Some(it) == first), "{STATE_TOMBSTONES}");
+            Ok(Self { cel, values, cases, otherwise, tombstones: settings.tombstones.unwrap_or(default) })
         }
 
         fn on_batch(&mut self, records: Records<'_>) {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use router_core::Topic;
+use router_core::{InvalidTopic, Topic};
 use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
@@ -89,9 +89,22 @@ impl<'de> Visitor<'de> for SchemaSection {
 #[derive(Deserialize)]
 struct Verbatim(String);
 
+/// It may be in one of `outputs`.
+#[derive(PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "String")]
+pub struct CaseTopic(pub Topic);
+
+impl TryFrom<String> for CaseTopic {
+    type Error = InvalidTopic;
+
+    fn try_from(name: String) -> Result<Self, InvalidTopic> {
+        Topic::destination(&name).map(Self)
+    }
+}
+
 #[derive(Deserialize)]
 struct CaseRecordSection {
-    topic: Option<Topic>,
+    topic: Option<CaseTopic>,
     partition: Option<u16>,
     offset: Option<u64>,
     timestamp: Option<Verbatim>,
@@ -196,7 +209,7 @@ impl TryFrom<CaseRecordSection> for CaseRecord {
         Ok(Self {
             key_schema: section.key_schema.map(|schema| schema.0),
             value_schema: section.value_schema.map(|schema| schema.0),
-            topic: section.topic,
+            topic: section.topic.map(|CaseTopic(topic)| topic),
             partition: section.partition.map(i32::from),
             offset: section.offset.map(|offset| offset as i64),
             timestamp: section.timestamp.map(milliseconds).transpose()?,

@@ -6,6 +6,7 @@ use std::path::Path;
 use router_core::{Problem, Schema, Topic, nearest};
 use serde::Deserialize;
 
+use super::case_record::CaseTopic;
 use super::case_step::read_entry;
 use super::deserialize::from_node;
 use super::environment::Environment;
@@ -48,7 +49,7 @@ struct CaseSection {
     env: BTreeMap<String, String>,
     now: Option<Time>,
     #[serde(default)]
-    partitions: BTreeMap<Topic, u32>,
+    partitions: BTreeMap<CaseTopic, u32>,
     #[serde(default)]
     schemas: Vec<Schema>,
     #[serde(default)]
@@ -124,7 +125,7 @@ fn resolve(node: &Node, folder: &Path, env_file: Option<&Path>) -> Result<Case, 
     for (name, records) in &section.tables {
         tables.insert(name.clone(), read_list(node, &["tables", name], records.len(), read_entry)?);
     }
-    if let Some((topic, _)) = section.partitions.iter().find(|(_, count)| **count == 0) {
+    if let Some((CaseTopic(topic), _)) = section.partitions.iter().find(|(_, count)| **count == 0) {
         return refuse(
             &["partitions", topic.as_str()],
             "a topic has at least one partition",
@@ -181,6 +182,7 @@ fn resolve(node: &Node, folder: &Path, env_file: Option<&Path>) -> Result<Case, 
         }
     }
     let CaseSection { name, now, partitions, schemas, expect, .. } = section;
+    let partitions = partitions.into_iter().map(|(CaseTopic(topic), count)| (topic, count)).collect();
     Ok(Case { name, place: node.place.clone(), job, now, partitions, schemas, tables, input, expect })
 }
 

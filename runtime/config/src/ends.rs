@@ -9,12 +9,14 @@ use router_core::{Delivery, PartitionSpec, Selection};
 use super::Start;
 use super::file::{File, Format, KafkaInputSection, KafkaOutputSection};
 use super::job::{Connection, End, Input, KafkaInput, Output, Property};
+use super::node::{Node, Value};
 use super::resolve::Resolver;
 use super::security::{Sasl, Tls};
 
 /// What one side says about its connection. An output without brokers lays its own over the input's.
 struct Layer<'a> {
-    side: &'static str,
+    /// That of its section.
+    key: &'a str,
     tls: Option<&'a Tls>,
     sasl: Option<&'a Sasl>,
     properties: &'a BTreeMap<String, String>,
@@ -22,14 +24,24 @@ struct Layer<'a> {
 
 impl KafkaInputSection {
     fn layer(&self) -> Layer<'_> {
-        Layer { side: "input", tls: self.tls.as_ref(), sasl: self.sasl.as_ref(), properties: &self.properties }
+        Layer { key: "input.kafka", tls: self.tls.as_ref(), sasl: self.sasl.as_ref(), properties: &self.properties }
     }
 }
 
 impl KafkaOutputSection {
-    fn layer(&self) -> Layer<'_> {
-        Layer { side: "output", tls: self.tls.as_ref(), sasl: self.sasl.as_ref(), properties: &self.properties }
+    fn layer<'a>(&'a self, key: &'a str) -> Layer<'a> {
+        Layer { key, tls: self.tls.as_ref(), sasl: self.sasl.as_ref(), properties: &self.properties }
     }
+}
+
+/// The two keys that lead to each section with a connection.
+pub fn kafka_sections(root: &Node) -> Vec<(&'static str, String)> {
+    let named = match root.get(&["outputs"]) {
+        Some(Node { value: Value::Map(entries), .. }) => &entries[..],
+        _ => &[],
+    };
+    let ends = ["input", "output"].map(|side| (side, "kafka".to_owned()));
+    ends.into_iter().chain(named.iter().map(|entry| ("outputs", entry.key.clone()))).collect()
 }
 
 impl Resolver<'_> {
@@ -45,7 +57,8 @@ impl Resolver<'_> {
         // `--partitioner` and `--brokers` alone do not ask for Kafka.
         let asks_for_kafka = output.is_some_and(|output| output.topic.is_some())
             || self.root.get(&["output", "kafka"]).is_some_and(|node| !node.place.starts_with("--"))
-            || input.is_some_and(|input| input.group.is_some());
+            || input.is_some_and(|input| input.group.is_some())
+            || !file.outputs.is_empty();
         let stdout = self.invocation.output_format.or(file.output.stdout.as_ref().map(|stream| stream.format));
         let stdout = stdout.or((!asks_for_kafka).then_some(Format::Lines));
 
@@ -66,10 +79,7 @@ impl Resolver<'_> {
         };
         let job_output = match stdout {
             Some(format) => Output::Stdout(format),
-            None => Output::Kafka {
-                connection: self.output_connection(input, output),
-                compression: output.map(|output| output.compression).unwrap_or_default(),
-            },
+            None => Output::Kafka(self.kafka_outputs(file, self.output_connection(input, output))),
         };
         (job_input, job_output)
     }
@@ -87,6 +97,7 @@ impl Resolver<'_> {
             (None, Some(Selection::Partitions(_)) | None, _) => None,
             _ if is_look_or_replay || self.is_spoilt("output.kafka.topic") => None,
             (None, Some(Selection::Topics(topics)), Some(to)) if topics.len() == 1 => {
+                let to = to.for_source(&topics[0]).map_or_else(|| to.to_string(), |to| to.to_string());
                 Some(format!("wasm-router.{}.{to}", topics[0]))
             }
             _ => {
@@ -171,7 +182,7 @@ impl Resolver<'_> {
     fn output_connection(&self, input: Option<&KafkaInputSection>, output: Option<&KafkaOutputSection>) -> Connection {
         let own_brokers = output.and_then(|output| output.brokers.as_deref());
         let inherited = input.filter(|_| own_brokers.is_none());
-        let layers = [inherited.map(KafkaInputSection::layer), output.map(KafkaOutputSection::layer)];
+        let layers = [inherited.map(KafkaInputSection::layer), output.map(|it| it.layer("output.kafka"))];
         let layers: Vec<_> = layers.into_iter().flatten().collect();
         match inherited {
             Some(input) => self.connection("input", input.brokers.as_deref(), &layers),
@@ -180,33 +191,52 @@ impl Resolver<'_> {
         }
     }
 
+    /// It has nothing of the input's, and nothing from `-X`, which may be another cluster's password.
+    pub fn named_connection(&self, key: &str, section: &KafkaOutputSection) -> Connection {
+        let missing =
+            ("this output has no brokers", "give `brokers`, which a named output does not take from the input");
+        self.layered(key, missing, section.brokers.as_deref(), &[section.layer(key)])
+    }
+
     fn connection(&self, side: &str, brokers: Option<&[String]>, layers: &[Layer<'_>]) -> Connection {
-        let key = format!("{side}.kafka.brokers");
+        let message = format!("the Kafka {side} has no brokers");
+        let help = format!("give `--brokers HOST:PORT`, or `{side}.kafka.brokers`");
+        let mut connection = self.layered(&format!("{side}.kafka"), (&message, &help), brokers, layers);
+        connection.properties.extend(self.invocation.properties.iter().map(|(name, value)| Property {
+            name: name.clone(),
+            value: value.clone(),
+            place: Some("-X".to_owned()),
+        }));
+        connection
+    }
+
+    /// `section` is the key of the one that should have the brokers.
+    fn layered(
+        &self,
+        section: &str,
+        (if_missing, help): (&str, &str),
+        brokers: Option<&[String]>,
+        layers: &[Layer<'_>],
+    ) -> Connection {
+        let key = format!("{section}.brokers");
         let brokers = brokers.unwrap_or_default().iter().flat_map(|list| list.split(',')).map(str::trim);
         let brokers: Vec<_> = brokers.filter(|broker| !broker.is_empty()).collect();
-        let help = format!("give `--brokers HOST:PORT`, or `{key}`");
         if brokers.is_empty() {
-            self.report(&key, &format!("the Kafka {side} has no brokers"), &help);
+            self.report(&key, if_missing, help);
         }
         // An address is logged, so one that could hold a password is refused unseen.
         if brokers.iter().any(|broker| broker.contains(|c: char| c == '@' || c.is_whitespace() || c.is_control())) {
-            self.report(&key, "a broker's address has a space or an `@`", &help);
+            self.report(&key, "a broker's address has a space or an `@`", help);
         }
 
-        let from_file = layers.iter().flat_map(|Layer { side, properties, .. }| {
-            properties
-                .iter()
-                .map(|(name, value)| (name, value, self.root.place_of(&[side, "kafka", "properties", name])))
+        let properties = layers.iter().flat_map(|Layer { key, properties, .. }| {
+            properties.iter().map(|(name, value)| {
+                let path: Vec<_> = key.split('.').chain(["properties", name]).collect();
+                Property { name: name.clone(), value: value.clone(), place: self.root.place_of(&path) }
+            })
         });
-        let from_flags = self.invocation.properties.iter().map(|(name, value)| (name, value, Some("-X".to_owned())));
-        let properties = from_file.chain(from_flags).map(|(name, value, place)| Property {
-            name: name.clone(),
-            value: value.clone(),
-            place,
-        });
-        let parent = |layer: &Layer<'_>| format!("{}.kafka", layer.side);
-        let tls = layers.iter().rev().find_map(|layer| self.tls(&parent(layer), layer.tls)).map(Arc::new);
-        let sasl = layers.iter().rev().find_map(|layer| self.sasl(&parent(layer), layer.sasl)).map(Arc::new);
+        let tls = layers.iter().rev().find_map(|layer| self.tls(layer.key, layer.tls)).map(Arc::new);
+        let sasl = layers.iter().rev().find_map(|layer| self.sasl(layer.key, layer.sasl)).map(Arc::new);
         Connection { brokers: brokers.join(","), tls, sasl, properties: properties.collect(), embedded: false }
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroU32};
 
 use router_core::{
-    Cluster, Delivery, HeaderFilter, OmitValue, OnError, PartitionSpec, Partitioner, Patterns, Reload, Topic,
-    UnknownTopic,
+    Cluster, Delivery, HeaderFilter, OmitValue, OnError, OutputTopic, PartitionSpec, Partitioner, Patterns, Reload,
+    Topic, UnknownTopic,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -27,6 +27,8 @@ pub struct File {
     pub modules: Vec<ModuleSection>,
     /// Where copies go; by default, stdout.
     pub output: OutputSection,
+    /// More clusters, by name. A module sends to one as `NAME:TOPIC`.
+    pub outputs: BTreeMap<String, KafkaOutputSection>,
     /// What to do with a record that fails; `dead_letter` if there is such a topic, else `stop`.
     pub on_error: Option<OnError>,
     pub dead_letter: Option<DeadLetterSection>,
@@ -133,10 +135,10 @@ pub struct OutputSection {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct KafkaOutputSection {
-    /// Without it, the input's connection is used.
+    /// Without it, `output.kafka` uses the input's connection.
     pub brokers: Option<Vec<String>>,
-    /// Where `keep` goes.
-    pub topic: Option<Topic>,
+    /// Where `keep` and `fallback` go. `{topic}` in it stands for the source's name.
+    pub topic: Option<OutputTopic>,
     pub partitioner: Partitioner,
     /// With `preserve`, each batch keeps its source's codec.
     pub compression: Compression,
@@ -148,6 +150,10 @@ pub struct KafkaOutputSection {
     pub allow_loops: bool,
     /// What to do when a module names a topic that does not exist.
     pub unknown_topic: UnknownTopic,
+    /// A topic that is created gets its source's own settings.
+    pub copy_topic_config: bool,
+    /// The registry of this cluster's readers.
+    pub schema_registry: Option<SchemaRegistry>,
     pub tls: Option<Tls>,
     pub sasl: Option<Sasl>,
     /// librdkafka properties.

@@ -16,7 +16,7 @@ use super::format_flags::FormatFlags;
 use super::job::{End, Job};
 use super::node::{Node, Value};
 use super::resolve::Resolver;
-use super::{Limits, digest_of, modules, security, text_file, yaml};
+use super::{Limits, digest_of, ends, modules, outputs, security, text_file, yaml};
 
 #[derive(Clone, Debug, Default)]
 pub struct Invocation {
@@ -84,6 +84,7 @@ impl Invocation {
             module_folder = Some(folder);
         }
         security::expand_tls_switches(&mut root);
+        outputs::quote_bare_templates(&mut root);
         let file: File = from_node_leniently(&mut root, &findings);
         let module_folder = module_folder.unwrap_or(Path::new(""));
         let job = Resolver { invocation: self, root: &root, module_folder, findings: &findings }.resolve(file);
@@ -218,11 +219,11 @@ fn disconnect(root: &mut Node) {
     for key in ["admin", "telemetry", "schema_registry", "instance_id", "delivery"] {
         root.remove(&[key]);
     }
-    for side in ["input", "output"] {
-        for key in ["properties", "tls", "sasl"] {
-            root.remove(&[side, "kafka", key]);
+    for (side, name) in &ends::kafka_sections(root) {
+        for key in ["properties", "tls", "sasl", "schema_registry"] {
+            root.remove(&[side, name, key]);
         }
-        for path in [[side, "kafka", "brokers"], [side, "kafka", "group"]] {
+        for path in [[*side, name, "brokers"], [*side, name, "group"]] {
             if let Some(place) = root.get(&path).map(|node| node.place.clone()) {
                 root.set(&path, text(side, &place));
             }

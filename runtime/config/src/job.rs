@@ -7,7 +7,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use router_core::{Cluster, DeadLetter, Delivery, OnError, Problem, Reload, Routing, Selection, TopicPartition};
+use router_core::{
+    Cluster, DeadLetter, Delivery, OnError, OutputTopic, Problem, Reload, Routing, Selection, TopicPartition,
+};
 
 use super::file::{Compression, DataPath, Format, OutOfRange};
 use super::limits::Limits;
@@ -35,6 +37,8 @@ pub struct Job {
     pub reload: Reload,
     pub limits: Limits,
     pub schema_registry: Option<SchemaRegistry>,
+    /// By `Cluster::output_index`.
+    pub output_registries: Vec<Option<SchemaRegistry>>,
     pub admin: Admin,
     pub otlp: Option<Otlp>,
     /// That of the config file's bytes.
@@ -153,7 +157,15 @@ impl fmt::Debug for Property {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Output {
     Stdout(Format),
-    Kafka { connection: Connection, compression: Compression },
+    /// By `Cluster::output_index`, so the first is `output.kafka`, and the rest are `outputs`.
+    Kafka(Vec<KafkaOutput>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct KafkaOutput {
+    pub connection: Connection,
+    pub compression: Compression,
+    pub copies_topic_config: bool,
 }
 
 impl Job {
@@ -171,29 +183,73 @@ impl Job {
 
     /// `None` if it has no dead-letter topic, or prints its dead letters.
     pub fn dead_letter_connection(&self) -> Option<&Connection> {
-        self.connections()[self.dead_letter.as_ref()?.cluster as usize]
+        self.connections()[usize::from(self.dead_letter.as_ref()?.cluster != Cluster::Input)]
+    }
+
+    /// Each with its rules. There are none if the output is stdout.
+    pub fn kafka_outputs(&self) -> impl Iterator<Item = (Cluster, &Routing, &KafkaOutput)> {
+        let outputs = if let Output::Kafka(outputs) = &self.output { &outputs[..] } else { &[] };
+        self.routing.outputs().zip(outputs).map(|((cluster, rules), output)| (cluster, rules, output))
+    }
+
+    /// For each output, its registry unless the job's serves it as it is.
+    pub fn separate_registries(&self) -> impl Iterator<Item = Option<&SchemaRegistry>> {
+        let is_jobs = |it: &SchemaRegistry| self.schema_registry.as_ref().is_some_and(|own| own.url == it.url);
+        self.output_registries.iter().map(move |it| it.as_ref().filter(|it| !it.copy.is_empty() || !is_jobs(it)))
+    }
+
+    pub fn has_registry(&self) -> bool {
+        self.schema_registry.is_some() || self.output_registries.iter().any(Option::is_some)
     }
 
     /// What is wrong with the topics that the config itself names, each with its key.
-    pub fn refused_destinations(&self) -> Vec<(&'static str, Problem)> {
-        let output = self.routing.topic.as_ref().and_then(|topic| self.routing.check(topic).err());
+    pub fn refused_destinations(&self) -> Vec<(String, Problem)> {
+        let of_outputs =
+            self.routing.outputs().map(|(_, output)| (output.key() + ".topic", self.refused_topic(output)));
         let dead_letter = self.dead_letter.as_ref().and_then(|dead_letter| {
             let sources = match dead_letter.cluster {
                 Cluster::Input => self.source().map(|input| &input.selection),
-                Cluster::Output => self.routing.sources.as_ref(),
+                Cluster::Output | Cluster::Named(_) => self.routing.sources.as_ref(),
             };
             self.routing.check_loop(sources?, &dead_letter.topic).err()
         });
-        [("output.kafka.topic", output), ("dead_letter.topic", dead_letter)]
-            .into_iter()
-            .filter_map(|(key, problem)| Some((key, problem?)))
-            .collect()
+        let all = of_outputs.chain([("dead_letter.topic".to_owned(), dead_letter)]);
+        all.filter_map(|(key, problem)| Some((key, problem?))).collect()
     }
 
-    /// The connections of its two ends.
+    fn refused_topic(&self, output: &Routing) -> Option<Problem> {
+        let sources = match output.topic.as_ref()? {
+            OutputTopic::Fixed(topic) => vec![topic.clone()],
+            OutputTopic::Template(template)
+                if template == OutputTopic::SOURCE && output.sources.is_some() && !output.allow_loops =>
+            {
+                let key = output.key();
+                let help = format!(
+                    "give `{key}.brokers` of another cluster, or a prefix as in `copy.{{topic}}`; if two clusters share an id, set `{key}.allow_loops: true`"
+                );
+                let message =
+                    "`{topic}` on the input's own cluster would write each record to its own topic, in a loop";
+                return Some(Problem::invalid(message).help(help));
+            }
+            OutputTopic::Template(_) => self.source()?.selection.topics(),
+        };
+        sources.iter().find_map(|source| self.routing.check(&*output.topic_for(source)?).err())
+    }
+
+    /// The connections of its input and of `output.kafka`.
     pub fn connections(&self) -> [Option<&Connection>; 2] {
-        let output = if let Output::Kafka { connection, .. } = &self.output { Some(connection) } else { None };
+        let output = self.kafka_outputs().next().map(|(.., output)| &output.connection);
         [self.kafka_input().map(|input| &input.connection), output]
+    }
+
+    /// All that it says of one output.
+    fn output_at(&self, index: usize) -> impl PartialEq + '_ {
+        let rules = self.routing.outputs().nth(index).map(|(_, rules)| Routing { named: Vec::new(), ..rules.clone() });
+        let end = match &self.output {
+            Output::Stdout(format) => Err(Some(format).filter(|_| index == 0)),
+            Output::Kafka(outputs) => Ok(outputs.get(index)),
+        };
+        (rules, end, self.output_registries.get(index))
     }
 
     /// The sections that differ, other than `modules`. Only a restart applies them.
@@ -201,7 +257,8 @@ impl Job {
         let sections = [
             ("input", self.input != new.input),
             ("tables", self.tables != new.tables),
-            ("output", (&self.output, &self.routing) != (&new.output, &new.routing)),
+            ("output", self.output_at(0) != new.output_at(0)),
+            ("outputs", (1..=Cluster::MOST_NAMED).any(|index| self.output_at(index) != new.output_at(index))),
             ("on_error", self.on_error != new.on_error),
             ("dead_letter", self.dead_letter != new.dead_letter),
             ("delivery", self.delivery != new.delivery),

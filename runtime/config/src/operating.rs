@@ -61,6 +61,9 @@ impl Resolver<'_> {
         const TRACES: &str = "/v1/traces";
         let base = section.endpoint.trim().trim_end_matches('/').trim_end_matches(TRACES);
         self.check_url("telemetry.otlp.endpoint", base, section.tls.is_some());
+        if base.contains(['?', '#']) {
+            self.report("telemetry.otlp.endpoint", "this URL has a query", "give a key under `telemetry.otlp.headers`");
+        }
         self.check_headers("telemetry.otlp", section.headers.iter().map(|(name, value)| (name.as_str(), value)));
         if !(0.0..=1.0).contains(&section.sample) {
             self.report("telemetry.otlp.sample", "`sample` is out of range", "use 0 to 1, as in 0.01 for one in 100");

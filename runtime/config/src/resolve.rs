@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use router_core::{Cluster, DeadLetter, Delivery, OnError, Problem, Routing, Topic, UnknownTopic};
+use router_core::{Cluster, DeadLetter, Delivery, OnError, Problem, Topic};
 
 use super::Invocation;
 use super::file::{File, Format};
@@ -29,15 +29,7 @@ impl Resolver<'_> {
     pub fn resolve(&self, file: File) -> Job {
         let (input, output) = self.ends(&file);
         let (tables, table_connection) = self.tables(&file, &output);
-        let section = file.output.kafka.unwrap_or_default();
-        let sources = match (&input, &output) {
-            (Input::Kafka(input), Output::Kafka { connection, .. })
-                if section.brokers.is_none() || input.connection.brokers == connection.brokers =>
-            {
-                Some(input.selection.clone()).filter(|_| !self.is_spoilt("output.kafka.brokers"))
-            }
-            _ => None,
-        };
+        let (routing, output_registries) = (self.routing(&file, &input, &output), self.output_registries(&file));
         let reads_kafka = matches!(input, Input::Kafka(_));
         let group = if let Input::Kafka(input) = &input { input.group.clone() } else { None };
         let dead_letter = file.dead_letter.map(|section| DeadLetter {
@@ -60,23 +52,15 @@ impl Resolver<'_> {
             delivery: if is_look { Delivery::AtLeastOnce } else { file.delivery },
             data_path: file.data_path,
             modules: self.modules(file.modules),
-            routing: Routing {
-                topic: section.topic,
-                needs_topic: matches!(output, Output::Kafka { .. }),
-                partitioner: section.partitioner,
-                headers: section.headers,
-                allowed_topics: section.allowed_topics,
-                allow_loops: section.allow_loops,
-                unknown_topic: section.unknown_topic,
-                sources,
-            },
+            routing,
+            output_registries,
             on_error: file.on_error.unwrap_or(if dead_letter.is_some() { OnError::DeadLetter } else { OnError::Stop }),
             // Stdin is one stream, whose order only one worker can keep.
             workers: file.workers.filter(|_| reads_kafka).map_or(1, |workers| workers.get().into()),
             drain_timeout: file.drain_timeout.map_or(Duration::from_secs(30), |period| period.0),
             reload: file.reload,
             limits: file.limits,
-            schema_registry: file.schema_registry.map(|section| self.schema_registry(section)),
+            schema_registry: file.schema_registry.map(|section| self.schema_registry("schema_registry", section)),
             admin: self.admin(file.admin),
             otlp: file.telemetry.otlp.map(|section| self.otlp(section)),
             config_digest: None,
@@ -89,7 +73,7 @@ impl Resolver<'_> {
             output,
         };
         self.check(&job);
-        if self.invocation.formats.is_given() && matches!(job.output, Output::Kafka { .. }) {
+        if self.invocation.formats.is_given() && matches!(job.output, Output::Kafka(_)) {
             // A topic gets the records as they are.
             job.modules.pop();
         }
@@ -144,22 +128,18 @@ impl Resolver<'_> {
             let message = "dead letters would go to stdout, where `lines` cannot tell them from good records";
             self.report("dead_letter.topic", message, "add `--output-format records`");
         }
-        let has_topic = job.routing.topic.is_some() || self.is_spoilt("output.kafka.topic");
-        if job.routing.unknown_topic == UnknownTopic::Fallback && !has_topic {
-            let message = "`unknown_topic` is `fallback`, but there is no topic to fall back to";
-            self.report("output.kafka.unknown_topic", message, "set `output.kafka.topic`");
-        }
         if !(64 << 10..=256 << 20).contains(&job.limits.stack.0) {
             self.report("limits.stack", "`limits.stack` is out of range", "use 64KiB to 256MiB");
         }
         if !(0.0..=1.0).contains(&job.reload.max_error_rate) {
             self.report("reload.max_error_rate", "`max_error_rate` is out of range", "use 0 to 1, as in 0.5 for half");
         }
+        self.check_outputs(job);
         self.check_delivery(job);
         self.check_flags(job);
         for (key, problem) in job.refused_destinations() {
             if !self.is_spoilt("output.kafka.allow_loops") && !self.is_spoilt("output.kafka.allowed_topics") {
-                self.findings.report(problem.at(self.place_of(key)));
+                self.findings.report(problem.at(self.place_of(&key)));
             }
         }
     }
@@ -188,7 +168,7 @@ impl Resolver<'_> {
 
     fn check_flags(&self, job: &Job) {
         let Invocation { end, brokers, config, output_format, formats, conditions, .. } = self.invocation;
-        if formats.is_given() && conditions.is_empty() && matches!(job.output, Output::Kafka { .. }) {
+        if formats.is_given() && conditions.is_empty() && matches!(job.output, Output::Kafka(_)) {
             let problem = Problem::invalid("`--format` is for `--where` and for printing, and this run has neither");
             self.findings
                 .report(problem.help("to convert records, use `builtin:map` with `format` and `output_format`"));

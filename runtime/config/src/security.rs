@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use router_core::RecordPart;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::ends::kafka_sections;
 use super::node::Node;
 use super::resolve::Resolver;
 
@@ -114,13 +116,16 @@ pub struct SchemaRegistry {
     #[serde(default)]
     pub headers: BTreeMap<String, Secret>,
     pub tls: Option<Tls>,
+    /// Only in an output: the parts whose schemas are copied to its registry, and get their ids there.
+    #[serde(default)]
+    pub copy: Vec<RecordPart>,
 }
 
 /// `tls: true` is a section with no keys, and `tls: false` is none.
 pub fn expand_tls_switches(root: &mut Node) {
-    let kafka = ["input", "output"]
-        .into_iter()
-        .flat_map(|side| [vec![side, "kafka", "tls"], vec![side, "kafka", "sasl", "oidc", "tls"]]);
+    let sections = kafka_sections(root);
+    let tails = [&["tls"][..], &["sasl", "oidc", "tls"], &["schema_registry", "tls"]];
+    let kafka = sections.iter().flat_map(|(side, name)| tails.map(|tail| [&[*side, name][..], tail].concat()));
     for path in kafka.chain([vec!["schema_registry", "tls"], vec!["telemetry", "otlp", "tls"]]) {
         match root.get(&path).and_then(|node| Some((node.as_bool()?, Node::empty_map(&node.place)))) {
             Some((true, empty)) => root.set(&path, empty),
@@ -175,21 +180,21 @@ impl Resolver<'_> {
         Some(Sasl { folder: Path::new(".").join(self.folder()), ..sasl })
     }
 
-    pub fn schema_registry(&self, section: SchemaRegistry) -> SchemaRegistry {
+    pub fn schema_registry(&self, key: &str, section: SchemaRegistry) -> SchemaRegistry {
         let urls = section.url.iter().flat_map(|list| list.split(',')).map(|url| url.trim().trim_end_matches('/'));
         let url: Vec<_> = urls.map(str::to_owned).collect();
         for url in url.iter().map(String::as_str).chain(url.is_empty().then_some("")) {
-            self.check_url("schema_registry.url", url, section.tls.is_some());
+            self.check_url(&format!("{key}.url"), url, section.tls.is_some());
         }
         if section.username.is_some() != section.password.is_some()
             || (section.username.is_some() && section.token.is_some())
         {
             let message = "the registry takes a `username` with a `password`, or a `token`";
-            self.report("schema_registry", message, "give the first two for Basic, or the last for Bearer");
+            self.report(key, message, "give the first two for Basic, or the last for Bearer");
         }
         let headers = section.headers.iter().map(|(name, value)| (name.as_str(), value));
-        self.check_headers("schema_registry", headers.chain(section.token.iter().map(|it| ("Authorization", it))));
-        SchemaRegistry { url, tls: self.tls("schema_registry", section.tls.as_ref()), ..section }
+        self.check_headers(key, headers.chain(section.token.iter().map(|it| ("Authorization", it))));
+        SchemaRegistry { url, tls: self.tls(key, section.tls.as_ref()), ..section }
     }
 
     pub fn check_headers<'a>(&self, key: &str, headers: impl Iterator<Item = (&'a str, &'a Secret)>) {

@@ -84,7 +84,7 @@ impl Resolver<'_> {
             (None, ..) => None,
             _ if self.invocation.rehearsal.is_some() => None,
             (_, Some(input), _) => Some(self.input_connection(input)),
-            (_, None, Output::Kafka { connection, .. }) => Some(connection.clone()),
+            (_, None, Output::Kafka(outputs)) => Some(outputs[0].connection.clone()),
             (Some(TableSpec { name, .. }), None, Output::Stdout(_)) => {
                 if !self.is_spoilt("input") && !self.is_spoilt("output") {
                     let why = "is a topic, but the job has no Kafka at either end";

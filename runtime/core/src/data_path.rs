@@ -10,7 +10,7 @@ use crate::dispatcher::Dispatcher;
 use crate::max_rate::Allowance;
 use crate::modules::Chains;
 use crate::partition::{Reading, Turn};
-use crate::{Cluster, Metrics, Problem, ReadRequest, Request, Rollout, Settings, TimeSlice};
+use crate::{Metrics, Problem, ReadRequest, Request, Rollout, Settings, TimeSlice};
 
 pub struct DataPath {
     pub assignment: Assignment,
@@ -41,7 +41,8 @@ impl DataPath {
     pub fn follow_rollout(&mut self) {
         self.chains.follow_rollout();
         for topic in self.chains.declared_topics.drain(..) {
-            self.dispatcher.producer.metadata.expect(Cluster::Output, &topic);
+            let (cluster, _) = self.dispatcher.settings.routing.output_of(&topic);
+            self.dispatcher.producer.metadata.expect(cluster, &topic);
         }
     }
 

@@ -15,8 +15,8 @@ use crate::placed::Placed;
 use crate::producer::Producer;
 use crate::write::{Purpose, Run, SourceBatch, Write};
 use crate::{
-    Acknowledgement, Batch, Cluster, Destination, Draft, Metrics, Now, OnError, Origin, Partitioner, Problem, Settings,
-    Topic, TopicCounters, TopicMetadata, WrittenCopies,
+    Acknowledgement, Batch, Cluster, Destination, Draft, Metrics, Now, OnError, Origin, OutputMetrics, Partitioner,
+    Problem, Settings, Topic, TopicCounters, TopicMetadata, WrittenCopies,
 };
 
 /// Records that have met every hook, of which the front may have been dispatched.
@@ -59,6 +59,8 @@ pub struct Dispatcher {
     pub held_letters: HeldLetters,
     read: TopicCounters,
     pub written: TopicCounters,
+    /// By `Cluster::output_index`.
+    pub outputs: Vec<OutputMetrics>,
     destinations: Destinations,
     /// For each copy of the record in hand: its place, or `None` if it is among `undeliverable`.
     places: Vec<Option<Place>>,
@@ -75,6 +77,9 @@ impl Dispatcher {
             held_letters: HeldLetters::default(),
             read: metrics.read_by_topic.for_worker(settings.topic_limit),
             written: metrics.written_by_topic.for_worker(settings.topic_limit),
+            outputs: (settings.routing.outputs().filter(|_| settings.output.is_some()))
+                .map(|(_, output)| metrics.output(output.name.as_deref()))
+                .collect(),
             destinations: Destinations::new(settings),
             places: Vec::new(),
             undeliverable: Vec::new(),
@@ -112,6 +117,10 @@ impl Dispatcher {
 
     pub fn place_unchanged(&mut self, origin: &Origin, now: Instant) -> Option<(Destination, TopicMetadata)> {
         self.destinations.place_unchanged(origin, &self.producer.metadata, now)
+    }
+
+    pub fn find_default_topic(&mut self, origin: &Origin, now: Instant) -> Result<(), Waiting> {
+        self.destinations.find_default(origin, &mut self.producer, now)
     }
 
     /// Queues a sealed batch.
@@ -177,7 +186,7 @@ impl Dispatcher {
         if placed.is_empty() {
             return;
         }
-        for (destination, run) in placed.into_runs(source, Purpose::Copy(version.clone())) {
+        for (destination, run) in placed.into_runs(source, Purpose::Copy(version.clone()), &self.settings.routing) {
             self.producer.push(destination, Write::admit(run, ledger, now));
         }
     }
@@ -197,7 +206,9 @@ impl Dispatcher {
         now: Now,
     ) -> Result<Option<Waiting>, Problem> {
         let RoutedRecords { source, version, routed, drafts_done, failures_done, arrived, .. } = records;
-        let (batch, asking) = (&source.batch, Asking { arrived: *arrived, now: now.instant });
+        let (batch, origin, settings) = (&source.batch, source.batch.origin(), Arc::clone(&self.settings));
+        let default_topic = settings.routing.topic_for(&origin.topic);
+        let asking = Asking { arrived: *arrived, now: now.instant, origin, default_topic: default_topic.as_deref() };
         let mut discarded = 0;
         let result = loop {
             let Some(record) = routed.records.clone().next() else { break Ok(None) };
@@ -228,7 +239,7 @@ impl Dispatcher {
                 }
             }
             discarded += u64::from(dead_letter.is_none() && drafts.len() == self.undeliverable.len());
-            self.gather(batch, drafts, placed);
+            self.gather(batch, drafts, asking.default_topic, placed);
             if let Some(failed) = dead_letter
                 && let Some((destination, run)) =
                     self.error_policy.dead_letter(source, &failed, &self.producer.metadata, now)
@@ -270,7 +281,10 @@ impl Dispatcher {
         arrived: Instant,
         now: Instant,
     ) -> Result<Vec<Failed>, Waiting> {
-        if let Err(waiting) = self.place_copies(batch, &routed.drafts, Asking { arrived, now }, None) {
+        let (origin, settings) = (batch.origin(), Arc::clone(&self.settings));
+        let default_topic = settings.routing.topic_for(&origin.topic);
+        let asking = Asking { arrived, now, origin, default_topic: default_topic.as_deref() };
+        if let Err(waiting) = self.place_copies(batch, &routed.drafts, asking, None) {
             if self.destinations.take_has_asked() {
                 self.destinations.look_ahead(&routed.drafts, &mut self.producer.metadata, now);
             }
@@ -284,14 +298,14 @@ impl Dispatcher {
         &mut self,
         batch: &Batch,
         drafts: &[Draft],
-        asking: Asking,
+        asking: Asking<'_>,
         placed: Option<&Placed>,
     ) -> Result<(), Waiting> {
         self.places.clear();
         self.undeliverable.clear();
         let unqueued = placed.map(|placed| |topic: &Topic, partition| placed.bytes(topic, partition));
         for draft in drafts {
-            match self.destinations.place(batch.origin(), &draft.view(batch), asking, &mut self.producer, unqueued) {
+            match self.destinations.place(&draft.view(batch), asking, &mut self.producer, unqueued) {
                 Ok(place) => self.places.push(Some(place)),
                 Err(Unplaced::Waiting(waiting)) => return Err(waiting),
                 Err(Unplaced::Failed(failure)) => {
@@ -304,17 +318,19 @@ impl Dispatcher {
         Ok(())
     }
 
-    fn gather(&self, batch: &Batch, drafts: &[Draft], placed: &mut Placed) {
+    fn gather(&self, batch: &Batch, drafts: &[Draft], default_topic: Option<&Topic>, placed: &mut Placed) {
         let routing = &self.settings.routing;
         for (draft, place) in drafts.iter().zip(&self.places) {
             match *place {
                 None => {}
-                Some(Place::Stream) => placed.push_for_stream(routing.headers.applied_to(draft, batch)),
+                Some(Place::Stream) => placed.push_for_stream(routing.filter_headers(draft, batch)),
                 Some(Place::Partition { partition, falls_back }) => {
-                    let topic = draft.topic().filter(|_| !falls_back).or(routing.topic.as_ref());
+                    let output = routing.of(draft.topic());
+                    let fallback = if falls_back { output.topic_for(&batch.origin().topic) } else { None };
+                    let topic = fallback.as_deref().or(draft.topic()).or(default_topic);
                     let topic = topic.expect("a copy that has a partition has a topic");
-                    let bytes = (routing.partitioner == Partitioner::LeastBackup).then(|| draft.wire_size(batch));
-                    placed.push(topic, partition, routing.headers.applied_to(draft, batch), bytes);
+                    let bytes = (output.partitioner == Partitioner::LeastBackup).then(|| draft.wire_size(batch));
+                    placed.push(topic, partition, output.headers.applied_to(draft, batch), bytes);
                 }
             }
         }

@@ -25,6 +25,7 @@ mod ports;
 mod problem;
 mod producer;
 mod record;
+mod routing;
 mod send_queue;
 mod settings;
 mod size;
@@ -45,6 +46,7 @@ pub use modules::{
 pub use ports::*;
 pub use problem::{Kind, Problem, is_no_break_space, nearest};
 pub use record::*;
+pub use routing::{Routing, UnknownTopic};
 pub use settings::*;
 pub use size::Size;
 pub use state::{ModuleState, PartitionState, Restoration, StateEraser, StateSettings, WriteError, state_topic};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use crate::{Cluster, Description, MetadataEvent, MetadataRequest, Problem, Topic, TopicMetadata};
+use crate::{Cluster, Creation, Description, Effort, MetadataEvent, MetadataRequest, Problem, Topic, TopicMetadata};
 
 /// An answer that is older than this is asked for again, when something depends on it.
 pub const FRESH: Duration = Duration::from_secs(1);
@@ -13,8 +13,8 @@ const UNUSED: Duration = Duration::from_secs(3);
 #[derive(Default)]
 struct Entry {
     description: Option<Description>,
-    /// `Some` while a question is out, with whether it may create the topic.
-    asked: Option<bool>,
+    /// `Some` while a question is out.
+    asked: Option<Effort>,
     /// The config or a module named it ahead, so its absence is no record's fault.
     is_expected: bool,
     is_retained: bool,
@@ -29,7 +29,7 @@ struct ClusterMetadata {
 #[derive(Default)]
 pub struct Metadata {
     /// By `Cluster`.
-    clusters: [ClusterMetadata; 2],
+    clusters: [ClusterMetadata; Cluster::COUNT],
     /// Changes whenever a description does.
     revision: u64,
     requests: Vec<MetadataRequest>,
@@ -41,14 +41,13 @@ impl Metadata {
             MetadataEvent::Described { cluster, topic, description } => {
                 let entry = self.entry(cluster, &topic);
                 // The answer to an earlier question does not end a creation.
-                entry
-                    .asked
-                    .take_if(|creates| !*creates || description.tried_to_create || description.absence.is_none());
+                let is_there = description.absence.is_none();
+                entry.asked.take_if(|asked| description.effort >= *asked || (*asked == Effort::Create && is_there));
                 entry.description = Some(description);
-                self.clusters[cluster as usize].outage = None;
+                self.clusters[cluster.index()].outage = None;
                 self.revision += 1;
             }
-            MetadataEvent::Outage(cluster, why) => self.clusters[cluster as usize].outage = Some(why),
+            MetadataEvent::Outage(cluster, why) => self.clusters[cluster.index()].outage = Some(why),
         }
     }
 
@@ -57,7 +56,7 @@ impl Metadata {
     }
 
     pub fn description(&self, cluster: Cluster, topic: &Topic) -> Option<&Description> {
-        self.clusters[cluster as usize].topics.get(topic)?.description.as_ref()
+        self.clusters[cluster.index()].topics.get(topic)?.description.as_ref()
     }
 
     pub fn of(&self, cluster: Cluster, topic: &Topic) -> Option<TopicMetadata> {
@@ -70,7 +69,7 @@ impl Metadata {
 
     /// Why the cluster leaves questions unanswered.
     pub fn outage(&self, cluster: Cluster) -> Option<&str> {
-        self.clusters[cluster as usize].outage.as_deref()
+        self.clusters[cluster.index()].outage.as_deref()
     }
 
     pub fn expect(&mut self, cluster: Cluster, topic: &Topic) {
@@ -78,35 +77,33 @@ impl Metadata {
     }
 
     pub fn is_expected(&self, cluster: Cluster, topic: &Topic) -> bool {
-        self.clusters[cluster as usize].topics.get(topic).is_some_and(|entry| entry.is_expected)
+        self.clusters[cluster.index()].topics.get(topic).is_some_and(|entry| entry.is_expected)
     }
 
     pub fn is_asked(&self, cluster: Cluster, topic: &Topic) -> bool {
-        self.clusters[cluster as usize].topics.get(topic).is_some_and(|entry| entry.asked.is_some())
+        self.clusters[cluster.index()].topics.get(topic).is_some_and(|entry| entry.asked.is_some())
     }
 
-    pub fn retain(&mut self, topic: &Topic) {
-        self.entry(Cluster::Output, topic).is_retained = true;
-        self.requests.push(MetadataRequest::Retain(topic.clone()));
+    pub fn retain(&mut self, cluster: Cluster, topic: &Topic) {
+        self.entry(cluster, topic).is_retained = true;
+        self.requests.push(MetadataRequest::Retain(cluster, topic.clone()));
     }
 
     /// After this, the topic is as if it had never been seen.
-    pub fn forget(&mut self, topic: &Topic) {
-        self.clusters[Cluster::Output as usize].topics.remove(topic);
-        self.requests.push(MetadataRequest::Forget(topic.clone()));
+    pub fn forget(&mut self, cluster: Cluster, topic: &Topic) {
+        self.clusters[cluster.index()].topics.remove(topic);
+        self.requests.push(MetadataRequest::Forget(cluster, topic.clone()));
     }
 
     /// Asks about a topic, unless a fresh answer or the same question is there. Returns whether it asked.
-    pub fn refresh(&mut self, cluster: Cluster, topic: &Topic, create: Option<i32>, now: Instant) -> bool {
-        let entry = self.entry(cluster, topic);
-        let is_answered = entry
-            .description
-            .as_ref()
-            .is_some_and(|known| known.checked + FRESH >= now && (create.is_none() || known.tried_to_create));
-        if is_answered || entry.asked >= Some(create.is_some()) {
+    pub fn refresh(&mut self, cluster: Cluster, topic: &Topic, create: Option<Creation>, now: Instant) -> bool {
+        let (entry, effort) = (self.entry(cluster, topic), Effort::of(create.as_ref()));
+        let is_answered =
+            entry.description.as_ref().is_some_and(|known| known.checked + FRESH >= now && known.effort >= effort);
+        if is_answered || entry.asked >= Some(effort) {
             return false;
         }
-        entry.asked = Some(create.is_some());
+        entry.asked = Some(effort);
         self.requests.push(MetadataRequest::Describe { cluster, topic: topic.clone(), create });
         true
     }
@@ -125,6 +122,6 @@ impl Metadata {
     }
 
     fn entry(&mut self, cluster: Cluster, topic: &Topic) -> &mut Entry {
-        self.clusters[cluster as usize].topics.entry(topic.clone()).or_default()
+        self.clusters[cluster.index()].topics.entry(topic.clone()).or_default()
     }
 }

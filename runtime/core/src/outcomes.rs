@@ -1,10 +1,12 @@
 //! Settles the copies that were written, and deals with the one that a broker has refused.
 
+use std::borrow::Cow;
+
 use crate::data_path::DataPath;
 use crate::dispatcher::Dispatcher;
 use crate::held_letters::Letter;
 use crate::modules::Failed;
-use crate::write::{Purpose, Run, Write};
+use crate::write::{Purpose, Write};
 use crate::{Acknowledgement, Batch, Cause, Destination, Draft, Failure, Now, OnError, Problem, Receipt, Topic};
 
 impl DataPath {
@@ -19,7 +21,7 @@ impl DataPath {
             };
             metrics.records_written.inc_by(write.len() as u64);
             metrics.bytes_written.inc_by(write.bytes as u64);
-            count_by_topic(&mut self.dispatcher, destination, &run, write.len());
+            count_by_destination(&mut self.dispatcher, destination, &write);
             if !self.chains.wants_acknowledgements(version) {
                 self.assignment.settle(write);
                 continue;
@@ -95,22 +97,26 @@ impl DataPath {
     }
 }
 
-fn count_by_topic(dispatcher: &mut Dispatcher, destination: &Destination, run: &Run, copies: usize) {
-    if let Some((_, topic)) = destination.topic() {
-        return dispatcher.written.add(topic, copies as u64);
+fn count_by_destination(dispatcher: &mut Dispatcher, destination: &Destination, write: &Write) {
+    if let Some((cluster, topic)) = destination.topic() {
+        if let Some(output) = cluster.output_index().and_then(|index| dispatcher.outputs.get(index)) {
+            output.records.inc_by(write.len() as u64);
+            output.bytes.inc_by(write.bytes as u64);
+        }
+        return dispatcher.written.add(topic, write.len() as u64);
     }
-    let usual = dispatcher.settings.routing.topic.as_ref().unwrap_or(&run.batch().origin().topic);
-    for drafts in run.drafts().chunk_by(|a, b| a.topic() == b.topic()) {
-        dispatcher.written.add(drafts[0].topic().unwrap_or(usual), drafts.len() as u64);
+    for drafts in write.run.drafts().chunk_by(|a, b| a.topic() == b.topic()) {
+        let topic = dispatcher.settings.routing.headed_for(write.run.batch().origin(), drafts[0].topic());
+        dispatcher.written.add(&topic, drafts.len() as u64);
     }
 }
 
 fn sent_to(destination: &Destination, dispatcher: &Dispatcher, batch: &Batch, draft: &Draft) -> Acknowledgement {
     let (topic, partition) = match destination {
-        Destination::Partition { topic, partition, .. } => (topic, Some(*partition)),
+        Destination::Partition { topic, partition, .. } => (Cow::Borrowed(topic), Some(*partition)),
         Destination::Stream => dispatcher.settings.routing.label(batch.origin(), &draft.view(batch)),
     };
-    acknowledgement(batch, draft, topic, partition)
+    acknowledgement(batch, draft, &topic, partition)
 }
 
 /// With nothing that only a broker could say.

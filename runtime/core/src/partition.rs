@@ -238,6 +238,14 @@ impl Partition {
             if self.is_delayed {
                 return Ok(Turn::Delayed);
             }
+            // A batch that can stay sealed is not inflated only to wait for word of its topic.
+            if let Some(first) = self.fetched.forwardable(dispatcher.settings.forwarding())
+                && chains.blind_version().is_some()
+                && let Err(waiting) = dispatcher.find_default_topic(first.origin(), time.instant())
+            {
+                self.hooks_wait = Some((waiting, time.instant()));
+                return Ok(Turn::Parked);
+            }
             self.take_fetched(chains, dispatcher, budget, time.now())?;
         }
         if let Some(held) = self.held.as_ref().filter(|_| self.unrouted.is_none()) {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::write::{Purpose, Run, SourceBatch};
-use crate::{Cluster, Destination, Draft, IndexSet, Topic};
+use crate::{Destination, Draft, IndexSet, Routing, Topic};
 
 /// A topic's index in `Placed::topics` and a partition, or `None` for the stream.
 type Slot = Option<(u32, i32)>;
@@ -47,16 +47,20 @@ impl Placed {
     }
 
     /// The runs share one list, so that a hundred destinations take no more allocations than one.
-    pub fn into_runs(mut self, source: &Rc<SourceBatch>, purpose: Purpose) -> impl Iterator<Item = (Destination, Run)> {
+    pub fn into_runs(
+        mut self,
+        source: &Rc<SourceBatch>,
+        purpose: Purpose,
+        routing: &Routing,
+    ) -> impl Iterator<Item = (Destination, Run)> {
         self.drafts.sort_by_key(|(slot, _)| *slot);
         let lengths: Vec<_> = self.drafts.chunk_by(|a, b| a.0 == b.0).map(|run| (run[0].0, run.len())).collect();
         let drafts = self.drafts.drain(..).map(|(_, draft)| draft).collect();
         let mut rest = Run::to_split(source, drafts, purpose, lengths.len());
         lengths.into_iter().map(move |(slot, length)| {
-            let destination = slot.map_or(Destination::Stream, |(index, partition)| Destination::Partition {
-                cluster: Cluster::Output,
-                partition,
-                topic: self.topics[index as usize].clone(),
+            let destination = slot.map_or(Destination::Stream, |(index, partition)| {
+                let topic = self.topics[index as usize].clone();
+                Destination::Partition { cluster: routing.output_of(&topic).0, partition, topic }
             });
             (destination, rest.split_front(length))
         })

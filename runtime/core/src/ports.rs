@@ -128,8 +128,40 @@ pub enum Destination {
 pub enum WriteRequest {
     /// The runs must travel as one batch. A destination's batches are written and answered in order.
     Produce { destination: Destination, runs: Vec<Run> },
-    /// Nothing is outstanding for this topic of the output, and no more is expected.
-    Forget(Topic),
+    /// Nothing is outstanding for this topic, and no more is expected.
+    Forget(Cluster, Topic),
+}
+
+impl WriteRequest {
+    pub fn cluster(&self) -> Cluster {
+        match self {
+            Self::Produce { destination, .. } => destination.topic().map_or(Cluster::Output, |(cluster, _)| cluster),
+            Self::Forget(cluster, _) => *cluster,
+        }
+    }
+
+    /// For the client of a named output, which knows its topics by their own names.
+    pub fn unqualified(mut self) -> Self {
+        if let Self::Produce { destination: Destination::Partition { topic, .. }, .. } | Self::Forget(_, topic) =
+            &mut self
+        {
+            *topic = topic.unqualified();
+        }
+        self
+    }
+}
+
+impl Event {
+    /// For what that client answers.
+    pub fn qualify(&mut self, output: &str) {
+        match self {
+            Self::Write(WriteEvent::Produced { destination: Destination::Partition { topic, .. }, .. }) => {
+                *topic = topic.qualified(Some(output));
+            }
+            Self::Write(WriteEvent::Failed(problem)) => *problem = problem.clone().in_output(Some(output)),
+            _ => {}
+        }
+    }
 }
 
 pub enum WriteEvent {
@@ -240,16 +272,42 @@ pub enum CommitError {
 }
 
 pub enum MetadataRequest {
-    /// It is asked until it has an answer. `create` makes a missing topic with that many partitions, where -1 is
-    /// the broker's default.
+    /// It is asked until it has an answer.
     Describe {
         cluster: Cluster,
         topic: Topic,
-        create: Option<i32>,
+        create: Option<Creation>,
     },
-    /// The worker writes to this topic of the output, until it says `Forget`.
-    Retain(Topic),
-    Forget(Topic),
+    /// The worker writes to this topic, until it says `Forget`.
+    Retain(Cluster, Topic),
+    Forget(Cluster, Topic),
+}
+
+/// How to make a topic that is missing.
+#[derive(Clone, Debug, Default)]
+pub struct Creation {
+    /// The source whose settings it may get, with its partition count. Without one, the broker's defaults apply.
+    pub like: Option<(Topic, u32)>,
+    /// A topic that is there with fewer partitions gets the rest.
+    pub grows: bool,
+}
+
+/// How much a question does to its topic. An answer also serves every question that would do less.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Effort {
+    Look,
+    Create,
+    GrowTo(u32),
+}
+
+impl Effort {
+    pub fn of(create: Option<&Creation>) -> Self {
+        match create {
+            Some(Creation { like: Some((_, partitions)), grows: true }) => Self::GrowTo(*partitions),
+            Some(_) => Self::Create,
+            None => Self::Look,
+        }
+    }
 }
 
 pub enum MetadataEvent {
@@ -266,7 +324,7 @@ pub struct Description {
     /// Why the topic could not be used when it was checked.
     pub absence: Option<Problem>,
     pub checked: Instant,
-    pub tried_to_create: bool,
+    pub effort: Effort,
 }
 
 /// The settings are defaults where the ACLs do not allow reading them.

@@ -37,6 +37,14 @@ impl Problem {
         Self { place: place.into(), ..self }
     }
 
+    /// Says which of a job's outputs it is about, if that has a name.
+    pub fn in_output(self, name: Option<&str>) -> Self {
+        match name {
+            Some(name) => Self { message: format!("in the output `{name}`, {}", self.message), ..self },
+            None => self,
+        }
+    }
+
     /// Keeps the whole chain of context, and the advice of a `Problem` inside it.
     pub fn from_error(error: &anyhow::Error) -> Self {
         let message = format!("{error:#}");

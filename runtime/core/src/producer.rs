@@ -1,6 +1,6 @@
 //! Holds the send queue of every destination, decides which batches leave, and notices those that are stalled.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -13,8 +13,8 @@ use crate::record::SMALL_BATCH;
 use crate::send_queue::{Answer, Packing, SendQueue, Urgency};
 use crate::write::Write;
 use crate::{
-    Batching, Cluster, Destination, Forwarding, IndexMap, Inflation, PATIENCE, Problem, ProduceError, Receipt, Request,
-    Settings, Topic, WriteRequest,
+    Batching, Cluster, Destination, Forwarding, IndexMap, Inflation, OutputTopic, PATIENCE, Problem, ProduceError,
+    Receipt, Request, Settings, Topic, WriteRequest,
 };
 
 /// A destination that leaves a batch unanswered for this long no longer counts as healthy.
@@ -31,19 +31,15 @@ const STREAM: Batching = Batching {
 };
 
 /// What is known of the connection to a cluster.
-#[derive(Default)]
 struct Link {
     last_error: Option<String>,
     throttled_until: Option<Instant>,
-    round_trip: Duration,
+    smallest_to_forward: usize,
 }
 
-impl Link {
-    /// Few batches may be in flight, so on a long link only large ones fill it, and the others are worth merging.
-    fn smallest_to_forward(&self) -> usize {
-        const NEARBY: Duration = Duration::from_millis(5);
-        const BYTES_PER_MILLISECOND: usize = 5 << 10;
-        SMALL_BATCH + self.round_trip.saturating_sub(NEARBY).as_millis() as usize * BYTES_PER_MILLISECOND
+impl Default for Link {
+    fn default() -> Self {
+        Self { last_error: None, throttled_until: None, smallest_to_forward: SMALL_BATCH }
     }
 }
 
@@ -56,11 +52,11 @@ pub struct Producer {
     /// The bytes that were queued since the last commit began.
     pub new_bytes: usize,
     /// By `Cluster`.
-    links: [Link; 2],
+    links: [Link; Cluster::COUNT],
     may_seal: bool,
     /// Sealed writes that had to be inflated and could not be. The worker must stop at them.
     pub unreadable: Vec<(Destination, Write, Problem)>,
-    forgotten: Vec<Topic>,
+    forgotten: Vec<WriteRequest>,
     /// The source partitions that have copies for a destination which does not take them.
     pub stalled_sources: BTreeSet<PartitionId>,
     /// Those that `review_stalled` has named, for as long as they stay missing.
@@ -70,8 +66,10 @@ pub struct Producer {
 impl Producer {
     pub fn new(settings: &Arc<Settings>) -> Self {
         let mut metadata = Metadata::default();
-        if let Some(topic) = &settings.routing.topic {
-            metadata.expect(Cluster::Output, topic);
+        for (cluster, output) in settings.routing.outputs() {
+            if let Some(topic) = output.topic.as_ref().and_then(OutputTopic::fixed) {
+                metadata.expect(cluster, &topic.qualified(output.name.as_deref()));
+            }
         }
         if let Some(dead_letter) = &settings.dead_letter {
             metadata.expect(settings.dead_letter_cluster(), &dead_letter.topic);
@@ -105,7 +103,7 @@ impl Producer {
 
     /// Whether it would forward this batch as things stand. If not, it must be inflated within the budget.
     pub fn takes_sealed(&mut self, destination: &Destination, stored: &RecordBatch) -> bool {
-        let smallest = self.links[Cluster::Output as usize].smallest_to_forward();
+        let smallest = self.links[Cluster::Output.index()].smallest_to_forward;
         self.may_seal && self.queue(destination.clone()).takes_whole(stored, smallest)
     }
 
@@ -133,12 +131,11 @@ impl Producer {
         if urgency != Urgency::Now && self.active.values().any(|queue| queue.has_lingered(urgency, now)) {
             urgency = Urgency::WithOthers;
         }
-        let packing = self.links.each_ref().map(|link| Packing {
-            smallest_to_forward: link.smallest_to_forward(),
-            inflation: Inflation { limit: self.settings.batch_limit, part_bytes: self.settings.memory / 32 },
-        });
-        let packing =
-            |destination: &Destination| packing[destination.topic().map_or(0, |(cluster, _)| cluster as usize)];
+        let inflation = Inflation { limit: self.settings.batch_limit, part_bytes: self.settings.memory / 32 };
+        let packing = |destination: &Destination| {
+            let link = &self.links[destination.topic().map_or(0, |(cluster, _)| cluster.index())];
+            Packing { smallest_to_forward: link.smallest_to_forward, inflation }
+        };
         let (mut due, mut next_due) = (Vec::new(), None::<Instant>);
         let (mut in_flight, mut healthy_in_flight) = (0, 0);
         for (destination, queue) in &mut self.active {
@@ -262,27 +259,27 @@ impl Producer {
         self.new_bytes = 0;
     }
 
-    pub fn backlog(&self, topic: &Topic, partition: i32) -> usize {
-        let destination = Destination::Partition { cluster: Cluster::Output, partition, topic: topic.clone() };
+    pub fn backlog(&self, cluster: Cluster, topic: &Topic, partition: i32) -> usize {
+        let destination = Destination::Partition { cluster, partition, topic: topic.clone() };
         self.active.get(&destination).map_or(0, SendQueue::backlog)
     }
 
-    /// Gives up what it keeps for a topic of the output. Returns false if copies for it are outstanding.
-    pub fn forget(&mut self, topic: &Topic) -> bool {
-        let is_of_topic = |destination: &Destination| destination.topic() == Some((Cluster::Output, topic));
+    /// Gives up what it keeps for a topic. Returns false if copies for it are outstanding.
+    pub fn forget(&mut self, cluster: Cluster, topic: &Topic) -> bool {
+        let is_of_topic = |destination: &Destination| destination.topic() == Some((cluster, topic));
         if self.active.iter().any(|(destination, queue)| is_of_topic(destination) && !queue.is_empty()) {
             return false;
         }
         self.active.retain(|destination, _| !is_of_topic(destination));
         self.idle.retain(|destination, _| !is_of_topic(destination));
-        self.metadata.forget(topic);
-        self.forgotten.push(topic.clone());
+        self.metadata.forget(cluster, topic);
+        self.forgotten.push(WriteRequest::Forget(cluster, topic.clone()));
         true
     }
 
     /// What it has to ask besides writes.
     pub fn take_requests(&mut self, requests: &mut Vec<Request>) {
-        requests.extend(self.forgotten.drain(..).map(|topic| Request::Write(WriteRequest::Forget(topic))));
+        requests.extend(self.forgotten.drain(..).map(Request::Write));
         requests.extend(self.metadata.take_requests().map(Request::Metadata));
     }
 
@@ -326,22 +323,29 @@ impl Producer {
     }
 
     pub fn note_last_error(&mut self, cluster: Cluster, error: Option<String>) {
-        self.links[cluster as usize].last_error = error;
+        self.links[cluster.index()].last_error = error;
     }
 
     pub fn note_throttle(&mut self, cluster: Cluster, until: Instant) {
-        self.links[cluster as usize].throttled_until = Some(until);
+        self.links[cluster.index()].throttled_until = Some(until);
     }
 
+    /// Few batches may be in flight, so on a long link only large ones fill it, and the others are worth merging.
     pub fn note_round_trip(&mut self, cluster: Cluster, time: Duration) {
-        self.links[cluster as usize].round_trip = time;
+        const NEARBY: Duration = Duration::from_millis(5);
+        const BYTES_PER_MILLISECOND: usize = 5 << 10;
+        let more = time.saturating_sub(NEARBY).as_millis() as usize * BYTES_PER_MILLISECOND;
+        self.links[cluster.index()].smallest_to_forward = SMALL_BATCH + more;
     }
 
-    /// Why it cannot make progress, if it cannot.
-    pub fn trouble(&self, now: Instant) -> Option<String> {
+    /// For each cluster with which it cannot make progress, why not.
+    pub fn troubles(&self, now: Instant) -> BTreeMap<Cluster, String> {
+        let mut troubles = BTreeMap::new();
         for (destination, queue) in &self.active {
-            let Some((cluster, topic)) = destination.topic() else { continue };
-            let link = &self.links[cluster as usize];
+            let Some((cluster, topic)) = destination.topic().filter(|(it, _)| !troubles.contains_key(it)) else {
+                continue;
+            };
+            let link = &self.links[cluster.index()];
             let is_throttled = link.throttled_until.is_some_and(|until| now < until + PATIENCE);
             let given = match queue.outage() {
                 Some(given) => given,
@@ -351,9 +355,9 @@ impl Producer {
             let absence = self.metadata.absence(cluster, topic).map(|problem| problem.message.as_str());
             let why = given.or(absence).or(link.last_error.as_deref());
             let why = why.unwrap_or("the broker does not acknowledge them");
-            return Some(format!("writes to `{topic}` are waiting: {why}"));
+            troubles.insert(cluster, format!("writes to `{topic}` are waiting: {why}"));
         }
-        None
+        troubles
     }
 }
 

@@ -195,7 +195,8 @@ impl SendQueue {
 
     pub fn takes_whole(&self, stored: &RecordBatch, smallest: usize) -> bool {
         let fits = (smallest..=self.window_bytes).contains(&stored.size());
-        fits && stored.count() as usize <= self.window_copies && self.wariness == 0
+        let fits = fits && stored.count() as usize <= self.window_copies;
+        fits && self.wariness == 0 && self.limits.forwarding.takes(stored)
     }
 
     /// Takes the next batch from the front. One oversized copy travels alone. An `Err` is the first write, which is

@@ -1,4 +1,4 @@
-//! The parts of a job that the rules depend on: what is read, where copies may go, and how modules are replaced.
+//! The parts of a job that the rules depend on: what is read, how it is written, and how modules are replaced.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,10 +8,7 @@ use router_records::{Codec, RecordBatch};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::{
-    Batch, Cause, Choice, Draft, Failure, Fingerprint, HeaderFilter, MaxRate, OmitValue, OnError, Origin, Partitioner,
-    Patterns, Problem, Size, StateSettings, Topic, Tracer, View,
-};
+use crate::{MaxRate, OmitValue, OnError, Patterns, Routing, Size, StateSettings, Topic, Tracer};
 
 /// All that one worker needs to know of its job.
 #[derive(Clone, Debug)]
@@ -48,6 +45,8 @@ pub struct Settings {
     pub output: Option<Batching>,
     /// `Some` if dead letters have a producer of their own, on the input's cluster.
     pub dead_letter_output: Option<Batching>,
+    /// By `Cluster::Named`. It is empty if the output is a stream.
+    pub named_outputs: Vec<Batching>,
 }
 
 impl Settings {
@@ -83,14 +82,17 @@ impl Settings {
         if self.dead_letter_output.is_some() { Cluster::Input } else { Cluster::Output }
     }
 
+    /// The batches that some output could take as they are stored.
     pub fn forwarding(&self) -> Forwarding {
-        self.output.map_or(Forwarding::Never, |output| output.forwarding)
+        let own = self.output.map_or(Forwarding::Never, |output| output.forwarding);
+        if self.named_outputs.iter().all(|named| named.forwarding == own) { own } else { Forwarding::OfAnyCodec }
     }
 
     pub fn batching(&self, cluster: Cluster) -> Option<Batching> {
         match cluster {
             Cluster::Input => self.dead_letter_output,
             Cluster::Output => self.output,
+            Cluster::Named(index) => self.named_outputs.get(usize::from(index)).copied(),
         }
     }
 }
@@ -170,6 +172,17 @@ impl Selection {
         }
     }
 
+    /// The same topics, of which any may be missing.
+    pub fn as_pattern(&self) -> Self {
+        match self {
+            Self::Pattern(_) => self.clone(),
+            named => {
+                let escaped: Vec<_> = named.names().iter().map(|name| name.replace('.', r"\.")).collect();
+                Patterns::try_from(escaped).map_or_else(|_| self.clone(), Self::Pattern)
+            }
+        }
+    }
+
     /// The topics, or the pattern.
     pub fn names(&self) -> Vec<String> {
         match self {
@@ -195,89 +208,6 @@ pub struct PartitionSpec {
     pub offset: Option<i64>,
 }
 
-/// Where copies may go, and in what form.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Routing {
-    pub topic: Option<Topic>,
-    /// A copy without a topic fails.
-    pub needs_topic: bool,
-    pub partitioner: Partitioner,
-    pub headers: HeaderFilter,
-    pub allowed_topics: Option<Patterns>,
-    pub allow_loops: bool,
-    pub unknown_topic: UnknownTopic,
-    /// What the router reads on the cluster that it writes to.
-    pub sources: Option<Selection>,
-}
-
-impl Routing {
-    /// Refuses a destination that is not allowed, or that would feed the router its own output.
-    pub fn check(&self, topic: &Topic) -> Result<(), Problem> {
-        if ["__consumer_offsets", "__transaction_state", "__share_group_state"].contains(&topic.as_str()) {
-            return Err(Problem::invalid(format!("the topic `{topic}` is Kafka's own")).help("write to another"));
-        }
-        if topic.holds_state() {
-            return Err(
-                Problem::invalid(format!("the topic `{topic}` is for a router's state")).help("write to another")
-            );
-        }
-        if self.allowed_topics.as_ref().is_some_and(|allowed| !allowed.matches(topic.as_str())) {
-            return Err(Problem::invalid(format!("the topic `{topic}` is not allowed as a destination"))
-                .help("add it to `output.kafka.allowed_topics`"));
-        }
-        match &self.sources {
-            Some(sources) => self.check_loop(sources, topic),
-            None => Ok(()),
-        }
-    }
-
-    /// What a stream is told of a copy: its topic, and its partition if that needs no partition count.
-    pub fn label<'a>(&'a self, origin: &'a Origin, view: &View<'a>) -> (&'a Topic, Option<i32>) {
-        let topic = view.topic().or(self.topic.as_ref()).unwrap_or(&origin.topic);
-        match self.partitioner.choose(origin, view) {
-            Choice::Exactly(partition) => (topic, Some(partition)),
-            Choice::Spread(_) => (topic, None),
-        }
-    }
-
-    pub(crate) fn fingerprint(&self, draft: &Draft, batch: &Batch) -> Fingerprint {
-        Fingerprint::of(draft.topic().or(self.topic.as_ref()).unwrap_or(&batch.origin().topic), &draft.view(batch))
-    }
-
-    /// The topic of a copy, or why it has none that it could be written to. A stream needs none.
-    #[inline]
-    pub fn topic_of<'a>(&'a self, view: &View<'a>) -> Result<Option<&'a Topic>, Failure> {
-        let topic = view.topic().or(self.topic.as_ref());
-        if topic.is_none() && self.needs_topic {
-            let error = "no module named a topic, and the output has none; give `--to` or `output.kafka.topic`";
-            return Err(Failure::new(Cause::NoDestination, error, None));
-        }
-        Ok(topic)
-    }
-
-    /// `check`, for a copy.
-    pub fn admit(&self, topic: &Topic) -> Result<(), Failure> {
-        self.check(topic).map_err(|problem| Failure::new(Cause::TopicNotAllowed, &problem.one_line(), Some(topic)))
-    }
-
-    pub fn check_loop(&self, sources: &Selection, topic: &Topic) -> Result<(), Problem> {
-        if !self.allow_loops && sources.includes(topic) {
-            return Err(Problem::invalid(format!("the router reads `{topic}`, so writing to it would make a loop"))
-                .help("write to another topic, narrow the input, or set `output.kafka.allow_loops: true`"));
-        }
-        Ok(())
-    }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum UnknownTopic {
-    #[default]
-    Fail,
-    Fallback,
-    Create,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct DeadLetter {
     pub topic: Topic,
@@ -294,6 +224,29 @@ pub enum Cluster {
     #[default]
     Input,
     Output,
+    /// One of `outputs`, by its place among them.
+    #[serde(skip)]
+    Named(u8),
+}
+
+impl Cluster {
+    pub const MOST_NAMED: usize = 15;
+    pub(crate) const COUNT: usize = 2 + Self::MOST_NAMED;
+
+    #[inline]
+    pub(crate) fn index(self) -> usize {
+        self.output_index().map_or(0, |index| 1 + index)
+    }
+
+    /// Its place among the outputs, of which the one without a name is the first.
+    #[inline]
+    pub fn output_index(self) -> Option<usize> {
+        match self {
+            Self::Input => None,
+            Self::Output => Some(0),
+            Self::Named(index) => Some(1 + usize::from(index)),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

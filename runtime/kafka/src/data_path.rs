@@ -1,6 +1,6 @@
 //! Chooses between the router's own client and librdkafka for a job's records, and says why.
 
-use router_config::{Compression, Connection, DataPath, Job, Output};
+use router_config::{Compression, Connection, DataPath, Job};
 use router_core::Problem;
 use router_protocol::messages::Api;
 
@@ -15,9 +15,9 @@ pub struct ChosenPath {
 impl ChosenPath {
     /// By the job alone. It connects to nothing.
     pub fn of(job: &Job) -> Result<Self, Problem> {
-        let [input, output] = job.connections();
-        let of_input = input.and_then(|connection| client_settings::unhonoured(connection, None));
-        let of_output = output.and_then(|connection| client_settings::unhonoured(connection, compression(job)));
+        let of_input = job.kafka_input().and_then(|input| client_settings::unhonoured(&input.connection, None));
+        let of_output =
+            job.kafka_outputs().find_map(|(.., it)| client_settings::unhonoured(&it.connection, Some(it.compression)));
         match (job.data_path, of_input.or(of_output)) {
             (DataPath::Librdkafka, _) => {
                 Self::fall_back(job, Problem::invalid("the job asks for it").help("use `auto`"))
@@ -33,8 +33,9 @@ impl ChosenPath {
 
     /// Asks the job's clusters, which are known to be up, whether they are new enough.
     pub fn confirm(self, job: &Job) -> Result<Self, Problem> {
-        let [input, output] = job.connections();
-        for connection in input.into_iter().chain(output.filter(|_| output != input)).filter(|_| self.uses_batches) {
+        let input = job.kafka_input().map(|input| &input.connection);
+        let outputs = job.kafka_outputs().map(|(.., output)| &output.connection).filter(|it| Some(*it) != input);
+        for connection in input.into_iter().chain(outputs).filter(|_| self.uses_batches) {
             if let Err(problem) = check_versions(connection) {
                 return Self::fall_back(job, problem);
             }
@@ -43,11 +44,10 @@ impl ChosenPath {
     }
 
     fn fall_back(job: &Job, problem: Problem) -> Result<Self, Problem> {
-        let (what, other) = match (job.data_path, compression(job)) {
+        let preserves = job.kafka_outputs().any(|(.., output)| output.compression == Compression::Preserve);
+        let (what, other) = match (job.data_path, preserves) {
             (DataPath::Batches, _) => ("`data_path: batches` is not possible", "use `data_path: auto`"),
-            (_, Some(Compression::Preserve)) => {
-                ("`compression: preserve` does not work with librdkafka", "name a codec")
-            }
+            (_, true) => ("`compression: preserve` does not work with librdkafka", "name a codec"),
             _ => return Ok(Self { uses_batches: false, cause: problem.message }),
         };
         let help = format!("{}, or {other}", problem.help.as_deref().unwrap_or_default());
@@ -57,10 +57,6 @@ impl ChosenPath {
     pub fn name(&self) -> &'static str {
         if self.uses_batches { "batches" } else { "librdkafka" }
     }
-}
-
-fn compression(job: &Job) -> Option<Compression> {
-    if let Output::Kafka { compression, .. } = job.output { Some(compression) } else { None }
 }
 
 fn check_versions(connection: &Connection) -> Result<(), Problem> {

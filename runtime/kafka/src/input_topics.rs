@@ -44,7 +44,7 @@ struct State {
     partitions: BTreeMap<TopicPartition, Partition>,
     /// It outlasts a partition, so that one which comes back goes to the same worker.
     numbers: BTreeMap<TopicPartition, usize>,
-    counts: BTreeMap<Topic, u32>,
+    counts: PartitionCounts,
     ids: TopicIds,
     /// How many offsets `start: latest` has passed over.
     unreported_skips: i64,
@@ -52,12 +52,16 @@ struct State {
     trouble: Option<String>,
 }
 
+pub type PartitionCounts = BTreeMap<Topic, u32>;
+type Follower = Box<dyn FnMut(&PartitionCounts) + Send>;
+
 pub struct InputTopics {
     pub(super) input: KafkaInput,
     pub(super) orphans: OrphanWatch,
     cluster_id: Option<String>,
     state: Mutex<State>,
     revision: AtomicU64,
+    followers: Mutex<Vec<Follower>>,
 }
 
 fn shared_consumer(input: &KafkaInput) -> Result<Arc<Consumer>, Problem> {
@@ -77,6 +81,7 @@ impl InputTopics {
             cluster_id,
             state: Mutex::default(),
             revision: AtomicU64::new(0),
+            followers: Mutex::default(),
         });
         let ask = || offsets::topic_ids(&consumer, counts.keys());
         let ids = ask().or_else(|_| ask()).or_else(|_| ask()).map_err(client::unanswered)?;
@@ -110,8 +115,15 @@ impl InputTopics {
         self.cluster_id.as_deref()
     }
 
-    pub fn partition_counts(&self) -> BTreeMap<Topic, u32> {
+    pub fn partition_counts(&self) -> PartitionCounts {
         self.state.lock().counts.clone()
+    }
+
+    /// It is given the counts now, and again after each change.
+    pub fn follow(&self, mut follower: impl FnMut(&PartitionCounts) + Send + 'static) {
+        let mut followers = self.followers.lock();
+        follower(&self.partition_counts());
+        followers.push(Box::new(follower));
     }
 
     /// How many offsets of a run with an end are done, and how many there are.
@@ -183,7 +195,7 @@ impl InputTopics {
     fn add_partitions(
         &self,
         consumer: &Consumer,
-        counts: BTreeMap<Topic, u32>,
+        counts: PartitionCounts,
         ids: TopicIds,
         start: Start,
     ) -> Result<(), Problem> {
@@ -241,7 +253,7 @@ impl InputTopics {
     }
 
     /// Where a deleted topic started says nothing about a new one of its name. Returns the partitions that remain.
-    fn forget_replaced(&self, counts: &BTreeMap<Topic, u32>, new_ids: TopicIds) -> BTreeSet<TopicPartition> {
+    fn forget_replaced(&self, counts: &PartitionCounts, new_ids: TopicIds) -> BTreeSet<TopicPartition> {
         let State { partitions, ids, .. } = &mut *self.state.lock();
         let is_replaced = |topic| matches!((ids.get(topic), new_ids.get(topic)), (Some(old), Some(new)) if old != new);
         let gone: BTreeSet<_> = partitions
@@ -256,7 +268,7 @@ impl InputTopics {
     }
 
     /// Each partition to read, with the offset that the config gives it.
-    fn wanted(&self, counts: &BTreeMap<Topic, u32>) -> Result<BTreeMap<TopicPartition, Option<i64>>, Problem> {
+    fn wanted(&self, counts: &PartitionCounts) -> Result<BTreeMap<TopicPartition, Option<i64>>, Problem> {
         let Selection::Partitions(specs) = &self.input.selection else {
             let all = counts.iter().flat_map(|(topic, &count)| {
                 (0..count as i32).map(|number| (TopicPartition { topic: topic.clone(), partition: number }, None))
@@ -338,7 +350,7 @@ impl InputTopics {
         Ok(keys)
     }
 
-    fn has_changed(&self, counts: &BTreeMap<Topic, u32>, ids: &TopicIds) -> bool {
+    fn has_changed(&self, counts: &PartitionCounts, ids: &TopicIds) -> bool {
         let (state, wanted) = (self.state.lock(), self.wanted(counts));
         let lacks_partitions = wanted.map_or(true, |wanted| !wanted.keys().eq(state.partitions.keys()));
         lacks_partitions || state.counts != *counts || ids.iter().any(|(topic, id)| state.ids.get(topic) != Some(id))
@@ -350,6 +362,8 @@ impl InputTopics {
         if self.has_changed(&counts, &ids) {
             // The shared consumer has no group to ask about. All that a partition holds which appears now is new.
             self.add_partitions(&offsets::connect(&self.input, 0)?.0, counts, ids, Start::Earliest)?;
+            let counts = self.partition_counts();
+            self.followers.lock().iter_mut().for_each(|follower| follower(&counts));
         }
         self.refresh_highs(consumer).map(drop)
     }

@@ -4,10 +4,9 @@ use std::rc::Rc;
 
 use bytes::{Buf, Bytes};
 use foldhash::{HashMap, HashSet};
-use router_core::{
-    Acknowledgement, Cause, Changes, Drafts, Edit, Header, Hook, InvalidTopic, Placement, Position, Topic, Verdict,
-};
+use router_core::{Acknowledgement, Cause, Changes, Drafts, Edit, Header, Hook, Placement, Position, Topic, Verdict};
 
+use super::Services;
 use super::bindings::{acknowledging, batching, types};
 
 pub fn hook(hook: Hook) -> batching::Hook {
@@ -158,20 +157,26 @@ pub fn acknowledgement(given: &Acknowledgement) -> acknowledging::Acknowledgemen
 }
 
 /// The topics that a module has lately forwarded to. Equal ones then share their text, and compare by its address.
-#[derive(Default)]
-pub struct Topics(HashSet<Topic>);
+pub struct Topics {
+    known: HashSet<Topic>,
+    services: Services,
+}
 
 impl Topics {
-    fn named(&mut self, name: &str) -> Result<Topic, InvalidTopic> {
+    pub fn new(services: &Services) -> Self {
+        Self { known: HashSet::default(), services: services.clone() }
+    }
+
+    fn named(&mut self, name: &str) -> Result<Topic, String> {
         const MOST: usize = 4096;
-        if let Some(known) = self.0.get(name) {
+        if let Some(known) = self.known.get(name) {
             return Ok(known.clone());
         }
-        if self.0.len() >= MOST {
-            self.0.clear();
+        if self.known.len() >= MOST {
+            self.known.clear();
         }
-        let topic: Topic = name.parse()?;
-        self.0.insert(topic.clone());
+        let topic = self.services.destination(name)?;
+        self.known.insert(topic.clone());
         Ok(topic)
     }
 }
@@ -183,42 +188,44 @@ pub fn verdicts(outcomes: Vec<Result<types::Verdict, types::Failure>>, topics: &
         Ok(types::Verdict::Forward(topic)) => {
             let new = |name: &String| match topics.named(name) {
                 Ok(topic) => Verdict::Edit(Rc::new(Changes::from_iter([Edit::Topic(topic)]))),
-                Err(invalid) => Verdict::fail(Cause::InvalidVerdict, &invalid.to_string()),
+                Err(invalid) => Verdict::fail(Cause::InvalidVerdict, &invalid),
             };
             forwards.entry(topic).or_insert_with_key(new).clone()
         }
-        other => verdict(other),
+        other => verdict(other, topics),
     };
     outcomes.into_iter().map(convert).collect()
 }
 
-pub fn verdict(outcome: Result<types::Verdict, types::Failure>) -> Verdict {
+pub fn verdict(outcome: Result<types::Verdict, types::Failure>, topics: &mut Topics) -> Verdict {
     let converted = match outcome {
         Ok(types::Verdict::Keep) => return Verdict::Keep,
         Ok(types::Verdict::Discard) => return Verdict::Discard,
         Ok(types::Verdict::DeadLetter(reason)) => return Verdict::fail(Cause::Verdict, &reason),
         Err(failure) => return Verdict::fail(Cause::Error, &failure.message),
-        Ok(types::Verdict::Forward(topic)) => changes(vec![types::Edit::Topic(topic)]).map(Verdict::Edit),
-        Ok(types::Verdict::Emit(mut copies)) if copies.len() == 1 => changes(copies.remove(0)).map(Verdict::Edit),
+        Ok(types::Verdict::Forward(topic)) => changes(vec![types::Edit::Topic(topic)], topics).map(Verdict::Edit),
+        Ok(types::Verdict::Emit(mut copies)) if copies.len() == 1 => {
+            changes(copies.remove(0), topics).map(Verdict::Edit)
+        }
         Ok(types::Verdict::Emit(copies)) => {
-            copies.into_iter().map(changes).collect::<Result<_, _>>().map(Verdict::Emit)
+            copies.into_iter().map(|edits| changes(edits, topics)).collect::<Result<_, _>>().map(Verdict::Emit)
         }
     };
     converted.unwrap_or_else(|error| Verdict::fail(Cause::InvalidVerdict, &error))
 }
 
-fn changes(edits: Vec<types::Edit>) -> Result<Rc<Changes>, String> {
+fn changes(edits: Vec<types::Edit>, topics: &mut Topics) -> Result<Rc<Changes>, String> {
     // Folding is quadratic in the headers that are added and removed.
     const MAX_EDITS: usize = 4096;
     if edits.len() > MAX_EDITS {
         return Err(format!("one copy has {} edits, and {MAX_EDITS} are allowed", edits.len()));
     }
-    edits.into_iter().map(edit).collect::<Result<Changes, String>>().map(Rc::new)
+    edits.into_iter().map(|given| edit(given, topics)).collect::<Result<Changes, String>>().map(Rc::new)
 }
 
-fn edit(edit: types::Edit) -> Result<Edit, String> {
+fn edit(edit: types::Edit, topics: &mut Topics) -> Result<Edit, String> {
     Ok(match edit {
-        types::Edit::Topic(name) => Edit::Topic(name.parse::<Topic>().map_err(|error| error.to_string())?),
+        types::Edit::Topic(name) => Edit::Topic(topics.named(&name)?),
         types::Edit::Partition(number @ ..0) => return Err(format!("the partition {number} is negative")),
         types::Edit::Partition(number) => Edit::Place(Placement::Number(number)),
         types::Edit::PartitionBy(bytes) => Edit::Place(Placement::ByHashOf(bytes.into())),

@@ -27,6 +27,8 @@ pub struct Services {
     pub partition_count: Arc<dyn Fn(&Topic) -> PartitionCount + Send + Sync>,
     pub schemas: Arc<dyn Schemas>,
     pub tables: Arc<Tables>,
+    /// The names under `outputs`.
+    pub outputs: Arc<[String]>,
     /// That of a test.
     pub clock: Option<TestClock>,
     /// A copy of every log line, and of every explanation if those are asked for.
@@ -43,12 +45,24 @@ impl Services {
             metrics: Arc::clone(metrics),
             partition_count: Arc::new(partition_count),
             tables: Arc::default(),
+            outputs: Arc::default(),
             clock: None,
             schemas: Arc::new(Unanswered::Refused(
                 "there is no `schema_registry` in the config, and no `--schema-registry`".to_owned(),
             )),
             transcript: None,
             is_explaining: false,
+        }
+    }
+
+    /// Reads a topic as a module names it, which may be in one of the outputs.
+    pub(crate) fn destination(&self, name: &str) -> Result<Topic, String> {
+        let topic = Topic::destination(name).map_err(|invalid| invalid.to_string())?;
+        match topic.output().filter(|output| !self.outputs.iter().any(|known| known == output)) {
+            Some(output) => Err(format!(
+                "{name:?} is not a topic name, and `{output}` is not under `outputs`; add it there, or leave out the `:`"
+            )),
+            None => Ok(topic),
         }
     }
 }
@@ -206,7 +220,7 @@ impl host::Host for State {
 
     fn declare_topic(&mut self, topic: String) -> Result<()> {
         let Some(declared) = &mut self.declared else { return Ok(()) };
-        declared.topics.insert(topic.parse()?);
+        declared.topics.insert(self.services.destination(&topic).map_err(wasmtime::Error::msg)?);
         let limit = self.module.limits.topics;
         if declared.topics.len() > limit.get() as usize {
             bail!("it declares more topics than `limits.topics` ({limit})");
@@ -215,9 +229,9 @@ impl host::Host for State {
     }
 
     fn partition_count(&mut self, topic: String) -> Result<Result<u32, Failure>> {
-        let answer = match topic.parse() {
+        let answer = match self.services.destination(&topic) {
             Ok(topic) => (self.services.partition_count)(&topic),
-            Err(error) => PartitionCount::Unknown(error.to_string()),
+            Err(error) => PartitionCount::Unknown(error),
         };
         match answer {
             PartitionCount::Known(count) => Ok(Ok(count)),

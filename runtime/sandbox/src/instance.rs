@@ -154,16 +154,8 @@ impl Instance {
             declared_topics: declared.topics,
             mistakes: declared.mistakes.iter().map(|mistake| module.spec.mistake(mistake)).collect(),
         };
-        let (module, services) = (Arc::clone(module), services.clone());
-        Ok(Self {
-            module,
-            services,
-            log,
-            life: Some(life),
-            profile,
-            buffer: Vec::new(),
-            topics: exchange::Topics::default(),
-        })
+        let (module, topics, services) = (Arc::clone(module), exchange::Topics::new(services), services.clone());
+        Ok(Self { module, services, log, life: Some(life), profile, buffer: Vec::new(), topics })
     }
 
     /// Appends a verdict for one or more of the first drafts.
@@ -183,7 +175,7 @@ impl Instance {
                 (Hook::OnSend, Guest { sending: Some(guest), .. }) => guest.call_on_send(store, &message),
                 _ => wasmtime::bail!("it does not export `{hook}`"),
             })?;
-            verdicts.push(exchange::verdict(outcome));
+            verdicts.push(exchange::verdict(outcome, &mut self.topics));
             return Ok(());
         }
 

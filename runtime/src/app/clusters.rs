@@ -5,26 +5,22 @@ use std::task::Waker;
 use std::time::Duration;
 
 use anyhow::Result;
-use router_config::{Compression, Connection, Job, KafkaInput};
-use router_core::{
-    Cluster, Delivery, Description, Metrics, Partitioner, Problem, Selection, Settings, Topic, TopicMetadata,
-    UnknownTopic,
-};
+use router_config::{Compression, Connection, Job, KafkaInput, KafkaOutput};
+use router_core::{Cluster, Delivery, Description, Metrics, Problem, Routing, Settings, Topic};
 use router_kafka::{
     ChosenPath, ClusterMetadata, ConsumerSettings, InputTopics, KafkaCommits, KafkaConsumer, KafkaProducer,
-    ProducerSettings, StateTopics,
+    ProducerSettings, SourceCluster, StateTopics,
 };
 use router_sandbox::{PartitionCount, Services};
 use router_security::Certificates;
 use router_stdio::{Stdin, Stdout};
 use tracing::warn;
 
+use super::known_destinations::KnownDestinations;
 use super::tables::tables_of;
 use super::worker_settings::{Allowance, worker_settings};
 use crate::driver::{Input, JobPorts, Output, Poller, Restorer, Shared};
-use crate::registry::{ReadOnly, Registry};
-
-const MISSING_DESTINATION: &str = "create it, or set `output.kafka.unknown_topic: create`";
+use crate::registry::{ReadOnly, Registries};
 
 #[derive(Clone)]
 pub struct Clusters {
@@ -34,12 +30,13 @@ pub struct Clusters {
     pub source_topics: Option<Arc<InputTopics>>,
     /// Until `connect`, it may yet fall back to librdkafka.
     pub data_path: ChosenPath,
-    output: Option<Arc<ClusterMetadata>>,
+    /// By `Cluster::output_index`. There are none if the output is stdout.
+    outputs: Vec<Arc<ClusterMetadata>>,
     /// `Some` if dead letters need a connection other than the output's.
     dead_letters: Option<Arc<ClusterMetadata>>,
     /// `Some` after `require_state_topics`, if state is committed.
     state_topics: Option<Arc<StateTopics>>,
-    registry: Option<Registry>,
+    registries: Option<Arc<Registries>>,
 }
 
 impl Clusters {
@@ -53,27 +50,36 @@ impl Clusters {
         // A transaction has one producer.
         let is_apart =
             |input: &&Connection| is_on_input && output != Some(*input) && job.delivery == Delivery::AtLeastOnce;
+        let open = |(cluster, rules, output): (Cluster, &Routing, &KafkaOutput)| {
+            let source = job.source().map(|input| SourceCluster {
+                connection: input.connection.clone(),
+                copies_topic_config: output.copies_topic_config,
+            });
+            ClusterMetadata::open(cluster, rules.name.clone(), &output.connection, source)
+        };
+        let for_letters = |input| ClusterMetadata::open(Cluster::Input, None, input, None);
         Ok(Self {
             input_topics: None,
             source_topics: None,
             state_topics: None,
             data_path: ChosenPath::of(job)?,
-            output: output.map(|it| ClusterMetadata::open(Cluster::Output, it)).transpose()?,
-            dead_letters: input.filter(is_apart).map(|it| ClusterMetadata::open(Cluster::Input, it)).transpose()?,
-            registry: job.schema_registry.as_ref().map(Registry::new).transpose()?,
+            outputs: job.kafka_outputs().map(open).collect::<Result<_, _>>()?,
+            dead_letters: input.filter(is_apart).map(for_letters).transpose()?,
+            registries: job.has_registry().then(|| Registries::new(job).map(Arc::new)).transpose()?,
         })
     }
 
     /// What is wrong with the properties and the certificates. It connects to nothing.
     pub fn refusals(job: &Job) -> Vec<Problem> {
         let [input, output] = job.connections();
-        let connections = || input.into_iter().chain(output);
-        let tls =
-            connections().flat_map(Connection::tls_sections).chain(job.schema_registry.iter().flat_map(|it| &it.tls));
+        let outputs = || job.kafka_outputs().map(|(.., output)| &output.connection);
+        let connections = || input.into_iter().chain(outputs());
+        let registries = job.schema_registry.iter().chain(job.output_registries.iter().flatten());
+        let tls = connections().flat_map(Connection::tls_sections).chain(registries.flat_map(|it| &it.tls));
         let mut problems: Vec<_> = connections().flat_map(router_kafka::refused_properties).collect();
         problems.extend(tls.filter_map(|tls| Certificates::read(tls).err()));
         if problems.is_empty() {
-            problems.extend(output.and_then(router_kafka::refused_by_producer));
+            problems.extend(outputs().filter_map(router_kafka::refused_by_producer));
             problems.extend(job.kafka_input().and_then(router_kafka::refused_by_consumer));
             let transactional = job.kafka_input().zip(output).filter(|_| job.delivery == Delivery::ExactlyOnce);
             problems
@@ -89,17 +95,23 @@ impl Clusters {
     pub fn connect(&mut self, job: &mut Job) -> Result<(), Problem> {
         self.input_topics = job.kafka_input().map(InputTopics::make).transpose()?;
         self.source_topics = match &job.replayed {
-            Some(source) => Some(InputTopics::make(&KafkaInput::plain(&source.connection, source.selection.clone()))?),
+            Some(source) => {
+                Some(InputTopics::make(&KafkaInput::plain(&source.connection, source.selection.as_pattern()))?)
+            }
             None => self.input_topics.clone(),
         };
         if let (Some(topics), Delivery::ExactlyOnce) = (&self.input_topics, job.delivery) {
             topics.require_fencing("`exactly_once`", "use `at_least_once`")?;
         }
-        let output_id = self.output.as_ref().map(|output| output.reach()).transpose()?.flatten();
-        if output_id.is_some()
-            && output_id.as_deref() == self.source_topics.as_ref().and_then(|topics| topics.cluster_id())
-        {
-            job.routing.sources = job.source().map(|input| input.selection.clone());
+        for (index, output) in self.outputs.iter().enumerate() {
+            let (id, source_id) = (output.reach()?, self.source_topics.as_ref().and_then(|it| it.cluster_id()));
+            let sources = job.source().map(|input| input.selection.clone());
+            let rules = if index == 0 { &mut job.routing } else { &mut job.routing.named[index - 1] };
+            match id.as_deref().zip(source_id) {
+                Some((id, source_id)) if id == source_id => rules.sources = sources,
+                Some(_) => warn_of_foreign_ids(job, index),
+                None => {}
+            }
         }
         self.data_path = self.data_path.clone().confirm(job)?;
         match job.refused_destinations().into_iter().next() {
@@ -118,107 +130,35 @@ impl Clusters {
     /// Checks every topic that is known to be written to.
     pub fn require_destinations<'a>(
         &self,
-        job: &'a Job,
+        job: &Job,
         declared: impl Iterator<Item = &'a Topic>,
     ) -> Result<(), Problem> {
-        let mut topics: Vec<_> = job.routing.topic.iter().chain(declared).collect();
-        topics.sort();
-        topics.dedup();
-        topics.iter().try_for_each(|topic| job.routing.check(topic))?;
-        if let (Some(dead_letter), Some(cluster)) = (&job.dead_letter, self.dead_letter_cluster()) {
+        let dead_letters = self.dead_letters.as_ref().or(self.outputs.first());
+        if let Some((dead_letter, cluster)) = job.dead_letter.as_ref().zip(dead_letters) {
             cluster.require(&dead_letter.topic, None, "create it; it is the dead-letter topic")?;
         }
-        let Some(output) = &self.output else { return Ok(()) };
-        topics.into_iter().try_for_each(|topic| {
-            self.check_fit(job, topic, output.require(topic, self.to_create(job), MISSING_DESTINATION)?)
-        })
+        self.known_destinations(job).require(declared)
     }
 
-    /// The same for a reload, which must not wait for a cluster that is down.
-    pub fn admit_destinations<'a>(
-        &self,
-        job: &Job,
-        declared: impl Iterator<Item = &'a Topic> + Clone,
-    ) -> Result<(), Problem> {
-        declared.clone().try_for_each(|topic| job.routing.check(topic))?;
-        let Some(output) = &self.output else { return Ok(()) };
-        let mut is_up = output.outage().is_none();
-        for topic in declared {
-            let known = output
-                .description(topic)
-                .filter(|known| known.metadata.is_some_and(|metadata| self.shortfall(job, metadata).is_none()));
-            if known.is_none() && is_up {
-                match output.check(topic, self.to_create(job), Duration::from_secs(1)) {
-                    Some(Description { metadata: Some(metadata), .. }) => self.check_fit(job, topic, metadata)?,
-                    Some(Description { absence: Some(problem), .. }) => {
-                        return Err(Problem { help: problem.help.or(Some(MISSING_DESTINATION.to_owned())), ..problem });
-                    }
-                    _ => is_up = false,
-                }
-            }
-        }
-        Ok(())
+    pub fn known_destinations<'a>(&'a self, job: &'a Job) -> KnownDestinations<'a> {
+        KnownDestinations { job, sources: self.source_topics.as_ref(), outputs: &self.outputs }
     }
 
-    /// The source topic that needs the most partitions to be preserved, with that number.
-    fn widest_source(&self, job: &Job) -> Option<(Topic, u32)> {
-        match &job.source()?.selection {
-            Selection::Partitions(specs) => {
-                specs.iter().map(|spec| (spec.topic.clone(), spec.partition as u32 + 1)).max_by_key(|(_, count)| *count)
-            }
-            _ => self.source_topics.as_ref()?.partition_counts().into_iter().max_by_key(|(_, count)| *count),
-        }
-    }
-
-    fn to_create(&self, job: &Job) -> Option<i32> {
-        let most = self.source_topics.as_ref().and_then(|topics| topics.partition_counts().into_values().max());
-        (job.routing.unknown_topic == UnknownTopic::Create).then(|| most.map_or(-1, |count| count as i32))
-    }
-
-    fn shortfall(&self, job: &Job, metadata: TopicMetadata) -> Option<(Topic, u32)> {
-        self.widest_source(job)
-            .filter(|(_, needed)| job.routing.partitioner == Partitioner::Preserve && *needed > metadata.partitions)
-    }
-
-    fn check_fit(&self, job: &Job, topic: &Topic, metadata: TopicMetadata) -> Result<(), Problem> {
-        if let Some((source, needed)) = self.shortfall(job, metadata) {
-            let count = self
-                .source_topics
-                .as_ref()
-                .and_then(|topics| topics.partition_counts().remove(&source))
-                .unwrap_or(needed);
-            let message = format!(
-                "`{source}` has {count} partitions but `{topic}` has {}, so partitions cannot be preserved",
-                metadata.partitions
-            );
-            return Err(Problem::failed(message)
-                .help(format!("add partitions to `{topic}`, or set `output.kafka.partitioner: murmur2`")));
-        }
-        if metadata.overwrites_timestamps {
-            warn!("`{topic}` has `message.timestamp.type=LogAppendTime`, so the broker will replace every timestamp");
-        }
-        Ok(())
-    }
-
-    /// What the output's cluster says of a topic. It creates none.
+    /// What its output's cluster says of a topic. It creates none.
     pub fn describe(&self, topic: &Topic) -> Option<Description> {
-        self.output.as_ref()?.check(topic, None, router_core::PATIENCE)
-    }
-
-    fn dead_letter_cluster(&self) -> Option<&Arc<ClusterMetadata>> {
-        self.dead_letters.as_ref().or(self.output.as_ref())
+        cluster_of(&self.outputs, topic)?.check(topic, None, router_core::PATIENCE)
     }
 
     pub fn services(&self, job: &Job, metrics: &Arc<Metrics>) -> Services {
-        let output = self.output.clone();
-        let partition_count = move |topic: &Topic| match &output {
+        let outputs = self.outputs.clone();
+        let partition_count = move |topic: &Topic| match cluster_of(&outputs, topic) {
             Some(output) => partition_count(output, topic),
             None => PartitionCount::Unknown("the output is stdout, which has no partitions".to_owned()),
         };
         let mut services = Services { tables: tables_of(job, metrics), ..Services::new(metrics, partition_count) };
-        if let Some(registry) = &self.registry {
-            services.schemas = Arc::new(registry.clone());
-            if self.output.is_none() {
+        if let Some(registries) = &self.registries {
+            services.schemas = Arc::clone(registries) as _;
+            if self.outputs.is_empty() {
                 services.schemas = Arc::new(ReadOnly::new(services.schemas));
             }
         }
@@ -226,23 +166,21 @@ impl Clusters {
     }
 
     pub fn settings(&self, shared: &Shared) -> Settings {
-        let batching = |cluster: &ClusterMetadata| self.producer_settings(&shared.job, cluster, 0).batching();
+        let batching = |cluster: &Arc<ClusterMetadata>| self.producer_settings(&shared.job, cluster, 0).batching();
         Settings {
-            output: self.output.as_deref().map(batching),
-            dead_letter_output: self.dead_letters.as_deref().map(batching),
+            output: self.outputs.first().map(batching),
+            named_outputs: self.outputs.iter().skip(1).map(batching).collect(),
+            dead_letter_output: self.dead_letters.as_ref().map(batching),
             ..worker_settings(shared, self.data_path.uses_batches)
         }
     }
 
     fn producer_settings(&self, job: &Job, cluster: &ClusterMetadata, worker: usize) -> ProducerSettings {
-        let input = job.kafka_input();
+        let (input, output) = (job.kafka_input(), job.kafka_outputs().nth(cluster.cluster.output_index().unwrap_or(0)));
         ProducerSettings {
             cluster: cluster.cluster,
             connection: cluster.connection.clone(),
-            compression: match job.output {
-                router_config::Output::Kafka { compression, .. } => compression,
-                router_config::Output::Stdout(_) => Compression::default(),
-            },
+            compression: output.map(|(.., output)| output.compression).unwrap_or_default(),
             uses_batches: self.data_path.uses_batches,
             stamps_undated: input.is_none(),
             transactional: input.filter(|_| job.delivery == Delivery::ExactlyOnce).map(|input| (input.clone(), worker)),
@@ -253,8 +191,10 @@ impl Clusters {
         let (job, metrics, uses_batches) = (&*shared.job, &shared.metrics, self.data_path.uses_batches);
         let (is_transactional, poller) = (job.delivery == Delivery::ExactlyOnce, Poller::new()?);
         let waker = &poller.waker();
-        let producer = |cluster| KafkaProducer::new(self.producer_settings(job, cluster, worker), metrics, waker);
-        let output = match (&job.output, self.output.as_deref()) {
+        let producer = |cluster: &ClusterMetadata| {
+            KafkaProducer::new(self.producer_settings(job, cluster, worker), metrics, waker)
+        };
+        let output = match (&job.output, self.outputs.first()) {
             (router_config::Output::Stdout(format), _) => {
                 Output::Stdout(Box::new(Stdout::new(*format, &job.routing, waker)?))
             }
@@ -270,9 +210,11 @@ impl Clusters {
             transactional: Some((input.clone(), worker)),
         };
         let state = job.kafka_input().filter(|_| self.state_topics.is_some() && !is_transactional).map(state_settings);
-        let clusters = self.output.iter().chain(&self.dead_letters);
+        let clusters = self.outputs.iter().chain(&self.dead_letters);
+        let named = self.outputs.iter().filter_map(|cluster| Some((cluster.name.clone()?, cluster)));
         Ok(JobPorts {
             output,
+            named_outputs: named.map(|(name, cluster)| Ok((name, producer(cluster)?))).collect::<Result<_>>()?,
             dead_letters: self.dead_letters.as_deref().map(producer).transpose()?,
             input: self.input(job, worker, is_transactional, metrics, waker)?,
             commits: job.kafka_input().map(|_| KafkaCommits::new(waker)).transpose()?,
@@ -302,6 +244,21 @@ impl Clusters {
             }
             (_, None) => anyhow::bail!("the input's cluster is not connected"),
         }
+    }
+}
+
+fn cluster_of<'a>(outputs: &'a [Arc<ClusterMetadata>], topic: &Topic) -> Option<&'a ClusterMetadata> {
+    outputs.iter().map(Arc::as_ref).find(|output| output.name.as_deref() == topic.output())
+}
+
+/// For an output that is on another cluster.
+fn warn_of_foreign_ids(job: &Job, index: usize) {
+    let (Some(own), Some((_, rules))) = (&job.schema_registry, job.routing.outputs().nth(index)) else { return };
+    if !job.output_registries[index].as_ref().is_some_and(|theirs| !theirs.copy.is_empty() || theirs.url == own.url) {
+        warn!(
+            "`{0}` is another cluster, where this job's schema ids mean nothing; give `{0}.schema_registry` its `url` and `copy: [value]`, or the same `url` if both share one registry",
+            rules.key()
+        );
     }
 }
 

@@ -101,10 +101,10 @@ fn job(address: &str, modules: Vec<ModuleFlag>) -> Result<Job, Problem> {
     if job.modules.is_empty() {
         job.modules.push(ModuleSpec::embedded("by-market", MODULE, MODULE_CONFIG));
     }
-    if let (Input::Kafka(input), Output::Kafka { connection, .. }) = (&mut job.input, &mut job.output) {
+    if let (Input::Kafka(input), Output::Kafka(outputs)) = (&mut job.input, &mut job.output) {
         // The embedded broker takes seconds to form a group.
         input.group = None;
-        (input.connection.embedded, connection.embedded) = (true, true);
+        (input.connection.embedded, outputs[0].connection.embedded) = (true, true);
     }
     Ok(job)
 }

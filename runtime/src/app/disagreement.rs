@@ -1,5 +1,6 @@
 //! Counts the ways in which two modules treat records differently, and keeps a few samples of each.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use router_core::{Batch, Failure, OnError, Partitioner, Placement, Routed, Routing, Text, Topic, View};
@@ -8,7 +9,7 @@ use super::aspects::{ASPECTS, shown};
 
 /// What a module made of one record.
 pub struct Fate<'a> {
-    copies: Vec<(Option<&'a Topic>, View<'a>)>,
+    copies: Vec<(Option<Cow<'a, Topic>>, View<'a>)>,
     failure: Option<&'a Failure>,
     policy: Option<OnError>,
     partitioner: Partitioner,
@@ -20,8 +21,11 @@ impl<'a> Fate<'a> {
         let drafts = drafts.iter().take_while(|draft| draft.record == record);
         let failures = &routed.failures[routed.failures.partition_point(|failed| failed.record < record)..];
         let failed = failures.iter().take_while(|failed| failed.record == record).min_by_key(|failed| failed.policy);
+        let own_topic = || routing.topic_for(&batch.origin().topic);
         Self {
-            copies: drafts.map(|draft| (draft.topic().or(routing.topic.as_ref()), draft.view(batch))).collect(),
+            copies: drafts
+                .map(|draft| (draft.topic().map(Cow::Borrowed).or_else(own_topic), draft.view(batch)))
+                .collect(),
             failure: failed.map(|failed| &failed.failure),
             policy: failed.map(|failed| failed.policy),
             partitioner: routing.partitioner,
@@ -43,7 +47,7 @@ impl<'a> Fate<'a> {
             .copies
             .iter()
             .take(8)
-            .map(|(topic, _)| topic.map_or("the output".to_owned(), |topic| format!("`{topic}`")));
+            .map(|(topic, _)| topic.as_ref().map_or("the output".to_owned(), |topic| format!("`{topic}`")));
         let to = (!self.copies.is_empty()).then(|| format!(" to {}", topics.collect::<Vec<_>>().join(", ")));
         let why = self.failure.map(|failure| format!(": {}", Text(&failure.error)));
         format!("{}{}{}", self.kind(), to.unwrap_or_default(), why.unwrap_or_default())

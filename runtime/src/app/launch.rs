@@ -13,6 +13,7 @@ use tracing::info;
 
 use super::clusters::Clusters;
 use super::control::Listener;
+use super::folder::Roster;
 use super::loader::{Loader, warn_of_config};
 use super::reload::{ReloadHandle, Reloader};
 use super::tables::Feed;
@@ -24,8 +25,9 @@ use crate::telemetry::{ProgressBar, Traces};
 pub struct Setting {
     /// With one, a reload reads its config again.
     pub invocation: Option<Invocation>,
-    /// `Some` for a job of a folder.
+    /// Both are `Some` for a job of a folder.
     pub name: Option<String>,
+    pub roster: Option<Arc<Roster>>,
     pub sandboxes: Arc<Sandboxes>,
     pub switches: Arc<Switches>,
 }
@@ -36,6 +38,7 @@ impl Setting {
         Self {
             invocation: invocation.cloned(),
             name: None,
+            roster: None,
             sandboxes: Arc::new(Sandboxes::open()),
             switches: Arc::default(),
         }

@@ -8,11 +8,13 @@ use router_core::{Chain, Metrics, OnError, Problem, Unanswered, in_this_span};
 use router_sandbox::{Instance, Module, ModuleFile, PartitionCount, Sandbox, Sandboxes, Services, StartError};
 
 use super::tables::tables_of;
+use crate::registry::Translation;
 use crate::{oci, telemetry};
 
 pub struct Loader {
     pub sandbox: Arc<Sandbox>,
     pub services: Services,
+    translation: Translation,
     limits: Limits,
     on_error: OnError,
     workers: usize,
@@ -21,7 +23,15 @@ pub struct Loader {
 impl Loader {
     pub fn new(job: &Job, services: Services, sandboxes: &Sandboxes) -> Result<Self, Problem> {
         let sandbox = sandboxes.with_stack(job.limits.stack)?;
-        Ok(Self { sandbox, services, limits: job.limits.clone(), on_error: job.on_error, workers: job.workers })
+        let outputs = job.routing.named.iter().filter_map(|output| output.name.clone()).collect();
+        Ok(Self {
+            sandbox,
+            services: Services { outputs, ..services },
+            translation: Translation::of(job),
+            limits: job.limits.clone(),
+            on_error: job.on_error,
+            workers: job.workers,
+        })
     }
 
     /// For looking at modules with no broker: one instance of each, whose counts go nowhere.
@@ -30,7 +40,7 @@ impl Loader {
             |_: &_| PartitionCount::Outage("it asks for a partition count, which takes a broker".to_owned());
         let mut services = Services::new(&Arc::new(Metrics::new(0)), no_broker);
         services.tables = tables_of(job, &services.metrics);
-        if job.schema_registry.is_some() {
+        if job.has_registry() {
             services.schemas =
                 Arc::new(Unanswered::Outage("it asks for a schema, which takes the registry".to_owned()));
         }
@@ -74,7 +84,8 @@ impl Loader {
     ) -> Result<Vec<Chain>, StartError> {
         let start_chain = |_| {
             let instances = modules.iter().map(|module| Instance::start(module, &self.services).map(&wrap));
-            Ok(Chain::new(instances.collect::<Result<_, _>>()?, self.on_error, &self.services.metrics))
+            let last = self.translation.step(&self.services.schemas, !modules.is_empty()).map(Ok);
+            Ok(Chain::new(instances.chain(last).collect::<Result<_, _>>()?, self.on_error, &self.services.metrics))
         };
         self.on_guest_stack(|| (0..self.workers).map(start_chain).collect()).map_err(StartError::Refused)?
     }

@@ -12,6 +12,7 @@ mod dlq;
 mod explain;
 mod folder;
 mod inspect;
+mod known_destinations;
 mod launch;
 mod lint;
 mod loader;

@@ -67,15 +67,16 @@ impl BatchRehearsal<'_> {
         let (batch, routing) = (self.batch, &self.job.routing);
         while self.part.as_ref().is_none_or(|part| part.records.end <= record) {
             let mut time = TimeSlice::new(now(), Duration::from_secs(1));
-            let (topic, limits) = (routing.topic.as_ref(), record_limits(self.job));
-            match self.pass.advance(self.chain, batch, topic, &limits, self.state.as_deref_mut(), &mut time) {
+            let (topic, limits) = (routing.topic_for(&batch.origin().topic), record_limits(self.job));
+            match self.pass.advance(self.chain, batch, topic.as_deref(), &limits, self.state.as_deref_mut(), &mut time)
+            {
                 Progress::Routed(mut part) => {
                     if let Some(state) = &mut self.state {
                         state.finalize(batch, part.records.clone());
                         state.check_limit()?;
                     }
                     for draft in &mut part.drafts {
-                        *draft = routing.headers.applied_to(draft, batch);
+                        *draft = routing.filter_headers(draft, batch);
                     }
                     self.part = Some(part);
                 }

@@ -16,6 +16,7 @@ use tokio::sync::oneshot;
 use tracing::{error, info, warn};
 
 use super::clusters::Clusters;
+use super::folder::require_kafka;
 use super::launch::Setting;
 use super::lint;
 use super::loader::{Loader, warn_of_config};
@@ -161,10 +162,16 @@ impl Reloader {
 
     /// A job of a folder starts again by itself, but not with a config that is sure to fail. Any other is refused.
     fn restart(&self, why: &str) -> Result<Reply, Problem> {
-        let (Some(_), Some(invocation)) = (&self.setting.name, &self.setting.invocation) else {
+        let Setting { name: Some(name), roster: Some(roster), invocation: Some(invocation), .. } = &self.setting else {
             return Err(Problem::invalid(why).help("restart it"));
         };
         lint::examine(invocation, &self.setting.sandboxes)?.problems.into_iter().next().map_or(Ok(()), Err)?;
+        let new = invocation.resolve()?;
+        require_kafka(&new).and_then(|()| roster.check_group(name, &new))?;
+        if new.routing.topic.is_none() && new.modules.is_empty() {
+            return Err(Problem::invalid("the config has no output topic and no module, as if it were cut short")
+                .help("give it `output.kafka.topic`"));
+        }
         self.shared.switches.restart();
         Ok((ReloadOutcome::Applied, format!("the job starts again, because {why}")))
     }
@@ -203,7 +210,7 @@ impl Reloader {
             return self.restart("a module has state, but the router started without any");
         }
         let declared: Vec<_> = chains.iter().flat_map(Chain::declared_topics).collect();
-        self.clusters.admit_destinations(job, declared.iter().copied())?;
+        self.clusters.known_destinations(job).admit(declared.iter().copied())?;
         warn_of_config(&self.specs, &chains);
         let version = rollout.install(Module::for_rollout(&modules), chains, Time::now().0);
         self.note_digest(version.number);
@@ -233,7 +240,7 @@ impl Reloader {
                 Problem::invalid("the config has lost modules in a way that looks like a file cut short").help(help)
             );
         }
-        (self.specs, self.config_digest) = (new.modules, new.config_digest);
+        (self.specs, self.config_digest) = (new.modules, new.config_digest.filter(|_| fixed.is_empty()));
         self.follow_files();
         Ok(fixed)
     }

@@ -39,8 +39,8 @@ pub fn worker_settings(shared: &Shared, uses_batches: bool) -> Settings {
     let (allowance, input) = (Allowance::of(job, uses_batches), job.kafka_input());
     let commits = match (input, job.delivery, &job.output) {
         (None, ..) => Commits::Never,
-        (Some(_), Delivery::ExactlyOnce, Output::Kafka { connection, .. }) => {
-            Commits::Transactions { timeout: router_kafka::transaction_timeout(connection) }
+        (Some(_), Delivery::ExactlyOnce, Output::Kafka(outputs)) => {
+            Commits::Transactions { timeout: router_kafka::transaction_timeout(&outputs[0].connection) }
         }
         (Some(input), ..) if input.group.is_none() => Commits::CheckOnly,
         (Some(input), ..) if shared.state_group().is_some() => {
@@ -69,6 +69,7 @@ pub fn worker_settings(shared: &Shared, uses_batches: bool) -> Settings {
         memory: allowance.unsettled,
         max_bytes_in_flight: allowance.producing,
         output: None,
+        named_outputs: Vec::new(),
         dead_letter_output: None,
     }
 }

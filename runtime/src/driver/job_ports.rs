@@ -4,10 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::Instant;
 
-use anyhow::Result;
-use router_core::{
-    Cluster, Destination, Event, MetadataEvent, MetadataRequest, Problem, Request, WriteEvent, WriteRequest,
-};
+use anyhow::{Context, Result};
+use router_core::{Cluster, Event, MetadataEvent, MetadataRequest, Problem, Request, WriteEvent, WriteRequest};
 use router_kafka::{ClusterMetadata, KafkaCommits, KafkaProducer, Sockets};
 use router_stdio::Stdout;
 
@@ -21,6 +19,8 @@ pub enum Output {
 pub struct JobPorts {
     pub input: Input,
     pub output: Output,
+    /// Those of `outputs` with their names, by `Cluster::Named`.
+    pub named_outputs: Vec<(String, KafkaProducer)>,
     /// `Some` if dead letters have a producer of their own.
     pub dead_letters: Option<KafkaProducer>,
     /// `Some` if the input is Kafka.
@@ -38,22 +38,16 @@ pub struct JobPorts {
 
 impl JobPorts {
     fn write(&mut self, request: WriteRequest) {
-        let is_on_input = matches!(
-            request,
-            WriteRequest::Produce { destination: Destination::Partition { cluster: Cluster::Input, .. }, .. }
-        );
-        match (&mut self.dead_letters, &mut self.output) {
-            (Some(producer), _) if is_on_input => producer.request(request),
-            (_, Output::Kafka(producer)) => producer.request(request),
-            (_, Output::Stdout(stdout)) => stdout.request(request),
+        match (request.cluster(), &mut self.dead_letters, &mut self.output) {
+            (Cluster::Named(index), ..) => self.named_outputs[usize::from(index)].1.request(request.unqualified()),
+            (Cluster::Input, Some(producer), _) | (.., Output::Kafka(producer)) => producer.request(request),
+            (.., Output::Stdout(stdout)) => stdout.request(request),
         }
     }
 
     fn describe(&self, request: MetadataRequest) {
-        let cluster = match request {
-            MetadataRequest::Describe { cluster, .. } => cluster,
-            MetadataRequest::Retain(_) | MetadataRequest::Forget(_) => Cluster::Output,
-        };
+        use MetadataRequest::{Describe, Forget, Retain};
+        let (Describe { cluster, .. } | Retain(cluster, _) | Forget(cluster, _)) = request;
         if let Some((metadata, _)) = self.metadata.iter().find(|(metadata, _)| metadata.cluster == cluster) {
             metadata.request(request);
         }
@@ -70,6 +64,12 @@ impl JobPorts {
     fn poll_outputs(&mut self, events: &mut Vec<Event>) -> Result<()> {
         if let Output::Stdout(stdout) = &mut self.output {
             stdout.poll(events);
+        }
+        for (name, producer) in &mut self.named_outputs {
+            let first = events.len();
+            let polled = producer.poll(events);
+            events[first..].iter_mut().for_each(|event| event.qualify(name));
+            polled.with_context(|| format!("in the output `{name}`"))?;
         }
         self.producers().try_for_each(|producer| producer.poll(events))
     }
@@ -122,7 +122,7 @@ impl Ports for JobPorts {
         if let Output::Kafka(producer) = &self.output {
             producer.watch(&mut sockets);
         }
-        for producer in self.dead_letters.iter().chain(&self.state) {
+        for producer in self.named_outputs.iter().map(|(_, it)| it).chain(&self.dead_letters).chain(&self.state) {
             producer.watch(&mut sockets);
         }
         self.poller.wait(sockets);

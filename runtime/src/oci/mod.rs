@@ -67,18 +67,31 @@ pub fn pull(
     let manifest = match cached(reference.digest.as_deref()) {
         Some(bytes) => bytes,
         None => {
-            repository.manifest().and_then(|it| verified(reference, it, reference.digest.as_deref())).inspect(keep)?
+            let manifest = repository.manifest().map_err(|problem| with_hint_of_digests(reference, problem))?;
+            verified(reference, manifest, reference.digest.as_deref()).inspect(keep)?
         }
     };
     let (digest, size) = module_layer(&manifest).ok_or_else(|| {
         Problem::invalid(format!("`{reference}` is not a module: its manifest does not have one WebAssembly layer"))
             .help("publish one with `router push`")
     })?;
+    // A tag can move on, while the registry keeps the module that it stood for.
+    if let Some(pin) = pin.filter(|pin| *pin != digest && reference.digest.is_none())
+        && let Ok(bytes) = repository.blob(pin, limits.module_size.0 as u64)
+    {
+        return check_size(bytes.len() as u64).and_then(|()| verified(reference, bytes, Some(pin))).inspect(keep);
+    }
     check_size(size)?;
     match cached(Some(&digest)) {
         Some(bytes) => Ok(bytes),
         None => verified(reference, repository.blob(&digest, size)?, Some(&digest)).inspect(keep),
     }
+}
+
+fn with_hint_of_digests(reference: &Reference, problem: Problem) -> Problem {
+    const HINT: &str = "`@` takes the digest of the manifest, and `sha256` that of the module";
+    let help = problem.help.as_ref().filter(|_| reference.digest.is_some()).map(|help| format!("{help}; {HINT}"));
+    Problem { help: help.or(problem.help), ..problem }
 }
 
 fn module_layer(manifest: &[u8]) -> Option<(String, u64)> {

@@ -7,18 +7,20 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use router_config::SchemaRegistry;
-use router_core::{Answer, Problem, Question, Reference, Registration, Schema, Unanswered};
+use router_core::{Answer, Problem, Question, Reference, Registration, Schema, SchemaId, Unanswered};
 use router_security::{Http, basic_credentials, escaped};
 use serde_json::{Value, json};
 
 const CONTENT_TYPE: &str = "application/vnd.schemaregistry.v1+json";
-const MOST_REFERENCES: usize = 256;
+pub(super) const MOST_REFERENCES: usize = 256;
 /// The error code for a write to a registry, or a subject, that is read-only or importing.
 const NOT_PERMITTED_IN_MODE: u32 = 42205;
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 
-enum Failure {
+pub(super) enum Failure {
     Mode,
+    /// With why that is an outage, for a path that every registry has.
+    NoSuchPath(String),
     Other(Unanswered),
 }
 
@@ -32,6 +34,7 @@ impl From<Failure> for Unanswered {
     fn from(failure: Failure) -> Self {
         match failure {
             Failure::Mode => Self::Outage("the schema registry's mode does not allow the request".to_owned()),
+            Failure::NoSuchPath(why) => Self::Outage(why),
             Failure::Other(unanswered) => unanswered,
         }
     }
@@ -63,30 +66,18 @@ impl Api {
     }
 
     pub fn answer(&self, question: &Question) -> Answer {
-        let (found, known_id) = match question {
+        let (found, known_id, asked_subject) = match question {
             Question::ById { id, subject } => {
-                let query =
-                    subject.as_ref().map(|subject| format!("?subject={}", escaped(subject))).unwrap_or_default();
-                (
-                    self.call(&format!("schemas/ids/{id}{query}"), None, &format!("the schema with the id {id}"))?,
-                    Some(*id),
-                )
+                (self.find(SchemaId::Number(*id), subject.as_deref())?, Some(*id), subject.as_deref())
             }
-            Question::ByGuid(guid) => {
-                let found =
-                    self.call(&format!("schemas/guids/{guid}"), None, &format!("the schema with the GUID {guid}"))?;
-                // A GUID is the same in every context, where the ids differ.
-                (found, Some(-1))
+            // A GUID is the same in every context, where the ids differ.
+            Question::ByGuid(guid) => (self.find(SchemaId::Guid(*guid), None)?, Some(-1), None),
+            Question::Latest(subject) => (self.version(subject, "latest")?, None, Some(subject.as_str())),
+            Question::LookUp(it) => {
+                (with_id(it, |body| Ok(self.look_up(&it.subject, body)?))?, None, Some(&*it.subject))
             }
-            Question::Latest(subject) => (self.version(subject, "latest")?, None),
-            Question::LookUp(registration) => (self.post(registration, "")?, None),
-            Question::Register(registration) => (self.register(registration)?, None),
-        };
-        let asked_subject = match question {
-            Question::ById { subject, .. } => subject.as_deref(),
-            Question::ByGuid(_) => None,
-            Question::Latest(subject) => Some(subject.as_str()),
-            Question::LookUp(registration) | Question::Register(registration) => Some(registration.subject.as_str()),
+            Question::Register(it) => (with_id(it, |body| self.register(&it.subject, body))?, None, Some(&*it.subject)),
+            Question::Copy(_) => return Err(Unanswered::Refused("the output has no `schema_registry`".to_owned())),
         };
         let mut references = Vec::new();
         self.gather(&found, asked_subject.unwrap_or_default(), &mut Vec::new(), &mut references)?;
@@ -95,13 +86,46 @@ impl Api {
         Ok(Arc::new(Schema { id, guid: None, subject: None, format, text: self.text(&found["schema"])?, references }))
     }
 
+    /// The subject, if one is known, chooses among the registry's contexts.
+    pub(super) fn find(&self, id: SchemaId, subject: Option<&str>) -> Result<Value, Failure> {
+        match id {
+            SchemaId::Number(id) => self.call(
+                &format!("schemas/ids/{id}{}", in_context(subject)),
+                None,
+                &format!("the schema with the id {id}"),
+            ),
+            SchemaId::Guid(guid) => {
+                self.call(&format!("schemas/guids/{guid}"), None, &format!("the schema with the GUID {guid}"))
+            }
+        }
+    }
+
+    /// The subjects and versions that have this id. A registry before Confluent 5.5 cannot say.
+    pub(super) fn versions_with(&self, id: i32, subject: &str) -> Result<Vec<(String, u64)>, Unanswered> {
+        let path = format!("schemas/ids/{id}/versions{}", in_context(Some(subject)));
+        let version = |it: &Value| Some((it["subject"].as_str()?.to_owned(), it["version"].as_u64()?));
+        Ok(self.list(&path)?.iter().filter_map(version).collect())
+    }
+
+    pub(super) fn versions_of(&self, subject: &str) -> Result<Vec<u64>, Unanswered> {
+        Ok(self.list(&format!("{}/versions", subject_path(subject)?))?.iter().filter_map(Value::as_u64).collect())
+    }
+
+    /// One that the registry does not have is empty.
+    fn list(&self, path: &str) -> Result<Vec<Value>, Unanswered> {
+        match self.call_for(Value::is_array, path, None, "the list") {
+            Ok(Value::Array(items)) => Ok(items),
+            Ok(_) | Err(Failure::NoSuchPath(_) | Failure::Other(Unanswered::Refused(_))) => Ok(Vec::new()),
+            Err(failure) => Err(failure.into()),
+        }
+    }
+
     /// A registry that takes no writes may have the schema already. If not, that is no record's fault.
-    fn register(&self, registration: &Registration) -> Result<Value, Unanswered> {
-        match self.post(registration, "/versions") {
-            Err(Failure::Mode) => match self.post(registration, "") {
+    pub(super) fn register(&self, subject: &str, body: &Value) -> Result<Value, Unanswered> {
+        match self.post(subject, "/versions", body) {
+            Err(Failure::Mode) => match self.look_up(subject, body) {
                 Err(Failure::Other(Unanswered::Refused(_))) => Err(Unanswered::Outage(format!(
-                    "the schema registry's mode does not allow a new schema for {:?}; make it READWRITE, or register the schema",
-                    registration.subject
+                    "the schema registry's mode does not allow a new schema for {subject:?}; make it READWRITE, or register the schema"
                 ))),
                 found => Ok(found?),
             },
@@ -109,19 +133,29 @@ impl Api {
         }
     }
 
-    /// Returns the schema as it was sent, with its id.
-    fn post(&self, Registration { subject, format, text }: &Registration, suffix: &str) -> Result<Value, Failure> {
-        let mut schema = json!({"schema": text});
-        // Registries from before there were other formats refuse the key.
-        if format != "AVRO" {
-            schema["schemaType"] = format.as_str().into();
-        }
-        let (path, what) = (format!("{}{suffix}", subject_path(subject)?), format!("the schema for {subject:?}"));
-        schema["id"] = self.call(&path, Some(&schema.to_string()), &what)?["id"].take();
-        Ok(schema)
+    pub(super) fn look_up(&self, subject: &str, body: &Value) -> Result<Value, Failure> {
+        self.post(subject, "", body)
     }
 
-    fn version(&self, subject: &str, version: &str) -> Result<Value, Failure> {
+    fn post(&self, subject: &str, suffix: &str, body: &Value) -> Result<Value, Failure> {
+        let (path, what) = (format!("{}{suffix}", subject_path(subject)?), format!("the schema for {subject:?}"));
+        self.call(&path, Some(&body.to_string()), &what)
+    }
+
+    /// The version that a reference names, with its subject in the context of the schema that refers to it.
+    pub(super) fn referred(&self, reference: &Value, context: Option<&str>) -> Result<(String, Value), Unanswered> {
+        let mut subject = self.text(&reference["subject"])?;
+        if context_of(&subject).is_none() {
+            subject.insert_str(0, context.unwrap_or_default());
+        }
+        // A version that is referred to can have been soft-deleted.
+        let version =
+            reference["version"].as_u64().map_or("latest".to_owned(), |version| format!("{version}?deleted=true"));
+        let referred = self.version(&subject, &version)?;
+        Ok((subject, referred))
+    }
+
+    pub(super) fn version(&self, subject: &str, version: &str) -> Result<Value, Failure> {
         self.call(&format!("{}/versions/{version}", subject_path(subject)?), None, &format!("the subject {subject:?}"))
     }
 
@@ -142,14 +176,7 @@ impl Api {
                 return Err(Unanswered::Refused(format!("the schema refers to more than {MOST_REFERENCES} others")));
             }
             seen.push(name.clone());
-            let mut subject = self.text(&reference["subject"])?;
-            if context_of(&subject).is_none() {
-                subject.insert_str(0, context.unwrap_or_default());
-            }
-            // A version that is referred to can have been soft-deleted.
-            let version =
-                reference["version"].as_u64().map_or("latest".to_owned(), |version| format!("{version}?deleted=true"));
-            let referred = self.version(&subject, &version)?;
+            let (subject, referred) = self.referred(reference, context)?;
             self.gather(&referred, &subject, seen, all)?;
             all.push(Reference { name, text: self.text(&referred["schema"])? });
         }
@@ -158,11 +185,21 @@ impl Api {
 
     /// `what` is the thing that it asks about.
     fn call(&self, path: &str, body: Option<&str>, what: &str) -> Result<Value, Failure> {
-        let (first, mut outage) = (self.current.load(Ordering::Relaxed), String::new());
+        self.call_for(Value::is_object, path, body, what)
+    }
+
+    fn call_for(
+        &self,
+        is_answer: fn(&Value) -> bool,
+        path: &str,
+        body: Option<&str>,
+        what: &str,
+    ) -> Result<Value, Failure> {
+        let (first, mut outage, mut lacks_path) = (self.current.load(Ordering::Relaxed), String::new(), false);
         for index in (0..self.urls.len()).map(|step| (first + step) % self.urls.len()) {
             let url = &self.urls[index];
             let why = match self.request(index, path, body) {
-                Ok((200..300, answer)) if answer.is_object() => {
+                Ok((200..300, answer)) if is_answer(&answer) => {
                     self.current.store(index, Ordering::Relaxed);
                     return Ok(answer);
                 }
@@ -176,6 +213,7 @@ impl Api {
                 }
                 Ok((status @ (401 | 403), _)) => format!("it refuses the credentials (HTTP {status})"),
                 Ok((status @ (200..=405 | 410), _)) => {
+                    lacks_path |= matches!(status, 404 | 405);
                     format!("it does not answer as one (HTTP {status}); check its `url`")
                 }
                 Ok((status, _)) => format!("it answers HTTP {status}"),
@@ -183,7 +221,7 @@ impl Api {
             };
             outage = format!("the schema registry at `{url}` is not available: {why}");
         }
-        Err(Unanswered::Outage(outage).into())
+        Err(if lacks_path { Failure::NoSuchPath(outage) } else { Unanswered::Outage(outage).into() })
     }
 
     fn request(&self, index: usize, path: &str, body: Option<&str>) -> Result<(u16, Value), String> {
@@ -197,17 +235,35 @@ impl Api {
         Ok((response.status, response.json))
     }
 
-    fn text(&self, value: &Value) -> Result<String, Unanswered> {
+    pub(super) fn text(&self, value: &Value) -> Result<String, Unanswered> {
         value.as_str().map(str::to_owned).ok_or_else(|| self.garbled())
     }
 
-    fn garbled(&self) -> Unanswered {
+    pub(super) fn garbled(&self) -> Unanswered {
         Unanswered::Outage(format!("the answer from `{}` is not a schema registry's", self.urls.join(",")))
     }
 }
 
+/// Returns the schema as it was sent, with its id.
+fn with_id(
+    Registration { format, text, .. }: &Registration,
+    send: impl FnOnce(&Value) -> Result<Value, Unanswered>,
+) -> Result<Value, Unanswered> {
+    let mut schema = json!({"schema": text});
+    // Registries from before there were other formats refuse the key.
+    if format != "AVRO" {
+        schema["schemaType"] = format.as_str().into();
+    }
+    schema["id"] = send(&schema)?["id"].take();
+    Ok(schema)
+}
+
+fn in_context(subject: Option<&str>) -> String {
+    subject.map(|subject| format!("?subject={}", escaped(subject))).unwrap_or_default()
+}
+
 /// The `:.context:` that a subject starts with.
-fn context_of(subject: &str) -> Option<&str> {
+pub(super) fn context_of(subject: &str) -> Option<&str> {
     Some(&subject[..subject.strip_prefix(":.")?.find(':')? + ":.:".len()])
 }
 

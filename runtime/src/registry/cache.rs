@@ -8,10 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
-use router_config::SchemaRegistry;
-use router_core::{Answer, Problem, Question, Registration, Schemas, Unanswered};
-
-use super::api::Api;
+use router_core::{Answer, Question, Registration, Schemas, Unanswered};
 
 /// How long a hook waits for a first answer, and for one in an outage.
 const PATIENCE: Duration = Duration::from_secs(2);
@@ -22,11 +19,10 @@ const OUTAGE_LASTS: Duration = Duration::from_millis(400);
 const MOST_OPEN: usize = 8;
 const MOST_BYTES: usize = 32 << 20;
 
-#[derive(Clone)]
-pub struct Registry(Arc<Inner>);
+pub struct Cache(Arc<Inner>);
 
 struct Inner {
-    api: Api,
+    registry: Box<dyn Fn(&Question) -> Answer + Send + Sync>,
     state: Mutex<State>,
     answered: Condvar,
 }
@@ -40,9 +36,9 @@ struct State {
     outage: Option<String>,
 }
 
-impl Registry {
-    pub fn new(settings: &SchemaRegistry) -> Result<Self, Problem> {
-        Ok(Self(Arc::new(Inner { api: Api::new(settings)?, state: Mutex::default(), answered: Condvar::new() })))
+impl Cache {
+    pub fn of(registry: impl Fn(&Question) -> Answer + Send + Sync + 'static) -> Self {
+        Self(Arc::new(Inner { registry: Box::new(registry), state: Mutex::default(), answered: Condvar::new() }))
     }
 
     fn send(&self, state: &mut State, question: &Question) {
@@ -51,7 +47,7 @@ impl Registry {
         }
         let (inner, asked) = (Arc::clone(&self.0), question.clone());
         let sent = thread::Builder::new().name("registry".to_owned()).spawn(move || {
-            let answer = inner.api.answer(&asked);
+            let answer = (inner.registry)(&asked);
             inner.state.lock().store(asked, answer);
             inner.answered.notify_all();
         });
@@ -59,14 +55,16 @@ impl Registry {
     }
 }
 
-impl Schemas for Registry {
-    fn has_contexts(&self) -> bool {
-        true
-    }
-
+impl Schemas for Cache {
     fn ask(&self, question: Question) -> Answer {
         let (mut state, asked) = (self.0.state.lock(), Instant::now());
-        let deadline = asked + if state.outage.is_some() { SHORT_PATIENCE } else { PATIENCE };
+        // In an outage, each partition that waited again would take that time from those that need no schema.
+        let patience = match (&state.outage, state.open.contains(&question) || state.open.len() >= MOST_OPEN) {
+            (None, _) => PATIENCE,
+            (Some(_), false) => SHORT_PATIENCE,
+            (Some(_), true) => Duration::ZERO,
+        };
+        let deadline = asked + patience;
         loop {
             match state.answers.get(&question).cloned() {
                 Some((answer, expires)) if expires.is_none_or(|expires| asked < expires) => return answer,

@@ -23,6 +23,7 @@ impl Schemas for Memory {
     fn ask(&self, question: Question) -> Answer {
         let mut all = self.0.lock();
         match question {
+            Question::Copy(_) => Err("a test has no registry to copy to".to_owned()),
             Question::ById { id, .. } => {
                 all.iter().find(|schema| schema.id == id).cloned().ok_or(format!("there is no schema with the id {id}"))
             }
@@ -101,6 +102,7 @@ impl Schemas for ReadOnly {
     fn ask(&self, question: Question) -> Answer {
         match question {
             Question::ById { id: Self::FIRST_ID.., .. } => MADE_UP.ask(question),
+            Question::Copy(copy) => copy.rehearse(self),
             Question::Register(registration) => match self.real.ask(Question::LookUp(registration.clone())) {
                 Err(Unanswered::Refused(_)) => {
                     self.warning.call_once(|| {

@@ -18,7 +18,9 @@ use opentelemetry_sdk::propagation::TraceContextPropagator;
 use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, Sampler, SdkTracer, SdkTracerProvider, Span};
 use parking_lot::Mutex;
 use router_config::{Job, Otlp};
-use router_core::{Batch, Changes, Draft, Edit, Failed, Problem, Record, Routed, Text, Throttle, Topic, Tracer};
+use router_core::{
+    Batch, Changes, Draft, Edit, Failed, OutputTopic, Problem, Record, Routed, Text, Throttle, Topic, Tracer,
+};
 use router_security::Http;
 use tracing::warn;
 
@@ -32,7 +34,7 @@ pub struct Traces {
     tracer: SdkTracer,
     sampling: Sampling,
     group: Option<String>,
-    default_topic: Option<Topic>,
+    default_topic: Option<OutputTopic>,
 }
 
 impl Traces {
@@ -79,7 +81,8 @@ impl Traces {
     fn describe(&self, span: &mut Span, batch: &Batch, record: u32, copies: &[Draft], failed: Option<&Failed>) {
         const MOST_DESTINATIONS: usize = 16;
         let source = batch.position(record);
-        let topics = copies.iter().take(MOST_DESTINATIONS).filter_map(|it| it.topic().or(self.default_topic.as_ref()));
+        let default_topic = self.default_topic.as_ref().and_then(|topic| topic.for_source(&source.topic));
+        let topics = copies.iter().take(MOST_DESTINATIONS).filter_map(|it| it.topic().or(default_topic.as_deref()));
         span.set_attributes([
             KeyValue::new("messaging.system", "kafka"),
             KeyValue::new("messaging.operation.type", "process"),

@@ -54,7 +54,7 @@ impl Stdout {
                     Format::Lines => chunk.extend_from_slice(view.value().unwrap_or_default()),
                     Format::Records => {
                         let (topic, partition) = self.routing.label(run.batch().origin(), &view);
-                        write_record(&mut chunk, topic, partition, &view);
+                        write_record(&mut chunk, &topic, partition, &view);
                     }
                 }
                 chunk.push(b'\n');

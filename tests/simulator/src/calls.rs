@@ -1,12 +1,12 @@
 //! The calls that a router makes through librdkafka: what each does when it arrives, and how it is answered.
 
 use router_core::{
-    Batch, Cluster, CommitError, CommitEvent, Description, Destination, Event, Generation, MetadataEvent, Problem,
-    ProduceError, Receipt, Rejection, Restoration, Topic, TopicMetadata, WriteEvent,
+    Batch, Cluster, CommitError, CommitEvent, Description, Destination, Effort, Event, Generation, MetadataEvent,
+    Problem, ProduceError, Receipt, Rejection, Restoration, Topic, TopicMetadata, WriteEvent,
 };
 
 use crate::chance::Fault;
-use crate::checker::Violation;
+use crate::checker::{Checker, Violation};
 use crate::consumer::source;
 use crate::kafka::{MemberId, ProducerEpoch, Stored, TransactionId, TransactionState};
 use crate::scenario::{DESTINATIONS, Kind, MAIN, SIDE, SOURCE, topic};
@@ -21,7 +21,7 @@ pub enum Call {
         records: Vec<Stored>,
         transaction: Option<TransactionId>,
     },
-    Describe(Topic),
+    Describe(Cluster, Topic),
     InitTransactions(usize),
     Check(Generation),
     FetchOffsets(Vec<usize>),
@@ -67,8 +67,10 @@ impl Call {
             Self::Produce { destination, records, transaction } => {
                 return produce(destination, records, transaction, env);
             }
-            Self::Describe(topic) if env.chance.strikes(Fault::MetadataOutage) => Reply::Then(Self::Describe(topic)),
-            Self::Describe(topic) => Reply::Event(describe(topic, env)),
+            Self::Describe(cluster, _) if env.is_down(cluster) || env.chance.strikes(Fault::MetadataOutage) => {
+                Reply::Then(self)
+            }
+            Self::Describe(cluster, topic) => Reply::Event(describe(cluster, topic, env)),
             Self::InitTransactions(_) if env.chance.strikes(Fault::TransactionsRefused) => {
                 env.checker.excuse_duplicates("transactions were refused");
                 commit_error(|why| CommitError::Refused(Problem::failed(why)), "refused by chance")
@@ -128,17 +130,17 @@ impl Call {
     }
 }
 
-pub fn describe(topic: Topic, env: &Environment) -> Event {
-    let exists = DESTINATIONS.contains(&topic.as_str());
+pub fn describe(cluster: Cluster, topic: Topic, env: &Environment) -> Event {
+    let exists = DESTINATIONS.iter().any(|name| env.scenario.destination(name) == (cluster, topic.clone()));
     let is_missing = !exists || (topic.as_str() == SIDE && env.kafka.is_side_missing);
     let description = Description {
         metadata: exists
             .then(|| TopicMetadata { partitions: env.scenario.source.len() as u32, ..TopicMetadata::default() }),
         absence: is_missing.then(|| Problem::failed("it does not exist")),
         checked: env.instant(),
-        tried_to_create: false,
+        effort: Effort::Look,
     };
-    Event::Metadata(MetadataEvent::Described { cluster: Cluster::Output, topic, description })
+    Event::Metadata(MetadataEvent::Described { cluster, topic, description })
 }
 
 fn produce(
@@ -147,9 +149,11 @@ fn produce(
     transaction: Option<TransactionId>,
     env: &mut Environment,
 ) -> Result<Reply, Violation> {
-    let Destination::Partition { topic, partition, .. } = &destination else {
+    let Destination::Partition { cluster, topic, partition } = &destination else {
         return Err("a write to a stream".to_owned());
     };
+    let topic = topic.unqualified();
+    Checker::reached(&env.scenario, *cluster, topic.as_str())?;
     let Some(topic) = DESTINATIONS.into_iter().find(|name| *name == topic.as_str()) else {
         return Err(format!("a write to `{topic}`, which does not exist"));
     };

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use router_core::{Acknowledgement, OnError, Position};
+use router_core::{Acknowledgement, Cluster, OnError, Position};
 
 use crate::kafka::{Kafka, Log, MemberId, Stored};
 use crate::scenario::{DEAD_LETTERS, DESTINATIONS, Hooks, Kind, START_MS, STATE, Scenario};
@@ -72,6 +72,13 @@ impl Checker {
             require!(is_of_one_version, "two versions: {} is signed by {:?}", name(), stored.versions);
         }
         self.copies.entry((partition, offset, topic)).or_default().push((number, index));
+        Ok(())
+    }
+
+    /// No cluster hears of another's records. `topic` is as a client names it.
+    pub fn reached(scenario: &Scenario, cluster: Cluster, topic: &str) -> Result<(), Violation> {
+        let is_at_home = !topic.contains(':') && scenario.destination(topic).0 == cluster;
+        require!(is_at_home, "in the wrong cluster: a write to `{topic}` has reached {cluster:?}");
         Ok(())
     }
 
@@ -145,7 +152,7 @@ impl Checker {
     ) -> Result<(), Violation> {
         for acknowledgement in acknowledgements.iter().filter(|it| it.error.is_none()) {
             let Acknowledgement { source, topic, partition, offset, .. } = acknowledgement;
-            let log = DESTINATIONS.into_iter().find(|name| *name == topic.as_str()).zip(*partition);
+            let log = DESTINATIONS.into_iter().find(|name| *name == topic.unqualified().as_str()).zip(*partition);
             let stored = log.and_then(|log| kafka.logs.get(&log)?.get(usize::try_from((*offset)?).ok()?));
             let is_true = stored.is_some_and(|stored| {
                 kafka.is_visible(stored)

@@ -20,6 +20,8 @@ pub enum Side {
     Producer,
     /// The one that commits state at least once.
     State,
+    /// The second cluster's producer.
+    Away,
 }
 
 /// What is on its way over a connection.

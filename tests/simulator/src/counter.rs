@@ -37,7 +37,12 @@ impl Counter {
                 count += u32::from(Kind::of(&record.value).is_counted());
             }
         }
-        Self { profile: Profile { uses_state: true, ..profile(NAME, hooks) }, is_bad, is_fresh: true, expected }
+        Self {
+            profile: Profile { uses_state: true, ..profile(NAME, hooks, scenario) },
+            is_bad,
+            is_fresh: true,
+            expected,
+        }
     }
 
     fn decide(&self, hook: Hook, drafts: Drafts<'_>, state: &mut ModuleState) -> Result<Vec<Verdict>, Fault> {

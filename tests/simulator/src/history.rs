@@ -60,8 +60,8 @@ fn describe_request(request: &Request) -> String {
         Request::Commit(CommitRequest::Abort) => "Abort".to_owned(),
         Request::Restore(all) => format!("Restore {:?}", all.iter().map(|it| it.source.partition).collect::<Vec<_>>()),
         Request::Metadata(MetadataRequest::Describe { topic, .. }) => format!("Describe {topic}"),
-        Request::Metadata(MetadataRequest::Retain(topic)) => format!("Retain {topic}"),
-        Request::Metadata(MetadataRequest::Forget(topic)) | Request::Write(WriteRequest::Forget(topic)) => {
+        Request::Metadata(MetadataRequest::Retain(_, topic)) => format!("Retain {topic}"),
+        Request::Metadata(MetadataRequest::Forget(_, topic)) | Request::Write(WriteRequest::Forget(_, topic)) => {
             format!("Forget {topic}")
         }
     }

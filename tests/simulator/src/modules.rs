@@ -6,7 +6,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use router_core::{
     Acknowledgement, Call, Cause, Chain, Changes, Drafts, Edit, Failure, Hook, Instance, Metrics, Module, OnError,
-    Position, Profile, Verdict,
+    Position, Profile, Topic, Verdict,
 };
 
 use crate::counter::Counter;
@@ -67,8 +67,8 @@ impl ScriptedVersion {
                 self.observes && self.number.is_multiple_of(2),
             )));
         }
-        let profile = profile("scripted", hooks);
-        instances.push(Box::new(Scripted { version: self, profile, is_fresh: true, script: Arc::clone(script) }));
+        let (profile, side) = (profile("scripted", hooks, scenario), scenario.destination(SIDE).1);
+        instances.push(Box::new(Scripted { version: self, profile, side, is_fresh: true, script: Arc::clone(script) }));
         (vec![Arc::new(Named)], vec![Chain::new(instances, on_error, metrics)])
     }
 }
@@ -76,6 +76,7 @@ impl ScriptedVersion {
 struct Scripted {
     version: ScriptedVersion,
     profile: Profile,
+    side: Topic,
     is_fresh: bool,
     script: Arc<Mutex<Script>>,
 }
@@ -83,7 +84,8 @@ struct Scripted {
 impl Scripted {
     fn signed(&self, destination: Option<&str>) -> std::rc::Rc<Changes> {
         let signature = Edit::AddHeader(VERSION_HEADER.into(), Some(vec![self.version.number].into()));
-        std::rc::Rc::new(destination.map(|name| Edit::Topic(topic(name))).into_iter().chain([signature]).collect())
+        let destination = destination.map(|name| if name == SIDE { self.side.clone() } else { topic(name) });
+        std::rc::Rc::new(destination.map(Edit::Topic).into_iter().chain([signature]).collect())
     }
 
     fn decide(&self, hook: Hook, Drafts { batch, drafts, .. }: Drafts<'_>) -> Result<Vec<Verdict>, router_core::Fault> {
@@ -110,7 +112,7 @@ impl Scripted {
     }
 }
 
-pub fn profile(name: &str, hooks: Vec<Hook>) -> Profile {
+pub fn profile(name: &str, hooks: Vec<Hook>, scenario: &Scenario) -> Profile {
     Profile {
         name: name.into(),
         hooks,
@@ -118,7 +120,7 @@ pub fn profile(name: &str, hooks: Vec<Hook>) -> Profile {
         time_limit: Duration::from_secs(1),
         takes_batches: true,
         uses_state: false,
-        declared_topics: [topic(SIDE)].into(),
+        declared_topics: [scenario.destination(SIDE).1].into(),
         mistakes: Vec::new(),
     }
 }

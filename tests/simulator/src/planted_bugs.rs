@@ -14,6 +14,12 @@ struct Bug {
 
 const BUGS: &[Bug] = &[
     Bug {
+        what: "a named output's copies go to the first cluster",
+        file: "core/src/placed.rs",
+        right: "routing.output_of(&topic).0",
+        wrong: "routing.outputs().next().unwrap().0",
+    },
+    Bug {
         what: "a commit passes an unsettled record",
         file: "core/src/ledger.rs",
         right: "routed.min(oldest)",

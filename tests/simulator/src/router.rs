@@ -19,7 +19,7 @@ use crate::consumer::Consumer;
 use crate::history::describe_event;
 use crate::kafka::{ProducerEpoch, Stored, TransactionId, TransactionState};
 use crate::modules::{Script, ScriptedVersion, VERSION_HEADER};
-use crate::scenario::{DEAD_LETTERS, GROUP, MAIN, TRANSACTION_TIMEOUT, topic};
+use crate::scenario::{AWAY, DEAD_LETTERS, GROUP, MAIN, TRANSACTION_TIMEOUT, topic};
 use crate::source_log::MOST_RECORDS;
 use crate::world::Environment;
 
@@ -36,8 +36,10 @@ pub struct Router {
     own_producer: Option<Producer>,
     /// The own client has a second, if it commits state at least once.
     state_producer: Option<Producer>,
+    /// And one for a second cluster.
+    away_producer: Option<Producer>,
     /// By `Side`.
-    pub connections: [Connections; 3],
+    pub connections: [Connections; 4],
     producer: Option<ProducerEpoch>,
     /// Counts the producers that it has made. The answers to an earlier one's calls go unheard.
     pub producers_made: u32,
@@ -65,12 +67,16 @@ impl Router {
         let rollout = Arc::new(Rollout::new(modules, chains, &settings.reload, metrics));
         let (is_own, is_exactly_once) = (env.scenario.uses_own_client, settings.is_transactional());
         let commits_apart = is_own && !is_exactly_once && env.scenario.has_state();
-        let state_producer = commits_apart.then(|| own_producer(Some(transactional_id), env, metrics));
-        let own_producer = is_own.then(|| own_producer(is_exactly_once.then_some(transactional_id), env, metrics));
+        let state_producer = commits_apart.then(|| own_producer(Cluster::Output, Some(transactional_id), env, metrics));
+        let has_second = is_own && env.scenario.has_second_cluster();
+        let away_producer = has_second.then(|| own_producer(Cluster::Named(0), None, env, metrics));
+        let own_producer =
+            is_own.then(|| own_producer(Cluster::Output, is_exactly_once.then_some(transactional_id), env, metrics));
         Self {
             id,
             own_producer,
             state_producer,
+            away_producer,
             connections: Default::default(),
             worker: Worker::new(0, &settings, &rollout, metrics, env.time()),
             settings,
@@ -82,7 +88,7 @@ impl Router {
             producer: None,
             producers_made: 0,
             transaction: None,
-            inbox: [MAIN, DEAD_LETTERS].map(|name| calls::describe(topic(name), env)).into(),
+            inbox: [MAIN, DEAD_LETTERS].map(|name| calls::describe(Cluster::Output, topic(name), env)).into(),
             busy_until: env.now,
             wake_at: env.now,
             stopping_since: None,
@@ -138,6 +144,10 @@ impl Router {
             self.connections[Side::State as usize].receive(producer, env);
             producer.take_events(&mut events);
         }
+        if let Some(producer) = &mut self.away_producer {
+            self.connections[Side::Away as usize].receive(producer, env);
+            events.extend(qualified_events(producer));
+        }
         self.consumer.poll(env, &mut events);
         for event in events {
             env.history.note(env.now, || format!("router {} hears {}", self.id, describe_event(&event)));
@@ -182,13 +192,18 @@ impl Router {
             }
         }
         if let (Some(fetcher), Some(producer)) = (&mut self.consumer.fetcher, &mut self.own_producer) {
-            let [fetching, producing, committing] = &mut self.connections;
+            let [fetching, producing, committing, away] = &mut self.connections;
             let wakes = [
                 fetching.send(fetcher, env, |at, packet| packets.push((at, Side::Fetcher, packet))),
                 producing.send(producer, env, |at, packet| packets.push((at, Side::Producer, packet))),
                 self.state_producer.as_mut().and_then(|producer| {
                     let wake_at = committing.send(producer, env, |at, packet| packets.push((at, Side::State, packet)));
                     producer.take_events(&mut self.inbox);
+                    wake_at
+                }),
+                self.away_producer.as_mut().and_then(|producer| {
+                    let wake_at = away.send(producer, env, |at, packet| packets.push((at, Side::Away, packet)));
+                    self.inbox.extend(qualified_events(producer));
                     wake_at
                 }),
             ];
@@ -216,6 +231,11 @@ impl Router {
 
     fn carry_out(&mut self, request: Request, env: &mut Environment) -> Result<Option<Call>, Violation> {
         match request {
+            Request::Write(request)
+                if let (Cluster::Named(_), Some(producer)) = (request.cluster(), &mut self.away_producer) =>
+            {
+                producer.request(request.unqualified(), env.time())
+            }
             Request::Write(request) if let Some(producer) = &mut self.own_producer => {
                 producer.request(request, env.time())
             }
@@ -241,8 +261,10 @@ impl Router {
                 return Ok(Some(Call::Produce { destination, records, transaction }));
             }
             Request::Commit(request) => return self.call_coordinator(request, env),
-            Request::Metadata(MetadataRequest::Describe { topic, .. }) => return Ok(Some(Call::Describe(topic))),
-            Request::Write(WriteRequest::Forget(_)) | Request::Metadata(_) | Request::Restore(_) => {}
+            Request::Metadata(MetadataRequest::Describe { cluster, topic, .. }) => {
+                return Ok(Some(Call::Describe(cluster, topic)));
+            }
+            Request::Write(WriteRequest::Forget(..)) | Request::Metadata(_) | Request::Restore(_) => {}
         }
         Ok(None)
     }
@@ -293,7 +315,19 @@ impl Router {
     }
 }
 
-fn own_producer(transactional_id: Option<usize>, env: &mut Environment, metrics: &Arc<Metrics>) -> Producer {
+fn qualified_events(producer: &mut Producer) -> Vec<Event> {
+    let mut events = Vec::new();
+    producer.take_events(&mut events);
+    events.iter_mut().for_each(|event| event.qualify(AWAY));
+    events
+}
+
+fn own_producer(
+    cluster: Cluster,
+    transactional_id: Option<usize>,
+    env: &mut Environment,
+    metrics: &Arc<Metrics>,
+) -> Producer {
     let transactions = transactional_id.map(|id| TransactionSettings {
         id: id.to_string(),
         timeout: TRANSACTION_TIMEOUT,
@@ -302,7 +336,7 @@ fn own_producer(transactional_id: Option<usize>, env: &mut Environment, metrics:
         metadata: Default::default(),
     });
     let settings = ProduceSettings {
-        cluster: Cluster::Output,
+        cluster,
         codec: Codec::None,
         preserves_codec: true,
         compression_level: None,

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use router_core::{
-    Batching, Cluster, Commits, DeadLetter, Forwarding, OmitValue, OnError, RecordLimits, Reload, Routing, Settings,
-    Size, StateSettings, Topic, state_topic,
+    Batching, Cluster, Commits, DeadLetter, Forwarding, OmitValue, OnError, OutputTopic, RecordLimits, Reload, Routing,
+    Settings, Size, StateSettings, Topic, state_topic,
 };
 use router_records::Codec;
 
@@ -15,8 +15,10 @@ use crate::chance::{Chance, Fault};
 pub const SOURCE: &str = "source";
 /// The output's own topic.
 pub const MAIN: &str = "main";
-/// The modules declare it, and it can go missing.
+/// The modules declare it, and it can go missing. If it is in a second cluster, all of that goes down in its place.
 pub const SIDE: &str = "side";
+/// The name of that cluster's output.
+pub const AWAY: &str = "away";
 /// It exists, and a router first hears of it from a record.
 pub const UNSEEN: &str = "unseen";
 pub const DEAD_LETTERS: &str = "dead-letters";
@@ -158,8 +160,13 @@ impl Scenario {
             source.push(records(partition, &kinds, longest_value, calm, chance));
         }
         let has_state = (seed / 4).is_multiple_of(3) && hooks != Hooks::Blind;
+        let mut settings = settings(seed % 2 == 1, has_state, uses_own_client, chance);
+        if !settings.is_transactional() && hooks == Hooks::Rewriting && chance.rng.bool() {
+            settings.routing.named.push(Routing { name: Some(AWAY.to_owned()), ..Routing::default() });
+            settings.named_outputs.extend(settings.output);
+        }
         Self {
-            settings: settings(seed % 2 == 1, has_state, uses_own_client, chance),
+            settings,
             uses_own_client,
             hooks,
             longest_value,
@@ -170,6 +177,18 @@ impl Scenario {
             tests_isolation,
             has_instance_ids: chance.rng.bool(),
             max_rate: NonZeroU32::new(chance.rng.u32(100..1000)).filter(|_| chance.rng.u32(..10) == 0),
+        }
+    }
+
+    pub fn has_second_cluster(&self) -> bool {
+        !self.settings.named_outputs.is_empty()
+    }
+
+    /// Where a topic is, and what the modules call it.
+    pub fn destination(&self, name: &str) -> (Cluster, Topic) {
+        match self.has_second_cluster() && name == SIDE {
+            true => (Cluster::Named(0), topic(name).qualified(Some(AWAY))),
+            false => (Cluster::Output, topic(name)),
         }
     }
 
@@ -249,7 +268,7 @@ fn settings(is_exactly_once: bool, has_state: bool, uses_own_client: bool, chanc
         max_rate: None,
         tracer: None,
         state: has_state.then(|| StateSettings::new(Some(GROUP.to_owned()), Size(1 << 20))),
-        routing: Routing { topic: Some(topic(MAIN)), needs_topic: true, ..Routing::default() },
+        routing: Routing { topic: Some(OutputTopic::Fixed(topic(MAIN))), needs_topic: true, ..Routing::default() },
         on_error: chance.pick(&[OnError::DeadLetter, OnError::DeadLetter, OnError::Discard, OnError::Stop]),
         dead_letter: Some(DeadLetter {
             topic: topic(DEAD_LETTERS),
@@ -274,5 +293,6 @@ fn settings(is_exactly_once: bool, has_state: bool, uses_own_client: bool, chanc
         max_bytes_in_flight: chance.pick(&[200, 1 << 20]),
         output: Some(batching),
         dead_letter_output: None,
+        named_outputs: Vec::new(),
     }
 }

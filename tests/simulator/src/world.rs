@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use router_core::{CommitterState, Event, Metrics, Now};
-use router_protocol::messages::Response;
+use router_core::{Cluster, CommitterState, Event, Metrics, Now};
+use router_protocol::messages::{Request, Response};
 use router_records::Codec;
 
 use crate::brokers::{self, Brokers};
@@ -44,6 +44,10 @@ pub struct Environment {
 impl Environment {
     pub fn instant(&self) -> Instant {
         self.epoch + self.now
+    }
+
+    pub fn is_down(&self, cluster: Cluster) -> bool {
+        cluster == Cluster::Named(0) && self.kafka.is_side_missing
     }
 
     pub fn is_drain_over(&self, began: Duration) -> bool {
@@ -171,8 +175,10 @@ impl World {
                 self.routers[place] = Some(Router::start(id, transactional_id, &mut self.env, &self.metrics));
             }
             Happening::Call(caller, call) => {
-                let is_of_producer =
-                    !matches!(call, Call::Describe(_) | Call::Restore { .. } | Call::Produce { transaction: None, .. });
+                let is_of_producer = !matches!(
+                    call,
+                    Call::Describe(..) | Call::Restore { .. } | Call::Produce { transaction: None, .. }
+                );
                 let reply = call.arrive(&mut self.env)?;
                 self.send(Happening::Reply(caller, is_of_producer, reply));
             }
@@ -193,7 +199,17 @@ impl World {
                 }
             }
             Happening::Packet(router, side, Packet::Request(link, ticket, request, answered)) => {
-                let api = request.api();
+                let (api, cluster) =
+                    (request.api(), if side == Side::Away { Cluster::Named(0) } else { Cluster::Output });
+                if self.env.is_down(cluster) {
+                    let delay = self.env.chance.millis(1, 1500);
+                    self.schedule(delay, Happening::Packet(router, side, Packet::Cut(link, ticket)));
+                    return Ok(());
+                }
+                if let Request::Produce(produce) = &*request {
+                    let mut topics = produce.topic_data.iter();
+                    topics.try_for_each(|it| Checker::reached(&self.env.scenario, cluster, &it.name))?;
+                }
                 let response = brokers::serve(*request, &link.address, &mut self.env)?;
                 let mut delay = answered.saturating_sub(self.env.now);
                 match &response {

@@ -120,10 +120,16 @@ impl GuardedPass {
                 Some(trial) => (&mut trial.pass, &self.fallbacks[trial.fallback]),
                 None => (&mut self.pass, &self.version),
             };
-            let (default_topic, limits) =
-                (dispatcher.settings.routing.topic.as_ref(), &dispatcher.settings.record_limits);
-            let progress =
-                pass.advance(chains.chain(version), batch, default_topic, limits, state.as_deref_mut(), time);
+            let default_topic = dispatcher.settings.routing.topic_for(&batch.origin().topic);
+            let limits = &dispatcher.settings.record_limits;
+            let progress = pass.advance(
+                chains.chain(version),
+                batch,
+                default_topic.as_deref(),
+                limits,
+                state.as_deref_mut(),
+                time,
+            );
             match (progress, &mut self.trial) {
                 (Progress::OutOfTime, _) => return GuardedProgress::OutOfTime,
                 (Progress::Outage(why), _) => return GuardedProgress::Outage(why),

@@ -23,6 +23,8 @@ pub enum Edit {
     Value(Option<Bytes>),
     AddHeader(Bytes, Option<Bytes>),
     RemoveHeader(Bytes),
+    /// No module can ask for it.
+    ClearHeaders,
 }
 
 /// In each field, `None` leaves the source record's part as it is.
@@ -32,9 +34,13 @@ pub struct Changes {
     pub placement: Option<Placement>,
     pub timestamp: Option<i64>,
     pub key: Option<Option<Bytes>>,
+    /// The key is the same but for its schema's id, so the record keeps its partition.
+    is_key_rewritten: bool,
     pub value: Option<Option<Bytes>>,
     /// Hides the source record's headers of these names.
     removed: Vec<Bytes>,
+    /// Hides them all.
+    is_cleared: bool,
     /// Follow the source record's headers.
     added: Vec<(Bytes, Option<Bytes>)>,
 }
@@ -45,26 +51,40 @@ impl Changes {
             Edit::Topic(topic) => self.topic = Some(topic),
             Edit::Place(placement) => self.placement = Some(placement),
             Edit::Timestamp(timestamp) => self.timestamp = Some(timestamp),
-            Edit::Key(key) => self.key = Some(key),
+            Edit::Key(key) => (self.key, self.is_key_rewritten) = (Some(key), false),
             Edit::Value(value) => self.value = Some(value),
             Edit::AddHeader(name, value) => self.added.push((name, value)),
             Edit::RemoveHeader(name) => {
                 self.added.retain(|(added, _)| *added != name);
                 self.removed.push(name);
             }
+            Edit::ClearHeaders => (self.is_cleared, self.added) = (true, Vec::new()),
         }
+    }
+
+    /// Sets the same key in other bytes.
+    pub fn rewrite_key(&mut self, key: Bytes) {
+        (self.key, self.is_key_rewritten) = (Some(Some(key)), true);
+    }
+
+    /// Whether it has a key of its own, by which it is then placed.
+    #[inline]
+    pub fn sets_key(&self) -> bool {
+        self.key.is_some() && !self.is_key_rewritten
     }
 
     /// These changes followed by a later module's.
     pub fn then(&self, later: &Self) -> Self {
-        let surviving = self.added.iter().filter(|(name, _)| !later.removed.contains(name));
+        let surviving = self.added.iter().filter(|(name, _)| !later.is_cleared && !later.removed.contains(name));
         Self {
             topic: later.topic.as_ref().or(self.topic.as_ref()).cloned(),
             placement: later.placement.as_ref().or(self.placement.as_ref()).cloned(),
             timestamp: later.timestamp.or(self.timestamp),
             key: later.key.as_ref().or(self.key.as_ref()).cloned(),
+            is_key_rewritten: !self.sets_key() && !later.sets_key(),
             value: later.value.as_ref().or(self.value.as_ref()).cloned(),
             removed: [&self.removed[..], &later.removed].concat(),
+            is_cleared: self.is_cleared || later.is_cleared,
             added: surviving.chain(&later.added).cloned().collect(),
         }
     }
@@ -75,7 +95,7 @@ impl Changes {
     }
 
     pub fn touches_headers(&self) -> bool {
-        !self.removed.is_empty() || !self.added.is_empty()
+        self.is_cleared || !self.removed.is_empty() || !self.added.is_empty()
     }
 
     /// How many bytes its key and value have more than the record's.
@@ -103,10 +123,11 @@ impl Changes {
     #[inline]
     fn hides(&self, name: &[u8]) -> bool {
         // A module can only name a header as it was shown: with replacement characters.
-        !self.removed.is_empty() && {
+        let is_removed = || {
             let shown = String::from_utf8_lossy(name);
             self.removed.iter().any(|removed| removed == shown.as_bytes())
-        }
+        };
+        self.is_cleared || (!self.removed.is_empty() && is_removed())
     }
 }
 
@@ -142,7 +163,7 @@ impl<'a> View<'a> {
     }
 
     pub fn key_was_set(&self) -> bool {
-        self.changes.is_some_and(|changes| changes.key.is_some())
+        self.changes.is_some_and(Changes::sets_key)
     }
 
     #[inline]
@@ -208,7 +229,7 @@ mod tests {
 
         #[test]
         fn folded_edits_equal_edits_applied_one_by_one(
-            modules in vec(vec((0..4u8, 0..3u8, any::<u8>()), 0..6), 0..4)
+            modules in vec(vec((0..5u8, 0..3u8, any::<u8>()), 0..6), 0..4)
         ) {
             let mut headers = vec![(vec![b'a'], vec![0]), (vec![b'b'], vec![1]), (vec![b'a'], vec![2])];
             let mut key = Some(vec![9]);
@@ -227,6 +248,10 @@ mod tests {
                         1 => {
                             headers.retain(|header| header.0 != name);
                             Edit::RemoveHeader(name.into())
+                        }
+                        4 => {
+                            headers.clear();
+                            Edit::ClearHeaders
                         }
                         _ => {
                             key = (kind == 2).then(|| vec![byte]);

@@ -88,7 +88,7 @@ pub struct Replayed {
     /// That of its dead letter.
     pub offset: i64,
     pub written: WrittenCopies,
-    /// Where the copy that failed was headed.
+    /// Where the copy that failed was headed, unless it failed in a module, before that was settled.
     pub destination: Option<Topic>,
 }
 
@@ -127,7 +127,10 @@ impl<'a> StoredLetter<'a> {
         batch.replayed.push(Replayed {
             offset: self.record.offset,
             written: WrittenCopies::parse(&self.fact("written").unwrap_or_default()),
-            destination: self.fact("destination").and_then(|name| name.parse().ok()),
+            destination: self
+                .fact("destination")
+                .filter(|_| self.fact("module").is_none())
+                .and_then(|name| Topic::destination(&name).ok()),
         });
     }
 }

@@ -22,7 +22,9 @@ pub use failure::{Cause, Failure, OnError};
 pub use partitioner::{Choice, Partitioner, Spread};
 pub use pattern::{HeaderFilter, Patterns};
 pub use router_records::{Header, Record};
-pub use schema::{Answer, Guid, Question, Reference, Registration, Schema, Schemas, Unanswered};
-pub use topic::{InvalidTopic, Topic};
+pub use schema::{
+    Answer, Guid, Question, RecordPart, Reference, Registration, Schema, SchemaCopy, SchemaId, Schemas, Unanswered,
+};
+pub use topic::{InvalidTopic, OutputTopic, Topic, is_output_name};
 pub use verdict::{Acknowledgement, Draft, Hook, Outcome, Verdict};
 pub use written_copies::{Fingerprint, WrittenCopies};

@@ -3,7 +3,10 @@
 use std::fmt;
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::Deserialize;
+
+use super::Topic;
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 pub struct Schema {
@@ -62,6 +65,53 @@ pub enum Question {
     Register(Registration),
     /// Whether it is registered already.
     LookUp(Registration),
+    /// What a destination's registry calls this schema, which is registered there if need be.
+    Copy(SchemaCopy),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SchemaId {
+    Number(i32),
+    Guid(Guid),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum RecordPart {
+    Key,
+    Value,
+}
+
+impl RecordPart {
+    pub fn name(self) -> &'static str {
+        if self == Self::Key { "key" } else { "value" }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SchemaCopy {
+    pub id: SchemaId,
+    pub part: RecordPart,
+    pub source: Topic,
+    pub destination: Topic,
+}
+
+impl SchemaCopy {
+    /// That of the source under Confluent's default strategy.
+    pub fn source_subject(&self) -> String {
+        format!("{}-{}", self.source, self.part.name())
+    }
+
+    /// For a run that writes nowhere: the schema must be known, and it keeps its id.
+    pub fn rehearse(&self, schemas: &dyn Schemas) -> Answer {
+        match self.id {
+            SchemaId::Number(id) => schemas.ask(Question::ById { id, subject: Some(self.source_subject()) }),
+            SchemaId::Guid(guid) => {
+                let found = Arc::unwrap_or_clone(schemas.ask(Question::ByGuid(guid))?);
+                Ok(Arc::new(Schema { guid: Some(guid), ..found }))
+            }
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

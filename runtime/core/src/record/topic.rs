@@ -1,6 +1,8 @@
 //! A topic name that Kafka would accept, and so is safe in a log line, a label or a C string.
+//!
+//! A destination in a named output is qualified, as in `eu:orders`. It stays so until it reaches that output's client.
 
-use std::borrow::Borrow;
+use std::borrow::{Borrow, Cow};
 use std::fmt;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -44,6 +46,87 @@ impl Topic {
 
     pub fn as_str(&self) -> &str {
         &self.0
+    }
+
+    /// As `parse`, but the name may be qualified.
+    pub fn destination(name: &str) -> Result<Self, InvalidTopic> {
+        match name.split_once(':') {
+            Some((output, topic)) if is_output_name(output) => Ok(topic.parse::<Self>()?.qualified(Some(output))),
+            _ => name.parse(),
+        }
+    }
+
+    /// The name of the output that qualifies it.
+    pub fn output(&self) -> Option<&str> {
+        Some(self.0.split_once(':')?.0)
+    }
+
+    pub fn qualified(&self, output: Option<&str>) -> Self {
+        output.map_or_else(|| self.clone(), |output| Self(format!("{output}:{self}").into()))
+    }
+
+    /// As its cluster knows it.
+    pub fn unqualified(&self) -> Self {
+        self.0.split_once(':').map_or_else(|| self.clone(), |(_, topic)| Self(topic.into()))
+    }
+}
+
+pub fn is_output_name(name: &str) -> bool {
+    (1..=32).contains(&name.len()) && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte))
+}
+
+/// An output's `topic`, in which `{topic}` stands for that of the source.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+#[schemars(with = "String")]
+pub enum OutputTopic {
+    Fixed(Topic),
+    Template(String),
+}
+
+impl OutputTopic {
+    pub const SOURCE: &str = "{topic}";
+
+    /// `None` if the name would be too long.
+    #[inline]
+    pub fn for_source<'a>(&'a self, source: &'a Topic) -> Option<Cow<'a, Topic>> {
+        match self {
+            Self::Fixed(topic) => Some(Cow::Borrowed(topic)),
+            Self::Template(template) if template == Self::SOURCE => Some(Cow::Borrowed(source)),
+            Self::Template(template) => template.replace(Self::SOURCE, source.as_str()).parse().ok().map(Cow::Owned),
+        }
+    }
+
+    pub fn fixed(&self) -> Option<&Topic> {
+        if let Self::Fixed(topic) = self { Some(topic) } else { None }
+    }
+}
+
+impl TryFrom<String> for OutputTopic {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let shown: String = text.chars().take(80).collect();
+        match text.replace(Self::SOURCE, "t").parse::<Topic>() {
+            Ok(_) if text.contains(Self::SOURCE) => Ok(Self::Template(text)),
+            Ok(topic) => Ok(Self::Fixed(topic)),
+            Err(_) if text.contains('{') => Err(format!(
+                "{shown:?} is not a topic name; write `{{topic}}` for the source's, among letters, digits, `.`, `_` or `-`"
+            )),
+            Err(_) if Topic::destination(&text).is_ok() => {
+                Err(format!("{shown:?} is not a topic name; only a module sends records to one of `outputs`"))
+            }
+            Err(invalid) => Err(invalid.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for OutputTopic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed(topic) => topic.fmt(f),
+            Self::Template(template) => f.write_str(template),
+        }
     }
 }
 
@@ -94,8 +177,17 @@ mod tests {
         for name in ["trades", "db.users_s1-x", &"a".repeat(249)] {
             assert!(name.parse::<Topic>().is_ok(), "{name}");
         }
-        for name in ["", ".", "..", "a b", "a\0b", "^a", "é", &"a".repeat(250)] {
+        for name in ["", ".", "..", "a b", "a\0b", "^a", "é", "eu:a", &"a".repeat(250)] {
             assert!(name.parse::<Topic>().is_err(), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_destination_has_one_output_at_most() {
+        let topic = Topic::destination("eu:orders").unwrap();
+        assert_eq!((topic.output(), topic.unqualified().as_str()), (Some("eu"), "orders"));
+        for name in ["eu:", ":orders", "eu:us:orders", "e u:orders", "eu:.."] {
+            assert!(Topic::destination(name).is_err(), "{name}");
         }
     }
 }

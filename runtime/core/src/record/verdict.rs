@@ -61,7 +61,7 @@ impl Draft {
 
     /// Whether nothing that a module did bears on its topic or its partition.
     pub fn stays_in_place(&self) -> bool {
-        self.changes.as_ref().is_none_or(|it| it.topic.is_none() && it.placement.is_none() && it.key.is_none())
+        self.changes.as_ref().is_none_or(|it| it.topic.is_none() && it.placement.is_none() && !it.sets_key())
     }
 
     /// The bytes of its key, value and headers.

@@ -1,11 +1,12 @@
 //! The copies of a failed record that were written all the same, which a replay of its dead letter must not repeat.
 //!
-//! The modules have usually been mended by then, so a copy is known by its topic and by a checksum of its key and value.
+//! The modules have usually been mended by then, so a copy is known by its topic and by a checksum of its key, its
+//! value and the partition that a module gave it.
 //! Where that leaves a doubt, the copy is written again: a duplicate is better than a loss.
 
 use std::fmt::Write as _;
 
-use super::{Topic, View};
+use super::{Placement, Topic, View};
 
 /// A dead letter must still fit its topic. The copies that are left out are repeated.
 const MOST_BYTES: usize = 4096;
@@ -23,6 +24,11 @@ impl Fingerprint {
             hasher.update(&part.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
             hasher.update(part.unwrap_or_default());
         }
+        match view.placement() {
+            Some(Placement::Number(partition)) => hasher.update(&partition.to_be_bytes()),
+            Some(Placement::ByHashOf(bytes)) => hasher.update(bytes),
+            Some(Placement::Any) | None => {}
+        }
         Self { topic: topic.clone(), checksum: hasher.finalize() }
     }
 }
@@ -35,7 +41,10 @@ impl WrittenCopies {
     pub fn parse(text: &str) -> Self {
         let read = |word: &str| {
             let (topic, checksum) = word.rsplit_once('/')?;
-            Some(Fingerprint { topic: topic.parse().ok()?, checksum: u32::from_str_radix(checksum, 16).ok()? })
+            Some(Fingerprint {
+                topic: Topic::destination(topic).ok()?,
+                checksum: u32::from_str_radix(checksum, 16).ok()?,
+            })
         };
         Self(text[..text.floor_char_boundary(MOST_BYTES)].split(' ').filter_map(read).collect())
     }
@@ -57,15 +66,20 @@ impl WrittenCopies {
     }
 
     /// For each of the copies that the record has now, whether it is among these. `failed` is the topic of the one
-    /// that had failed.
+    /// that had failed, if it had met every module.
     pub fn find(&self, copies: &[Fingerprint], failed: Option<&Topic>) -> Vec<bool> {
         let mut left = self.clone();
-        let mut found: Vec<_> = copies.iter().map(|copy| left.remove(copy)).collect();
+        // Copies that look alike can differ in their headers, so it is all of them or none.
+        let count = |all: &[Fingerprint], copy| all.iter().filter(|other| *other == copy).count();
+        let is_written = |copy| self.0.contains(copy) && count(&self.0, copy) >= count(copies, copy);
+        let mut found: Vec<_> = copies.iter().map(|copy| is_written(copy) && left.remove(copy)).collect();
+        // Else the copy that had failed may be among those that seem to have changed.
+        let Some(failed) = failed.filter(|_| copies.len() > self.0.len()) else { return found };
         // A topic that has as many as it would get now has them all, even if their content has changed since.
         while let Some(topic) = left.0.first().map(|written| written.topic.clone()) {
             let had = left.0.extract_if(.., |written| written.topic == topic).count();
             let rest: Vec<_> = (0..copies.len()).filter(|&it| !found[it] && copies[it].topic == topic).collect();
-            if rest.len() == had && failed != Some(&topic) {
+            if rest.len() == had && *failed != topic {
                 rest.into_iter().for_each(|index| found[index] = true);
             }
         }
@@ -86,12 +100,15 @@ mod tests {
         assert_eq!(find("a/1", "a/1 b/1", "typo"), [true, false]);
         assert_eq!(find("a/1", "a/2 b/2", "b"), [true, false]);
         assert_eq!(find("a/1 a/3", "a/1 a/2 a/3", "a"), [true, false, true]);
-        assert_eq!(find("a/1", "a/1 a/1", "a"), [true, false]);
+        assert_eq!(find("a/1 a/1", "a/1 a/1 b/1", "b"), [true, true, false]);
     }
 
     #[test]
     fn in_doubt_it_is_written_again() {
         assert_eq!(find("a/1", "a/2", "a"), [false]);
+        assert_eq!(find("a/1", "a/2", "main"), [false]);
+        assert_eq!(find("a/1", "a/1 a/1", "a"), [false; 2]);
+        assert_eq!(find("a/1", "a/2 b/2", ""), [false; 2]);
         assert_eq!(find("a/1 a/3", "a/4 a/5 a/6", "main"), [false; 3]);
     }
 

@@ -12,7 +12,7 @@ use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::{Metric, Registry};
 
 use super::{ByTopic, GuestCounters};
-use crate::{Cause, Hook, Outcome, Topic};
+use crate::{Cause, Hook, Outcome, Routing, Topic};
 
 /// Prometheus sets `job` itself.
 pub const JOB_LABEL: &str = "job_name";
@@ -39,6 +39,21 @@ pub struct StateMetrics {
     pub bytes: Gauge,
 }
 
+/// One worker's hold on those of one output.
+pub struct OutputMetrics {
+    pub records: Counter,
+    pub bytes: Counter,
+    pub waiting_workers: Gauge,
+    is_waiting: bool,
+}
+
+impl OutputMetrics {
+    pub fn set_waiting(&mut self, is_waiting: bool) {
+        let was_waiting = std::mem::replace(&mut self.is_waiting, is_waiting);
+        self.waiting_workers.inc_by(i64::from(is_waiting) - i64::from(was_waiting));
+    }
+}
+
 pub struct Metrics {
     registry: Registry,
     pub records_read: Counter,
@@ -58,6 +73,9 @@ pub struct Metrics {
     pub batches_forwarded: Counter,
     pub batches_encoded: Counter,
     throttled_seconds: Family<Labels<1>, Counter<f64, AtomicU64>>,
+    output_records: Family<Labels<1>, Counter>,
+    output_bytes: Family<Labels<1>, Counter>,
+    output_waiting: Family<Labels<1>, Gauge>,
     failures: Family<Labels<2>, Counter>,
     hook_seconds: Family<Labels<2>, Counter<f64, AtomicU64>>,
     outcomes: Family<Labels<3>, Counter>,
@@ -111,6 +129,9 @@ impl Metrics {
             dead_letters: register(r, "dead_letters", "Dead letters that were acknowledged"),
             read_by_topic: register(r, "source_records", "Records that were read, by their topic"),
             written_by_topic: register(r, "destination_records", "Copies that were acknowledged, by their topic"),
+            output_records: register(r, "output_records", "Copies that were acknowledged, by their output"),
+            output_bytes: register(r, "output_bytes", "Their keys, values and headers"),
+            output_waiting: register(r, "output_waiting_workers", "Workers whose writes to an output are waiting"),
             outcomes: register(r, "module_records", "Records that met a hook, by what it decided"),
             oldest_unsettled: register(
                 r,
@@ -159,6 +180,16 @@ impl Metrics {
             |it: &Outcome| [("module", label(module)), ("hook", label(hook.name())), ("outcome", label(it.name()))];
         let possible = Outcome::ALL.iter().filter(|_| Hook::DECIDING.contains(&hook));
         possible.map(|outcome| self.outcomes.get_or_create_owned(&labels(outcome))).collect()
+    }
+
+    pub fn output(&self, name: Option<&str>) -> OutputMetrics {
+        let output = [("output", label(name.unwrap_or(Routing::DEFAULT_NAME)))];
+        OutputMetrics {
+            records: self.output_records.get_or_create_owned(&output),
+            bytes: self.output_bytes.get_or_create_owned(&output),
+            waiting_workers: self.output_waiting.get_or_create_owned(&output),
+            is_waiting: false,
+        }
     }
 
     pub fn set_oldest_unsettled(&self, worker: usize, age: Duration) {

@@ -9,7 +9,7 @@ mod tracer;
 
 pub use by_topic::{ByTopic, TopicCounters};
 pub use guest_counters::{GuestCounters, Series};
-pub use metrics::{JOB_LABEL, Metrics, StateMetrics, TableMetrics, label};
+pub use metrics::{JOB_LABEL, Metrics, OutputMetrics, StateMetrics, TableMetrics, label};
 pub use text::Text;
 pub use throttle::Throttle;
 pub use tracer::Tracer;

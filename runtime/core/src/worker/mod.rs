@@ -13,6 +13,7 @@ pub use self::shutdown::GRACE;
 use self::shutdown::Phase;
 use crate::committer::{Committer, CommitterState, Recovery};
 use crate::data_path::DataPath;
+use crate::dispatcher::Dispatcher;
 use crate::partition::{Partition, Reading};
 use crate::send_queue::Urgency;
 use crate::{
@@ -135,7 +136,7 @@ impl Worker {
                 self.problem.get_or_insert(problem);
                 // A drain has a deadline, and the next run would fail at the same place without routing them.
                 if !self.settings.holds_records() {
-                    self.drain(false, now.instant);
+                    self.drain(self.path.is_paused && self.settings.can_replay(), now.instant);
                 }
             }
             ReadEvent::Status(status) => self.input = status,
@@ -201,6 +202,7 @@ impl Worker {
         if now.instant >= self.next_tick {
             self.tick(now.instant, requests);
             self.report(now.unix_ms);
+            self.report_outputs(now.instant);
         }
         if let Err(problem) = self.committer.take_answer(&mut self.path, now.instant, requests) {
             self.halt(problem, now.instant);
@@ -283,6 +285,14 @@ impl Worker {
             .inc_by(restoring - std::mem::replace(&mut self.reported_restoring, restoring));
     }
 
+    fn report_outputs(&mut self, now: Instant) {
+        let Dispatcher { producer, outputs, .. } = &mut self.path.dispatcher;
+        let troubles = producer.troubles(now);
+        for ((cluster, _), output) in self.settings.routing.outputs().zip(outputs) {
+            output.set_waiting(troubles.contains_key(&cluster) || producer.metadata.outage(cluster).is_some());
+        }
+    }
+
     fn is_commit_urgent(&self) -> bool {
         if self.settings.state.is_some() && self.path.assignment.state_to_commit() >= self.settings.memory / 4 {
             return true;
@@ -350,8 +360,10 @@ impl Worker {
     /// Why it cannot make progress, if it cannot.
     pub fn trouble(&self, now: Instant) -> Option<String> {
         let waiting = || self.path.assignment.iter().find_map(Partition::trouble).cloned();
-        let writing = self.path.dispatcher.producer.trouble(now).or_else(waiting);
-        writing
+        let of_clusters = self.path.dispatcher.producer.troubles(now).into_values();
+        of_clusters
+            .reduce(|first, next| format!("{first}; {next}"))
+            .or_else(waiting)
             .or_else(|| self.committer.trouble(now))
             .or_else(|| self.holding_trouble())
             .or_else(|| self.input.trouble.clone())

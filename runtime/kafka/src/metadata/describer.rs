@@ -1,25 +1,23 @@
 //! The thread that asks a cluster about topics, many in one request, and creates them when told to.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Weak};
+use std::sync::Weak;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use futures_executor::block_on;
-use rdkafka::admin::{
-    AdminClient, AdminOptions, ConfigResource, NewTopic, OwnedResourceSpecifier, ResourceSpecifier, TopicReplication,
-};
+use rdkafka::admin::{AdminOptions, ConfigResource, OwnedResourceSpecifier, ResourceSpecifier};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::Producer as _;
-use router_core::{Problem, Topic, TopicMetadata};
-use tracing::{debug, info};
+use router_core::{Creation, Effort, Problem, Topic, TopicMetadata};
+use tracing::debug;
 
 use super::ClusterMetadata;
-use crate::client::{self, Inbox};
+use super::creator::{Creator, LazyAdmin};
+use crate::client;
 use crate::native::{self, TopicDescription};
-use crate::properties;
 
-const TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_millis(100);
 /// How soon hashing follows partitions that were added.
 const RECOUNT: Duration = Duration::from_secs(30);
@@ -30,8 +28,9 @@ type Count = Result<Result<u32, Problem>, String>;
 
 #[derive(Default)]
 pub struct Describer {
-    /// Kept only while there are questions, because it has a thread and connections of its own.
-    admin: Option<Arc<AdminClient<Inbox>>>,
+    /// Kept only while there are questions, because each has a thread and connections of its own.
+    admin: LazyAdmin,
+    source_admin: LazyAdmin,
 }
 
 impl Describer {
@@ -60,26 +59,32 @@ impl Describer {
                 recount(&metadata, &to_recount.split_off(to_recount.len().saturating_sub(MOST_PER_REQUEST)));
             } else if metadata.changed.wait_for(&mut state, describer.rest()).timed_out() {
                 drop(state);
-                describer.admin = None;
+                describer = Self::default();
             }
         }
     }
 
     /// How long it waits for a question.
     fn rest(&self) -> Duration {
-        Duration::from_secs(if self.admin.is_some() { 2 } else { 10 })
+        Duration::from_secs(if self.admin.is_open() { 2 } else { 10 })
     }
 
-    fn answer(&mut self, metadata: &ClusterMetadata, questions: Vec<(Topic, Option<i32>)>) {
+    fn answer(&mut self, metadata: &ClusterMetadata, questions: Vec<(Topic, Option<Creation>)>) {
         let topics: Vec<_> = questions.iter().map(|(topic, _)| topic).collect();
         let counts = partition_counts(metadata, &topics);
         let (mut answers, mut outage) = (Vec::new(), None);
         for ((topic, create), mut count) in questions.into_iter().zip(counts) {
-            if let (Ok(Err(_)), Some(partitions)) = (&count, create) {
-                count = self.create(metadata, &topic, partitions);
+            let effort = Effort::of(create.as_ref());
+            if let (Ok(Err(_)), Some(creation)) = (&count, &create) {
+                count = self.create(metadata, &topic, creation);
+            }
+            if let (Ok(Ok(has)), Effort::GrowTo(needs)) = (&count, effort)
+                && *has < needs
+            {
+                count = self.grow(metadata, &topic, *has, needs);
             }
             match count {
-                Ok(count) => answers.push((topic, create.is_some(), count)),
+                Ok(count) => answers.push((topic, effort, count)),
                 Err(why) => {
                     metadata.ask(&topic, create);
                     outage = Some(why);
@@ -88,9 +93,9 @@ impl Describer {
         }
         let found: Vec<_> = answers.iter().filter(|(.., count)| count.is_ok()).map(|(topic, ..)| topic).collect();
         let configs = self.configs(metadata, &found);
-        let with_config = |(topic, tried_to_create, count): (Topic, bool, Result<u32, Problem>)| {
+        let with_config = |(topic, effort, count): (Topic, Effort, Result<u32, Problem>)| {
             let described = count.map(|partitions| with_settings(&topic, partitions, configs.get(topic.as_str())));
-            (topic, tried_to_create, described)
+            (topic, effort, described)
         };
         metadata.publish(answers.into_iter().map(with_config).collect());
         if let Some(why) = outage {
@@ -99,23 +104,13 @@ impl Describer {
         }
     }
 
-    fn admin(&mut self, metadata: &ClusterMetadata) -> Result<&AdminClient<Inbox>, Problem> {
-        let admin = match self.admin.take() {
-            Some(admin) => admin,
-            None => {
-                client::create(&metadata.connection, &properties::for_questions(&metadata.connection), Inbox::quiet())?
-            }
-        };
-        Ok(self.admin.insert(admin))
-    }
-
     /// It leaves out the topics whose settings cannot be read.
     fn configs(&mut self, metadata: &ClusterMetadata, topics: &[&Topic]) -> HashMap<String, ConfigResource> {
         let mut configs = HashMap::new();
         if topics.is_empty() || !client::has_admin_api(metadata.client.client()) {
             return configs;
         }
-        let Ok(admin) = self.admin(metadata) else { return configs };
+        let Ok(admin) = self.admin.get(&metadata.connection) else { return configs };
         let resources: Vec<_> = topics.iter().map(|topic| ResourceSpecifier::Topic(topic.as_str())).collect();
         let options = AdminOptions::new().request_timeout(Some(TIMEOUT));
         for config in block_on(admin.describe_configs(&resources, &options)).into_iter().flatten().flatten() {
@@ -126,20 +121,23 @@ impl Describer {
         configs
     }
 
-    fn create(&mut self, metadata: &ClusterMetadata, topic: &Topic, partitions: i32) -> Count {
-        let admin = self.admin(metadata).map_err(|problem| problem.message)?;
-        let new = NewTopic::new(topic.as_str(), partitions, TopicReplication::Fixed(-1));
-        let options = AdminOptions::new().request_timeout(Some(TIMEOUT * 2)).operation_timeout(Some(TIMEOUT));
-        match block_on(admin.create_topics(&[new], &options)).map_err(|error| error.to_string())?.pop() {
-            Some(Ok(_)) => info!("created the topic `{topic}`"),
-            None | Some(Err((_, Code::TopicAlreadyExists))) => {}
-            Some(Err((_, code @ (Code::RequestTimedOut | Code::NotController | Code::ThrottlingQuotaExceeded)))) => {
-                return Err(code.to_string());
-            }
-            Some(Err((_, code))) => {
-                let problem = Problem::failed(format!("the topic `{topic}` cannot be created: {code}"));
-                return Ok(Err(problem.help("create it by hand, or allow this principal to")));
-            }
+    fn creator<'a>(&'a mut self, metadata: &'a ClusterMetadata) -> Creator<'a> {
+        Creator { metadata, admin: &mut self.admin, source_admin: &mut self.source_admin }
+    }
+
+    fn grow(&mut self, metadata: &ClusterMetadata, topic: &Topic, has: u32, needs: u32) -> Count {
+        if !self.creator(metadata).grow(topic, needs)? {
+            return Ok(Ok(has));
+        }
+        match partition_counts(metadata, &[topic]).remove(0)? {
+            Ok(count) if count < needs => Err(format!("the new partitions of `{topic}` are not ready yet")),
+            count => Ok(count),
+        }
+    }
+
+    fn create(&mut self, metadata: &ClusterMetadata, topic: &Topic, creation: &Creation) -> Count {
+        if let Err(refusal) = self.creator(metadata).create(topic, creation)? {
+            return Ok(Err(refusal));
         }
         // Brokers hear of a new topic a moment after the controller.
         match partition_counts(metadata, &[topic]).remove(0)? {

@@ -107,7 +107,7 @@ impl LibrdkafkaProducer {
                 self.requested.push(Batch { topic, partition, runs });
             }
             WriteRequest::Produce { destination: Destination::Stream, .. } => unreachable!("Kafka is not a stream"),
-            WriteRequest::Forget(topic) => _ = self.handles.remove(&topic),
+            WriteRequest::Forget(_, topic) => _ = self.handles.remove(&topic),
         }
     }
 

@@ -127,7 +127,7 @@ impl Producer {
                 }
             }
             WriteRequest::Produce { destination: Destination::Stream, .. } => unreachable!("Kafka is not a stream"),
-            WriteRequest::Forget(topic) => {
+            WriteRequest::Forget(_, topic) => {
                 self.leaders.forget(&topic);
                 // Its sequences begin at 0 if it comes back, which takes a new epoch.
                 match &mut self.session {

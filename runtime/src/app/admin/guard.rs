@@ -13,6 +13,10 @@ use router_config::digest_of;
 use super::JobEntry;
 
 pub async fn token_if_set(Extension(job): Extension<JobEntry>, request: Request, next: Next) -> Response {
+    if job.name.is_some() && !job.has_config {
+        return (StatusCode::SERVICE_UNAVAILABLE, "the job's config has not been read; see its status\n")
+            .into_response();
+    }
     let given = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()?.split_once(' '));
     let given = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim());
     // By their digests, so that the time which it takes tells nothing of the token.

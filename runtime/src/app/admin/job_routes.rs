@@ -22,6 +22,8 @@ pub struct JobEntry {
     pub name: Option<String>,
     pub switches: Arc<Switches>,
     pub token: Option<Secret>,
+    /// Until one of a folder has, its token is not known.
+    pub has_config: bool,
     /// `Some` while it runs.
     pub handle: Option<JobHandle>,
     /// Why its last try failed, until another has started.

@@ -1,9 +1,9 @@
 //! The document at `/status`. It is built from names, digests and counts, and never from a config's values.
 
 use router_config::{Output, Time};
-use router_core::{Delivery, Version};
+use router_core::{Delivery, Metrics, Routing, Version};
 use router_sandbox::Module;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::JobEntry;
 use crate::app::launch::JobHandle;
@@ -40,8 +40,9 @@ fn running(JobHandle { shared, reload, data_path, started }: &JobHandle) -> Valu
         "input": job.kafka_input().map_or(json!("stdin"), |input| json!({"topics": input.selection.names(), "group": input.group})),
         "output": match job.output {
             Output::Stdout(_) => json!("stdout"),
-            Output::Kafka { .. } => json!({"topic": job.routing.topic}),
+            Output::Kafka(_) => json!({"topic": job.routing.topic.as_ref().map(ToString::to_string)}),
         },
+        "outputs": Map::from_iter(job.kafka_outputs().map(|(_, rules, _)| output(rules.name.as_deref(), metrics))),
         "dead_letter": job.dead_letter.as_ref().map(|dead_letter| &dead_letter.topic),
         "config_digest": reload.config_digest(status.current.number),
         "version": status.current.number,
@@ -63,6 +64,12 @@ fn running(JobHandle { shared, reload, data_path, started }: &JobHandle) -> Valu
             "dead_lettered": metrics.dead_letters.get(),
         },
     })
+}
+
+fn output(name: Option<&str>, metrics: &Metrics) -> (String, Value) {
+    let own = metrics.output(name);
+    let status = json!({"ready": own.waiting_workers.get() == 0, "written": own.records.get()});
+    (name.unwrap_or(Routing::DEFAULT_NAME).to_owned(), status)
 }
 
 fn modules(version: &Version) -> Vec<Value> {

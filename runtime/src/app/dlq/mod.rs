@@ -70,6 +70,29 @@ impl Letters {
         Ok(Self { topic, input, places: places.collect::<Result<_, Problem>>()?, stored, source })
     }
 
+    fn rival(&self) -> Problem {
+        let group = self.input.group.as_deref().unwrap_or_default();
+        Problem::failed(format!("another replay is running, in the group `{group}`"))
+            .help("wait for it; one that has crashed stays in the group for `session.timeout.ms`")
+    }
+
+    /// Once this replay is in its group, no other can store its place, but one may have done so until then.
+    fn require_own_place(&self) -> Result<(), Problem> {
+        let stored = StoredOffsets::read(&self.input)?.partitions;
+        let is_own = |(key, own): (_, &String)| stored.get(key).is_some_and(|standing| standing.metadata == *own);
+        if self.input.offset_metadata.iter().all(is_own) { Ok(()) } else { Err(self.rival()) }
+    }
+
+    /// Whether the replay's place is past all that was there at its start.
+    fn are_all_passed(&self) -> Result<bool, Problem> {
+        let now = StoredOffsets::read(&self.input)?.partitions;
+        Ok(self
+            .stored
+            .partitions
+            .iter()
+            .all(|(key, then)| now.get(key).is_some_and(|it| it.committed >= Some(then.end))))
+    }
+
     /// A letter that names no group belongs to every job that reads its source topic.
     fn is_own(&self, letter: &StoredLetter<'_>) -> bool {
         match (letter.fact("group"), &self.source) {

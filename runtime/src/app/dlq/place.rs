@@ -25,6 +25,9 @@ struct Replay {
 #[derive(Serialize, Deserialize)]
 struct Metadata {
     replay: u32,
+    /// Chosen at random, so that a replay can tell whether another has taken its place.
+    #[serde(default)]
+    id: u32,
     #[serde(default)]
     filter: Filter,
     #[serde(default)]
@@ -40,8 +43,8 @@ pub struct Place {
 impl Place {
     /// An offset that another tool has stored stands for a replay with no filter.
     pub fn read(standing: &Standing) -> Result<Self, Problem> {
-        let unfiltered = Metadata { replay: FORMAT, filter: Filter::default(), earlier: Vec::new() };
-        let Metadata { replay, filter, earlier: mut replays } =
+        let unfiltered = Metadata { replay: FORMAT, id: 0, filter: Filter::default(), earlier: Vec::new() };
+        let Metadata { replay, filter, earlier: mut replays, .. } =
             serde_json::from_str(&standing.metadata).unwrap_or(unfiltered);
         if replay != FORMAT {
             return Err(Problem::failed("a newer router has replayed these dead letters").help("use that release"));
@@ -61,7 +64,7 @@ impl Place {
     }
 
     /// What a replay with this filter stores beside its offsets, the first of which is `end_for`.
-    pub fn metadata_for(&self, filter: &Filter) -> Result<String, Problem> {
+    pub fn metadata_for(&self, filter: &Filter, id: u32) -> Result<String, Problem> {
         let mut earlier = Vec::<Replay>::new();
         let includes = |wider: &Replay, other: &Replay| wider.end >= other.end && wider.filter.covers(&other.filter);
         for replay in &self.replays {
@@ -70,7 +73,7 @@ impl Place {
                 earlier.push(replay.clone());
             }
         }
-        let text = serde_json::json!(Metadata { replay: FORMAT, filter: filter.clone(), earlier }).to_string();
+        let text = serde_json::json!(Metadata { replay: FORMAT, id, filter: filter.clone(), earlier }).to_string();
         if text.len() > MOST_BYTES && *filter != Filter::default() {
             return Err(Problem::failed("there have been too many replays with different filters to keep track of")
                 .help("replay once with no filter"));
@@ -109,7 +112,7 @@ mod tests {
                     let letter = &letters[offset as usize];
                     counts[offset as usize] += u32::from(filter.covers(letter) && offset >= place.end_for(letter));
                 }
-                (standing.committed, standing.metadata) = (Some(stop.max(start)), place.metadata_for(&filter).unwrap());
+                (standing.committed, standing.metadata) = (Some(stop.max(start)), place.metadata_for(&filter, 1).unwrap());
             }
             prop_assert_eq!(counts, [1; 20]);
         }

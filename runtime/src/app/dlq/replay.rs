@@ -24,19 +24,16 @@ pub fn replay_dead_letters(
 ) -> Result<Ending, Problem> {
     let (control, job) = (Control::start()?, invocation.resolve()?);
     grouped_input(&job)?;
-    let letters = Letters::find(&job)?;
+    let (mut letters, id) = (Letters::find(&job)?, fastrand::u32(..));
     let starts: Vec<_> = letters.places.iter().map(|(key, place)| key.at(place.end_for(&filter))).collect();
-    let mut input = letters.input.clone();
     for (key, place) in &letters.places {
-        input.offset_metadata.insert(key.clone(), place.metadata_for(&filter)?);
+        letters.input.offset_metadata.insert(key.clone(), place.metadata_for(&filter, id)?);
     }
-    if !is_dry && !letters.stored.commit(&starts, &input.offset_metadata)? {
-        let group = input.group.unwrap_or_default();
-        return Err(Problem::failed(format!("another replay is running, in the group `{group}`"))
-            .help("wait for it; one that has crashed stays in the group for `session.timeout.ms`"));
+    if !is_dry && !letters.stored.commit(&starts, &letters.input.offset_metadata)? {
+        return Err(letters.rival());
     }
 
-    let job = replaying(job, input);
+    let job = replaying(job, letters.input.clone());
     let prepared = Prepared::new(if is_dry { dry(job, &starts) } else { job }, Setting::alone(None))?;
     prepared.load_tables()?;
     control.attach(Arc::new(prepared.handle.clone()));
@@ -44,10 +41,13 @@ pub fn replay_dead_letters(
     let counts = prepared.clusters.source_topics.as_ref().map(|topics| topics.partition_counts()).unwrap_or_default();
     let replay = Arc::new(Replay::new(letters, filter, counts, shared.job.limits.batch_size, is_dry));
     let own = Arc::clone(&replay);
-    let problems = prepared.run(move |ports| ReplayPorts::new(ports, Arc::clone(&own)))?.wait(true);
+    let mut problems = prepared.run(move |ports| ReplayPorts::new(ports, Arc::clone(&own)))?.wait(true);
 
     let lost = replay.lost.lock().len() as u64;
-    report(&shared, lost, is_dry, is_json);
+    if problems.is_empty() && !is_dry && !replay.letters.are_all_passed()? {
+        problems.push(Problem::failed("the replay was stopped before its end").help("run it again to go on"));
+    }
+    report(&shared, lost, is_dry, problems.is_empty(), is_json);
     let loss = (lost > 0).then(|| {
         Problem::failed(format!(
             "{} no value, and the source no longer has the record",
@@ -80,7 +80,7 @@ fn dry(mut job: Job, starts: &[Position]) -> Job {
     Job { output: Output::Stdout(Format::Records), delivery: Delivery::AtLeastOnce, otlp: None, ..job }
 }
 
-fn report(Shared { metrics, .. }: &Shared, lost: u64, is_dry: bool, is_json: bool) {
+fn report(Shared { metrics, .. }: &Shared, lost: u64, is_dry: bool, is_complete: bool, is_json: bool) {
     let [read, written, discarded, failed] =
         [&metrics.records_read, &metrics.records_written, &metrics.records_discarded, &metrics.dead_letters]
             .map(|it| it.get());
@@ -89,7 +89,7 @@ fn report(Shared { metrics, .. }: &Shared, lost: u64, is_dry: bool, is_json: boo
         let topics: serde_json::Map<_, _> = topics.into_iter().map(|(topic, count)| (topic, count.into())).collect();
         return print_json(&json!({
             "dry_run": is_dry, "replayed": read, "written": written, "discarded": discarded, "failed_again": failed,
-            "lost": lost, "topics": topics,
+            "lost": lost, "complete": is_complete, "topics": topics,
         }));
     }
     if !topics.is_empty() {
@@ -99,4 +99,7 @@ fn report(Shared { metrics, .. }: &Shared, lost: u64, is_dry: bool, is_json: boo
     let (verb, read) = (if is_dry { "Would replay" } else { "Replayed" }, counted(read, "dead letter", "dead letters"));
     let written = counted(written, "copy", "copies");
     print(&format!("{verb} {read}: {written} written, {discarded} discarded, {failed} failed again.\n"));
+    if is_dry {
+        print("A dry run does not ask whether the topics are there and would take them.\n");
+    }
 }

@@ -45,7 +45,7 @@ pub fn explain(
     let job = Job { workers: 1, ..invocation.resolve()? };
     let (clusters, observer) = (Clusters::open(&job)?, Observer::default());
     let mut services = clusters.services(&job, &Arc::new(Metrics::new(0)));
-    if job.schema_registry.is_some() {
+    if job.has_registry() {
         services.schemas = Arc::new(ReadOnly::new(services.schemas));
     }
     let services = Services { transcript: Some(Arc::clone(&observer.transcript)), is_explaining: true, ..services };
@@ -126,25 +126,31 @@ impl Explainer<'_> {
 
     fn place(&self, batch: &Batch, draft: &Draft) -> Result<RecordEnding, Failure> {
         let (routing, view) = (&self.job.routing, draft.view(batch));
-        let mut topic = routing.topic_of(&view)?;
+        let (rules, source) = (routing.of(view.topic()), &batch.origin().topic);
+        let own = rules.topic_for(source);
+        let mut topic = routing.topic_of(&view, own.as_deref())?;
         view.topic().map_or(Ok(()), |named| routing.admit(named))?;
         let (mut remark, mut metadata) = (None, None);
         if let Some(named) = topic {
-            match (self.describe(named), routing.unknown_topic) {
+            match (self.describe(named), rules.unknown_topic) {
                 (Ok(found), _) => metadata = found,
                 (Err(_), UnknownTopic::Create) => remark = Some("which would be created".to_owned()),
-                (Err(_), UnknownTopic::Fallback) if topic != routing.topic.as_ref() => {
-                    (topic, remark) = (routing.topic.as_ref(), Some(format!("in place of the missing `{named}`")));
+                (Err(_), UnknownTopic::Fallback) if topic != own.as_deref() => {
+                    (topic, remark) = (own.as_deref(), Some(format!("in place of the missing `{named}`")));
                     metadata = topic.and_then(|topic| self.describe(topic).ok()?);
                 }
                 (Err(absence), _) => return Err(Failure::new(Cause::UnknownTopic, &absence.message, topic)),
             }
         }
-        let partition = match (routing.partitioner.choose(batch.origin(), &view), metadata) {
+        let partition = match (rules.partitioner.choose(batch.origin(), &view), metadata) {
             (Choice::Exactly(partition), _) => Some(partition),
             (Choice::Spread(hash @ Spread::Hash(_)), Some(it)) => Some(hash.among(it.partitions, &mut 0, |_| 0)),
             (Choice::Spread(_), _) => None,
         };
+        let is_short = metadata.zip(partition).is_some_and(|(it, partition)| partition as u32 >= it.partitions);
+        if is_short && rules.grows_topics() && view.placement().is_none() {
+            (remark, metadata) = (Some("which would get more partitions".to_owned()), None);
+        }
         topic
             .zip(metadata)
             .and_then(|(topic, it)| it.refusal(topic, partition.unwrap_or(0), &view))
@@ -152,8 +158,7 @@ impl Explainer<'_> {
         if let Some(most) = metadata.and_then(|it| it.max_batch_bytes).filter(|most| draft.size(batch) > *most) {
             remark = Some(format!("whose broker refuses it unless it compresses to `max.message.bytes` ({most})"));
         }
-        let topic =
-            topic.cloned().filter(|_| matches!(self.job.output, Output::Kafka { .. }) || view.topic().is_some());
+        let topic = topic.cloned().filter(|_| matches!(self.job.output, Output::Kafka(_)) || view.topic().is_some());
         Ok(RecordEnding::of_copy(topic, partition, remark, &view))
     }
 

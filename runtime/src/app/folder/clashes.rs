@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use router_config::{Job, KafkaInput};
-use router_core::{Problem, Topic};
+use router_core::{OutputTopic, Problem, Topic};
 
 pub struct Neighbour {
     pub name: String,
@@ -46,13 +46,29 @@ pub fn clashes(jobs: &[Neighbour]) -> Vec<Problem> {
 }
 
 /// A topic that `from` writes and `to` reads.
-fn link<'a>(from: &'a Neighbour, to: &Neighbour) -> Option<&'a Topic> {
+fn link(from: &Neighbour, to: &Neighbour) -> Option<Topic> {
     let (job, input) = (&from.job, to.job.kafka_input()?);
-    let copies = job.routing.topic.iter().chain(&from.declared).map(|topic| (topic, job.connections()[1]));
+    let own = own_topics(job, input);
+    let cluster_of = |topic: &Topic| {
+        let (cluster, _) = job.routing.output_of(topic);
+        job.kafka_outputs().find(|(it, ..)| *it == cluster).map(|(.., output)| &output.connection)
+    };
+    let copies = own.iter().chain(&from.declared).map(|topic| (topic, cluster_of(topic)));
     let letters = job.dead_letter.iter().map(|it| (&it.topic, job.dead_letter_connection()));
     let mut written =
         copies.chain(letters).filter(|(_, cluster)| cluster.is_some_and(|it| it.shares_broker(&input.connection)));
-    written.find(|(topic, _)| input.selection.includes(topic)).map(|(topic, _)| topic)
+    written.find(|(topic, _)| input.selection.includes(&topic.unqualified())).map(|(topic, _)| topic.clone())
+}
+
+/// Those that its `output.kafka.topic` makes, as far as the two configs name them.
+fn own_topics(job: &Job, reader: &KafkaInput) -> Vec<Topic> {
+    let Some(input) = job.kafka_input() else { return Vec::new() };
+    if let Some(fixed) = job.routing.topic.as_ref().and_then(OutputTopic::fixed) {
+        return vec![fixed.clone()];
+    }
+    let named = input.selection.topics().into_iter().chain(reader.selection.topics());
+    let sources = named.filter(|topic| input.selection.includes(topic));
+    sources.filter_map(|source| Some(job.routing.topic_for(&source)?.into_owned())).collect()
 }
 
 /// A job is named in one at most. One that has `allow_loops` takes part in none.
@@ -79,10 +95,10 @@ fn loops(jobs: &[Neighbour]) -> Vec<Problem> {
 }
 
 /// The shortest way from a job to itself: each job on it, with the topic that leads on.
-fn way_back<'a>(links: &[Vec<(usize, &'a Topic)>], start: usize) -> Option<Vec<(usize, &'a Topic)>> {
+fn way_back(links: &[Vec<(usize, Topic)>], start: usize) -> Option<Vec<(usize, &Topic)>> {
     let (mut came_from, mut waiting) = (BTreeMap::new(), VecDeque::from([start]));
     while let Some(from) = waiting.pop_front() {
-        for &(to, topic) in &links[from] {
+        for &(to, ref topic) in &links[from] {
             came_from.entry(to).or_insert_with(|| {
                 waiting.push_back(to);
                 (from, topic)

@@ -97,7 +97,6 @@ impl Task {
             }
             let failure = self.attempt(&switches, &mut files).err();
             switches.stop();
-            self.roster.release_group(&self.name);
             self.roster.update(&self.name, |entry| {
                 entry.failures += u64::from(failure.is_some());
                 (entry.handle, entry.failure) = (None, failure.as_ref().map(|(_, masked)| masked.clone()));
@@ -154,12 +153,13 @@ impl Task {
     }
 
     fn run(&self, job: Job, switches: &Arc<Switches>) -> Result<(), Problem> {
-        self.roster.update(&self.name, |entry| entry.token.clone_from(&job.admin.token));
+        self.roster.update(&self.name, |entry| (entry.token, entry.has_config) = (job.admin.token.clone(), true));
         require_kafka(&job)?;
         self.roster.claim_group(&self.name, &job)?;
         let setting = Setting {
             invocation: Some(self.invocation.clone()),
             name: Some(self.name.clone()),
+            roster: Some(Arc::clone(&self.roster)),
             sandboxes: Arc::clone(&self.sandboxes),
             switches: Arc::clone(switches),
         };

@@ -102,19 +102,22 @@ impl Folder<'_> {
             self.missing.remove(&name);
             self.roster.remove(&name);
         }
+        let flags = self.invocation;
+        let invocation_of = |file: &PathBuf| Invocation { config: Some(file.clone()), ..flags.clone() };
+        // Before any of them starts, so that no race decides between two.
+        for (name, file) in files.iter().filter(|(name, _)| !self.keepers.contains_key(name)) {
+            invocation_of(file).examine().iter().for_each(|(job, _)| self.roster.want_group(name, job));
+        }
         for (name, file) in files {
             match self.keepers.get(name) {
                 Some(keeper) if keeper.file == *file || !keeper.file.exists() => {}
                 Some(_) => {
                     self.warn(&format!("`{}` does not run: {}", file.display(), clashes::same_name(name).one_line()))
                 }
-                None => {
-                    let invocation = Invocation { config: Some(file.clone()), ..self.invocation.clone() };
-                    match Keeper::spawn(name, invocation, &self.roster, &self.sandboxes) {
-                        Ok(keeper) => _ = self.keepers.insert(name.clone(), keeper),
-                        Err(problem) => self.warn(&problem.one_line()),
-                    }
-                }
+                None => match Keeper::spawn(name, invocation_of(file), &self.roster, &self.sandboxes) {
+                    Ok(keeper) => _ = self.keepers.insert(name.clone(), keeper),
+                    Err(problem) => self.warn(&problem.one_line()),
+                },
             }
         }
     }

@@ -11,11 +11,17 @@ use super::clashes::shared_group;
 use crate::app::admin::JobEntry;
 use crate::app::control::Listener;
 
+/// A job's group is its own from its first start until its config names another or its file goes, also while it is down.
+struct Claim {
+    input: KafkaInput,
+    is_granted: bool,
+}
+
 #[derive(Default)]
 pub struct Roster {
     entries: Mutex<BTreeMap<String, JobEntry>>,
-    /// The input of each job that is starting or running.
-    inputs: Mutex<BTreeMap<String, KafkaInput>>,
+    /// By job.
+    claims: Mutex<BTreeMap<String, Claim>>,
     is_stopping: AtomicBool,
     wants_scan: AtomicBool,
     reloads: AtomicU64,
@@ -37,18 +43,32 @@ impl Roster {
 
     pub fn remove(&self, name: &str) {
         self.entries.lock().remove(name);
+        self.claims.lock().remove(name);
     }
 
-    /// Refuses a job whose group is another's, until that is released.
+    /// Of two that want one group, neither gets it, since nothing says whose its offsets are.
+    pub fn want_group(&self, name: &str, job: &Job) {
+        let (Some(input), claims) = (job.kafka_input(), &mut *self.claims.lock()) else { return };
+        let is_same = |claim: &Claim| shared_group((name, &claim.input), (name, input)).is_some();
+        let is_granted = claims.get(name).is_some_and(|claim| claim.is_granted && is_same(claim));
+        claims.insert(name.to_owned(), Claim { input: input.clone(), is_granted });
+    }
+
     pub fn claim_group(&self, name: &str, job: &Job) -> Result<(), Problem> {
-        let (Some(input), inputs) = (job.kafka_input(), &mut *self.inputs.lock()) else { return Ok(()) };
-        inputs.iter().find_map(|(other, its)| shared_group((other, its), (name, input))).map_or(Ok(()), Err)?;
-        inputs.insert(name.to_owned(), input.clone());
+        self.want_group(name, job);
+        self.check_group(name, job)?;
+        self.claims.lock().entry(name.to_owned()).and_modify(|claim| claim.is_granted = true);
         Ok(())
     }
 
-    pub fn release_group(&self, name: &str) {
-        self.inputs.lock().remove(name);
+    /// Refuses a job whose group another has or wants, unless it has that already.
+    pub fn check_group(&self, name: &str, job: &Job) -> Result<(), Problem> {
+        let (Some(input), claims) = (job.kafka_input(), &*self.claims.lock()) else { return Ok(()) };
+        let clash = |other: &str, claim: &Claim| shared_group((other, &claim.input), (name, input));
+        if claims.get(name).is_some_and(|own| own.is_granted && clash(name, own).is_some()) {
+            return Ok(());
+        }
+        claims.iter().filter(|(other, _)| *other != name).find_map(|(other, its)| clash(other, its)).map_or(Ok(()), Err)
     }
 
     pub fn is_stopping(&self) -> bool {

@@ -151,8 +151,9 @@ impl<'a> Cluster<'a> {
 
     fn write(&mut self, run: &Run, draft: &Draft) -> Result<Receipt, String> {
         let (origin, view, routing) = (run.batch().origin(), draft.view(run.batch()), &self.case.job.routing);
-        let topic = routing.label(origin, &view).0.clone();
-        let partitioner = if run.is_dead_letter() { Partitioner::Murmur2 } else { routing.partitioner };
+        let topic = routing.label(origin, &view).0.into_owned();
+        let partitioner =
+            if run.is_dead_letter() { Partitioner::Murmur2 } else { routing.of(view.topic()).partitioner };
         let partition = match (partitioner.choose(origin, &view), self.case.partitions.get(&topic)) {
             (Choice::Spread(spread), Some(&count)) => {
                 Some(spread.among(count, self.turns.entry(topic.clone()).or_default(), |_| 0))
