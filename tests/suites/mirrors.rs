@@ -48,7 +48,11 @@ fn without_copy_topic_config_a_compacted_source_is_warned_of() {
     let prefix = Broker::shared().name("warned");
     let source = Broker::shared().topic_with(&format!("{prefix}.table"), 1, &[("cleanup.policy", "compact")]);
 
-    mirror(&prefix, json!({})).with("--stop-at-end").run().fails(1, "output.kafka.unknown_topic: create");
+    mirror(&prefix, json!({}))
+        .with("--stop-at-end")
+        .run()
+        .fails(1, "does not exist")
+        .logs("output.kafka.unknown_topic: create");
     mirror(&prefix, json!({"unknown_topic": "create"})).run_to_end().logs("is compacted, but");
 
     assert_eq!(Broker::second().setting(&source, "cleanup.policy").unwrap(), "delete");

@@ -36,7 +36,7 @@ listener.name.relayed.plain.sasl.jaas.config=org.apache.kafka.common.security.pl
 #[test]
 fn each_region_gets_only_its_own_and_one_that_is_down_holds_up_only_its_partitions() {
     const RECORDS: u64 = 300_000;
-    const LIMIT: usize = 4 << 20;
+    const LIMIT: usize = 8 << 20;
     let regions = thread::scope(|scope| {
         ["hub", "eu", "us"].map(|it| scope.spawn(move || Region::start(it))).map(|it| it.join().unwrap())
     });
@@ -156,6 +156,6 @@ fn what_cannot_work_is_refused_with_its_remedy() {
         ),
         ("schema_registry: {url: 'http://r', copy: [value]}", "move it to `output.kafka.schema_registry`"),
     ] {
-        Router::new("lint").config(&format!("{input}\n{rest}\n")).run().fails(2, error);
+        Router::new("lint").config(&format!("{input}\n{rest}\n")).run().fails(2, "").logs(error);
     }
 }

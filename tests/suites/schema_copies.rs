@@ -9,6 +9,8 @@ use wasm_router_tests::{Broker, Record, Registry, Router, serve_web, until};
 use crate::examples::example;
 use crate::registry::record;
 
+const DRAFT: &str = "http://json-schema.org/draft-07/schema#";
+
 fn job(source: &str, [from, to]: [&str; 2], copy: Value, rest: Value) -> Router {
     let output = json!({
         "brokers": Broker::second().address, "topic": "far.{topic}", "unknown_topic": "create",
@@ -67,8 +69,8 @@ fn each_kind_of_schema_is_read_rightly_at_the_destination_and_only_its_id_differ
     });
     let json_schema = json!({
         "format": "JSON",
-        "schema": {"title": "Copied", "type": "object", "properties": {"buyer": {"$ref": "copier.json"}}, "required": ["note"]},
-        "references": {"copier.json": {"type": "object", "required": ["name"]}},
+        "schema": {"$schema": DRAFT, "title": "Copied", "type": "object", "properties": {"buyer": {"$ref": "copier.json"}}, "required": ["note"]},
+        "references": {"copier.json": {"$schema": DRAFT, "type": "object", "required": ["name"]}},
     });
     for mut order in [avro, protobuf, json_schema] {
         let source = near.topic("source", 1);
@@ -101,8 +103,8 @@ fn an_id_in_a_header_is_translated_in_its_place() {
     let (near, far, _) = (Broker::shared(), Broker::second(), urls());
     let (from, with_guids) = (Registry::shared().with_guids(), Registry::second().with_guids());
     let written = near.topic("written", 1);
-    let schema = record("Headed", json!([{"name": "a", "type": "int"}]));
-    from.write(near, &written, &json!({"schema": schema, "values": [{"a": 1}], "id_in_header": true}));
+    let schema = record("Headed", json!([{"name": "a", "type": "string"}]));
+    from.write(near, &written, &json!({"schema": schema, "values": [{"a": "in a header"}], "id_in_header": true}));
     let read = near.read(&written).remove(0).header("after", "1");
     spoil_ids();
 
@@ -114,7 +116,7 @@ fn an_id_in_a_header_is_translated_in_its_place() {
         let mut copy = far.read(&format!("far.{source}")).remove(0);
         let id = std::mem::replace(&mut copy.headers[0].1, read.headers[0].1.clone());
         assert!(copy == read && id != read.headers[0].1 && id.unwrap()[0] == magic_byte);
-        assert_eq!(values(to.read_avro(far, &format!("far.{source}"))), json!([{"a": 1}]));
+        assert_eq!(values(to.read_avro(far, &format!("far.{source}"))), json!([{"a": "in a header"}]));
     }
 }
 

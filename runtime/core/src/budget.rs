@@ -128,7 +128,8 @@ impl Budget {
 
     /// How much of an encoded batch to inflate at once. Each partition that must wait can hold one part.
     pub fn part_bytes(&self) -> usize {
-        self.size / if self.has_room_to_fetch() { 8 } else { 64 }
+        let room = if self.has_room_to_fetch() { self.limit().saturating_sub(self.stuck) } else { 0 };
+        (room / 8).max(self.size / 64)
     }
 
     /// Small enough to stay in the processor's cache, and to leave room if its partition turns out to be stuck.

@@ -35,11 +35,20 @@ struct Link {
     last_error: Option<String>,
     throttled_until: Option<Instant>,
     smallest_to_forward: usize,
+    last_written: Option<Instant>,
+    /// It has a stalled destination and takes nothing, so its other destinations need not stall to be taken for such.
+    is_down: bool,
 }
 
 impl Default for Link {
     fn default() -> Self {
-        Self { last_error: None, throttled_until: None, smallest_to_forward: SMALL_BATCH }
+        Self {
+            last_error: None,
+            throttled_until: None,
+            smallest_to_forward: SMALL_BATCH,
+            last_written: None,
+            is_down: false,
+        }
     }
 }
 
@@ -94,11 +103,15 @@ impl Producer {
         self.new_bytes += write.wire_bytes;
         if !self.stalled_sources.is_empty() {
             let is_behind_stall = self.active.get(&destination).is_some_and(|queue| is_stalled(queue, write.queued));
-            if is_behind_stall || is_missing(&destination, &self.metadata) {
+            if is_behind_stall || self.is_down(&destination) || is_missing(&destination, &self.metadata) {
                 self.stalled_sources.insert(write.partition());
             }
         }
         self.queue(destination).push(write);
+    }
+
+    fn is_down(&self, destination: &Destination) -> bool {
+        destination.topic().is_some_and(|(cluster, _)| self.links[cluster.index()].is_down)
     }
 
     /// Whether it would forward this batch as things stand. If not, it must be inflated within the budget.
@@ -188,6 +201,10 @@ impl Producer {
     ) -> Answer {
         let Some(queue) = self.active.get_mut(destination) else { return Answer::default() };
         let mut answer = queue.hear(receipts, error, now);
+        if let Some((cluster, _)) = destination.topic().filter(|_| !receipts.is_empty()) {
+            let link = &mut self.links[cluster.index()];
+            (link.last_written, link.is_down) = (Some(now), false);
+        }
         if self.settings.is_transactional() {
             queue.keep_until_commit(std::mem::take(&mut answer.written));
             if error.is_some_and(ProduceError::spoils_transaction) {
@@ -296,10 +313,11 @@ impl Producer {
     pub fn review_stalled(&mut self, now: Instant) -> Result<Option<Topic>, Problem> {
         self.stalled_sources.clear();
         self.missing_topics.retain(|(cluster, topic)| self.metadata.absence(*cluster, topic).is_some());
+        self.review_links(now);
         let mut newly_missing = None;
         for (destination, queue) in &self.active {
             let is_missing = is_missing(destination, &self.metadata);
-            if queue.is_flushed() || !(is_missing || is_stalled(queue, now)) {
+            if queue.is_flushed() || !(is_missing || is_stalled(queue, now) || self.is_down(destination)) {
                 continue;
             }
             self.stalled_sources.extend(queue.unanswered().map(Write::partition));
@@ -320,6 +338,17 @@ impl Producer {
             }
         }
         Ok(newly_missing)
+    }
+
+    fn review_links(&mut self, now: Instant) {
+        self.links.iter_mut().for_each(|link| link.is_down = false);
+        for (destination, queue) in &self.active {
+            if let Some((cluster, _)) = destination.topic().filter(|_| is_stalled(queue, now)) {
+                let link = &mut self.links[cluster.index()];
+                let is_silent = link.last_written.is_none_or(|written| now > written + STALL);
+                link.is_down |= is_silent && !is_missing(destination, &self.metadata);
+            }
+        }
     }
 
     pub fn note_last_error(&mut self, cluster: Cluster, error: Option<String>) {

@@ -92,9 +92,10 @@ impl Draft {
         }
     }
 
-    /// Changes that drafts share count for each, because each will be that large when it is written.
+    /// The content of changes that drafts share counts for each, because each will be that large when it is written.
     pub fn changes_memory(drafts: &[Self]) -> usize {
-        drafts.iter().flat_map(|draft| &draft.changes).map(|changes| changes.memory()).sum()
+        let shared = |changes: &Rc<Changes>| if Rc::strong_count(changes) > 2 { size_of::<Changes>() } else { 0 };
+        drafts.iter().flat_map(|draft| &draft.changes).map(|changes| changes.memory() - shared(changes)).sum()
     }
 
     pub fn changed_by(&self, later: &Rc<Changes>) -> Self {
