@@ -44,6 +44,26 @@ target.producer.enable.idempotence=true
 target.producer.max.in.flight.requests.per.connection=5
 ";
 
+#[derive(Clone, Copy, PartialEq)]
+enum Mirror {
+    Maker,
+    /// With its `limits.in_flight` in MiB.
+    Router(u32),
+}
+
+/// The router has a turn with its default, and one with less memory, of which a long link needs more.
+const NEARBY: [Mirror; 3] = [Mirror::Maker, Mirror::Router(64), Mirror::Router(16)];
+const FAR: [Mirror; 3] = [Mirror::Maker, Mirror::Router(64), Mirror::Router(44)];
+
+impl Mirror {
+    fn name(self) -> String {
+        match self {
+            Self::Maker => "MirrorMaker 2".to_owned(),
+            Self::Router(limit) => format!("Router, {limit} MiB in flight"),
+        }
+    }
+}
+
 struct Turn<'a> {
     /// Where the contestant reaches the source.
     brokers: &'a str,
@@ -57,55 +77,62 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
     let kafka = Broker::start_for_benchmark_behind(&relay);
     relay.set_round_trip(ROUND_TRIP);
     let small = Workload::of(records);
-    let (near, far) = (("nearby", &kafka.address), ("100 ms away", &relay.address));
+    let (near, far) = (("nearby", &kafka.address, NEARBY), ("100 ms away", &relay.address, FAR));
     let groups = [
         ("250 bytes", small, &[near, far][..]),
         ("1 KB", Workload { padding: 750, ..Workload::of(records / 2) }, &[near, far]),
         ("Avro with new ids", Workload { encoding: Encoding::Avro, ..small }, &[near]),
     ];
     println!("\n{records} trades, or half as many of 1 KB, medians of {rounds} turns\n");
-    println!("| Source | Contestant | CPU ns per record | Records/s | Peak MiB |\n|---|---|---|---|---|");
+    println!(
+        "| Source | Contestant | CPU ns per record | Records/s | Peak MiB | CPU ratio | Speed ratio | Memory ratio |\n{}",
+        "|---".repeat(8) + "|"
+    );
     for (kind, workload, places) in groups {
         let is_wanted = |place: &str| only.is_empty() || only.iter().any(|it| format!("{kind}, {place}").contains(it));
-        let places: Vec<_> = places.iter().filter(|(place, _)| is_wanted(place)).collect();
+        let places: Vec<_> = places.iter().filter(|(place, ..)| is_wanted(place)).collect();
         if places.is_empty() {
             continue;
         }
         let source = kafka.topic("trades", workload.partitions);
         workload.write(&kafka.address, &source);
         let expected = Checksum::expected(COPY, workload);
-        for (place, brokers) in places {
+        for (place, brokers, mirrors) in places {
             let turn = Turn { brokers, source: &source, target: &target, workload };
-            let turns: Vec<_> =
-                (0..rounds).map(|_| [false, true].map(|is_router| turn.take(is_router, expected))).collect();
-            let [theirs, ours] = [0, 1].map(|side| {
+            let turns: Vec<_> = (0..rounds).map(|_| mirrors.map(|mirror| turn.take(mirror, expected))).collect();
+            let medians = |side: usize| {
                 let figures: [fn(&Figures) -> f64; 3] =
                     [|it| it.cpu_per_record, |it| it.per_second, |it| it.peak_mebibytes];
                 figures.map(|figure| median(turns.iter().map(|turn| figure(&turn[side]))))
-            });
-            for (name, [cpu, rate, memory]) in [("MirrorMaker 2", theirs), ("Router", ours)] {
-                println!("| {kind}, {place} | {name} | {cpu:.0} | {rate:.0} | {memory:.0} |");
+            };
+            for (side, mirror) in mirrors.iter().enumerate() {
+                let ([cpu, rate, memory], name) = (medians(side), mirror.name());
+                let ratios = [0, 1, 2].map(|it| format!("{:.2}", medians(side)[it] / medians(0)[it])).join(" | ");
+                println!("| {kind}, {place} | {name} | {cpu:.0} | {rate:.0} | {memory:.0} | {ratios} |");
             }
-            let [cpu, rate, memory] = [0, 1, 2].map(|figure| ours[figure] / theirs[figure]);
-            println!("| {kind}, {place} | Ratio | {cpu:.2} | {rate:.2} | {memory:.2} |");
         }
         kafka.delete(&source);
     }
 }
 
 impl Turn<'_> {
-    fn take(&self, is_router: bool, expected: Checksum) -> Figures {
+    fn take(&self, mirror: Mirror, expected: Checksum) -> Figures {
         let (alias, workload) = (self.target.name("east").replace('-', ""), self.workload);
         let copy = format!("{alias}.{}", self.source);
         self.target.create(&copy, workload.partitions, &[]);
         let total = self.target.watch_total(&copy);
-        let command = if is_router { self.router(&alias) } else { self.mirror_maker(&alias) };
+        let command = match mirror {
+            Mirror::Maker => self.mirror_maker(&alias),
+            Mirror::Router(limit) => self.router(&alias).with(&format!("--limit in_flight={limit}MiB")),
+        };
         let (running, figures) = measure(&command, workload, || total() as f64 / workload.records as f64);
         drop(running);
 
         let mut found = Checksum::default();
         self.target.visit(&copy, |mut record| {
-            if let Some(value) = record.value.as_mut().filter(|_| is_router && workload.encoding == Encoding::Avro) {
+            if let Some(value) =
+                record.value.as_mut().filter(|_| mirror != Mirror::Maker && workload.encoding == Encoding::Avro)
+            {
                 assert_eq!(std::mem::replace(&mut value[4], Encoding::Avro as u8), NEW_ID);
             }
             found.add(COPY, &record);
@@ -117,7 +144,7 @@ impl Turn<'_> {
 
     fn router(&self, alias: &str) -> Router {
         let mut config = json!({
-            "input": {"kafka": {"brokers": self.brokers, "topics": self.source}},
+            "input": {"kafka": {"brokers": self.brokers, "topics": self.source, "group": alias}},
             "output": {"kafka": {"brokers": self.target.address, "topic": format!("{alias}.{{topic}}")}},
         });
         if self.workload.encoding == Encoding::Avro {

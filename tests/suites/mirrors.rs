@@ -84,15 +84,14 @@ fn empty_topics_are_created_and_a_copy_grows_with_its_source() {
 fn a_topic_that_a_module_names_grows_only_for_a_partition_that_is_preserved() {
     let kafka = Broker::shared();
     let (source, dead) = (kafka.topic("source", 3), kafka.topic("dead", 1));
-    let [own, kept, hashed, numbered] =
-        ["own", "kept", "hashed", "numbered"].map(|stem| kafka.topic(stem, if stem == "own" { 3 } else { 1 }));
+    let [own, kept, hashed, numbered] = ["own", "kept", "hashed", "numbered"].map(|stem| kafka.topic(stem, 1));
     let copies = json!([[{"topic": kept}], [{"topic": hashed}, {"key": "k"}], [{"topic": numbered}, {"partition": 2}]]);
     kafka.write(&source, [Record::new(json!({"emit": copies}).to_string()).partition(2)]);
 
     let router = Router::between(kafka, &source, &own).config("output: {kafka: {unknown_topic: create}}");
     router.with(&format!("--module {} --dead-letter {dead}", module("obedient"))).run_to_end().counts([1, 2, 0, 1]);
 
-    assert_eq!([&kept, &hashed, &numbered].map(|topic| kafka.partition_count(topic)), [3, 1, 1]);
+    assert_eq!([&own, &kept, &hashed, &numbered].map(|topic| kafka.partition_count(topic)), [1, 3, 1, 1]);
     assert_eq!(kafka.read(&kept)[0].partition, 2);
 }
 

@@ -156,6 +156,21 @@ fn what_cannot_work_is_refused_with_its_remedy() {
         ),
         ("schema_registry: {url: 'http://r', copy: [value]}", "move it to `output.kafka.schema_registry`"),
     ] {
-        Router::new("lint").config(&format!("{input}\n{rest}\n")).run().fails(2, "").logs(error);
+        assert_eq!(Router::new("lint").config(&format!("{input}\n{rest}\n")).run().logs(error).status, Some(2));
     }
+    let mirror = "input: {kafka: {brokers: 'hub:1', topics: [a]}}\noutput: {kafka: {brokers: 'b:1', topic: '{topic}'}}";
+    Router::new("lint").config(mirror).run().fails(2, "needs a consumer group");
+}
+
+#[test]
+fn a_second_switch_does_not_broadcast_one_regions_tombstone_to_another_cluster() {
+    let switch = |config: Value| json!({"use": "builtin:switch", "config": config});
+    let modules = [
+        switch(json!({"cases": [{"when": "true", "to": "eu:a"}], "otherwise": "discard"})),
+        switch(json!({"cases": [{"when": "value.public", "to": "world"}], "otherwise": "keep"})),
+    ];
+    let config = json!({"modules": modules, "outputs": {"eu": {"brokers": "eu:1"}}});
+    let router = Router::new("run --input-format records --output-format records").config(&config.to_string());
+
+    assert_eq!(router.pipe(r#"{"key":"private","value":null}"#).fails(1, "so it needs `tombstones`").stdout, "");
 }

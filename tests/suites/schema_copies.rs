@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
-use wasm_router_tests::{Broker, Record, Registry, Router, serve_web, until};
+use wasm_router_tests::{Broker, Record, Registry, Router, Writer, serve_web, until};
 
 use crate::examples::example;
 use crate::registry::record;
@@ -17,7 +17,7 @@ fn job(source: &str, [from, to]: [&str; 2], copy: Value, rest: Value) -> Router 
         "schema_registry": {"url": to, "copy": copy},
     });
     let mut config = json!({
-        "input": {"kafka": {"brokers": Broker::shared().address, "topics": source}},
+        "input": {"kafka": {"brokers": Broker::shared().address, "topics": source, "group": source}},
         "output": {"kafka": output},
         "schema_registry": {"url": from},
     });
@@ -192,7 +192,7 @@ fn a_module_writes_with_its_destinations_registry_and_a_later_one_reads_that() {
         &json!({"schema": record("Rekeyed", fields), "values": [{"id": "7", "note": "n"}]}),
     );
     spoil_ids();
-    let copy = format!("named.{source}");
+    let copy = far.topic("named", 101);
     let modules = json!([
         {"use": "builtin:switch", "config": {"cases": [{"when": "true", "to": format!("far:{copy}")}], "otherwise": "discard"}},
         {"use": "builtin:rekey", "config": {"format": "avro", "fields": {"ID": "id"}, "remove_from_value": true}},
@@ -201,11 +201,16 @@ fn a_module_writes_with_its_destinations_registry_and_a_later_one_reads_that() {
     let output = json!({"brokers": far.address, "unknown_topic": "create", "schema_registry": {"url": urls[1]}});
     let rest = json!({"modules": modules, "output": {"kafka": {}}, "outputs": {"far": output}});
 
-    let finished = job(&source, urls, json!([]), rest).with(&format!("--group {source}")).run_to_end();
+    let finished = job(&source, urls, json!([]), rest).run_to_end();
 
     assert_eq!(finished.log.matches("where this job's schema ids mean nothing").count(), 1);
     let read = Registry::second().read_avro(far, &copy).remove(0);
     assert_eq!((&read["key"], &read["value"]), (&json!({"ID": "7"}), &json!({"note": "n!"})));
+    let (written, again) = (far.read(&copy).remove(0), far.topic("again", 101));
+    let writer = Writer::new(&far.address, &[("partitioner", "murmur2")]);
+    writer.send(&again, &written.clone().partition(-1));
+    writer.flush();
+    assert_eq!(far.read(&again), [written]);
     assert!(!Registry::shared().call("GET", "/subjects", "").to_string().contains(&copy));
 }
 

@@ -60,14 +60,24 @@ struct Switch {
     /// `None` asks for a dead letter.
     otherwise: Option<Vec<Target>>,
     tombstones: Tombstones,
+    states_tombstones: bool,
 }
 
 const NAME_A_TOPIC: &str = "help: name one, or leave `to` out to keep the record";
 const STATE_TOMBSTONES: &str = "it can send to two clusters, so it needs `tombstones`: a broadcast would take one's keys to the other\nhelp: write `tombstones: evaluate` if the cases read only the key or headers, or else `discard`, `keep` or `broadcast`";
 
-/// The name in `eu:orders`.
-fn output_of(target: &Target) -> Option<&str> {
-    Some(target.as_ref()?.split_once(':')?.0)
+impl Switch {
+    fn targets(&self) -> impl Iterator<Item = &Target> {
+        self.cases.iter().map(|case| &case.to).chain(&self.otherwise).flatten()
+    }
+
+    /// `headed_for` is where an earlier module has sent the record, which may be in another cluster.
+    fn require_one_cluster(&self, headed_for: Option<&str>) -> Result<()> {
+        let mut outputs = self.targets().map(|target| Some(target.as_deref().or(headed_for)?.split_once(':')?.0));
+        let first = outputs.next();
+        ensure!(self.states_tombstones || outputs.all(|output| Some(output) == first), "{STATE_TOMBSTONES}");
+        Ok(())
+    }
 }
 
 fn targets(key: &str, topics: Option<Vec<String>>) -> Result<Vec<Target>> {
@@ -137,10 +147,9 @@ wasm_router_sdk::export!(
             let reads_value = cases.iter().any(|case| case.when.reads_value());
             let default = if reads_value { Tombstones::Broadcast } else { Tombstones::Evaluate };
             let otherwise = otherwise(settings.otherwise)?;
-            let mut clusters = cases.iter().map(|case| &case.to).chain(&otherwise).flatten().map(output_of);
-            let first = clusters.next();
-            ensure!(settings.tombstones.is_some() || clusters.all(|it| Some(it) == first), "{STATE_TOMBSTONES}");
-            Ok(Self { cel, values, cases, otherwise, tombstones: settings.tombstones.unwrap_or(default) })
+            let (tombstones, states_tombstones) = (settings.tombstones.unwrap_or(default), settings.tombstones.is_some());
+            let switch = Self { cel, values, cases, otherwise, tombstones, states_tombstones };
+            switch.require_one_cluster(None).map(|()| switch)
         }
 
         fn on_batch(&mut self, records: Records<'_>) {
@@ -152,7 +161,8 @@ wasm_router_sdk::export!(
                 explain!("it is a tombstone, so `tombstones` decides and no case is tried");
                 return Ok(match self.tombstones {
                     Tombstones::Broadcast => {
-                        send(record, self.cases.iter().map(|case| &case.to).chain(&self.otherwise).flatten())
+                        self.require_one_cluster(record.destination())?;
+                        send(record, self.targets())
                     }
                     Tombstones::Discard => Verdict::Discard,
                     Tombstones::Keep | Tombstones::Evaluate => Verdict::Keep,

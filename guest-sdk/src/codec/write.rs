@@ -58,7 +58,11 @@ impl SubjectStrategy {
         let record = || record_name().with_context(|| format!("there is no record's name for a subject; give `{key}`"));
         Ok(match self {
             Self::Topic => format!("{}-{}", topic()?, target.part.name()),
-            Self::Record => record()?,
+            // The name of an output, as in `eu:orders`, chooses the registry.
+            Self::Record => match target.topic.and_then(|topic| topic.split_once(':')) {
+                Some((output, _)) => format!("{output}:{}", record()?),
+                None => record()?,
+            },
             Self::TopicRecord => format!("{}-{}", topic()?, record()?),
         })
     }
@@ -160,7 +164,7 @@ impl Codec {
         }
         let frame = like.map(|like| frame::start(like.schema.source().id)).unwrap_or_default();
         // A schema that was found by its GUID may have no id.
-        let layout = like.filter(|like| like.schema.source().id >= 0).map_or(Layout::Unknown, |like| {
+        let layout = like.filter(|like| like.schema.source().id != -1).map_or(Layout::Unknown, |like| {
             let schema = Schema::Avro(like.schema.clone()).into();
             Layout::Registered(Registered { schema, message: Default::default(), frame: &frame, is_in_header: false })
         });

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use router_core::{Delivery, PartitionSpec, Selection};
+use router_core::{Delivery, OutputTopic, PartitionSpec, Selection};
 
 use super::Start;
 use super::file::{File, Format, KafkaInputSection, KafkaOutputSection};
@@ -92,11 +92,14 @@ impl Resolver<'_> {
             self.report("input.kafka.start", "the start is not before `--end`", "give an earlier start");
         }
         let is_look_or_replay = to_stdout || matches!(end, Some(End::At(_))) || matches!(section.start, Start::At(_));
+        // Two mirrors of one topic would share a group that named no cluster.
+        let is_elsewhere = output.is_some_and(|output| output.brokers.is_some());
+        let names_one_job = |to: &OutputTopic| file.outputs.is_empty() && (to.fixed().is_some() || !is_elsewhere);
         let group = match (&section.group, &selection, output.and_then(|output| output.topic.as_ref())) {
             (Some(group), ..) => Some(group.clone()),
             (None, Some(Selection::Partitions(_)) | None, _) => None,
             _ if is_look_or_replay || self.is_spoilt("output.kafka.topic") => None,
-            (None, Some(Selection::Topics(topics)), Some(to)) if topics.len() == 1 => {
+            (None, Some(Selection::Topics(topics)), Some(to)) if topics.len() == 1 && names_one_job(to) => {
                 let to = to.for_source(&topics[0]).map_or_else(|| to.to_string(), |to| to.to_string());
                 Some(format!("wasm-router.{}.{to}", topics[0]))
             }

@@ -211,7 +211,9 @@ impl Job {
                 Cluster::Input => self.source().map(|input| &input.selection),
                 Cluster::Output | Cluster::Named(_) => self.routing.sources.as_ref(),
             };
-            self.routing.check_loop(sources?, &dead_letter.topic).err()
+            // A mirror has `allow_loops` only because two clusters share an id.
+            let allow_loops = self.routing.allow_loops && !matches!(self.routing.topic, Some(OutputTopic::Template(_)));
+            Routing { allow_loops, ..Routing::default() }.check_loop(sources?, &dead_letter.topic).err()
         });
         let all = of_outputs.chain([("dead_letter.topic".to_owned(), dead_letter)]);
         all.filter_map(|(key, problem)| Some((key, problem?))).collect()

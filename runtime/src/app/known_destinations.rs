@@ -49,9 +49,9 @@ impl KnownDestinations<'_> {
                 let source = plan[*topic].as_ref();
                 let metadata = match found.filter(|it| it.absence.is_none()).and_then(|it| it.metadata) {
                     Some(metadata) if shortfall(rules, source, metadata).is_none() => metadata,
-                    _ => output.require(topic, creation(rules, source), &remedy(rules))?,
+                    _ => output.require(topic, creation(self.job, rules, source), &remedy(rules))?,
                 };
-                check_fit(rules, topic, source, metadata)?;
+                check_fit(rules, topic, source.filter(|_| job.modules.is_empty() || !rules.grows_topics()), metadata)?;
             }
         }
         self.follow_sources(own);
@@ -68,9 +68,13 @@ impl KnownDestinations<'_> {
                 |known: Description| known.metadata.is_some_and(|it| shortfall(rules, source.as_ref(), it).is_none());
             let own = declared.clone().filter(|topic| routing.output_of(topic).0 == cluster);
             for topic in own.filter(|topic| output.outage().is_none() && !output.description(topic).is_some_and(fits)) {
-                match output.check(topic, creation(rules, source.as_ref()), Duration::from_secs(1)) {
+                match output.check(
+                    topic,
+                    creation(self.job, rules, source.as_ref()).map(|it| Creation { grows: false, ..it }),
+                    Duration::from_secs(1),
+                ) {
                     Some(Description { metadata: Some(metadata), .. }) => {
-                        check_fit(rules, topic, source.as_ref(), metadata)?;
+                        check_fit(rules, topic, source.as_ref().filter(|_| !rules.grows_topics()), metadata)?;
                     }
                     Some(Description { absence: Some(problem), .. }) => {
                         return Err(Problem { help: problem.help.or(Some(remedy(rules))), ..problem });
@@ -100,7 +104,7 @@ impl KnownDestinations<'_> {
             for (topic, source) in plan {
                 let has_room = done.len() < job.limits.topics.get() as usize;
                 if done.get(&topic).map_or(has_room, |known| *known != source) {
-                    output.ask(&topic, creation(&job.routing, source.as_ref()));
+                    output.ask(&topic, creation(&job, &job.routing, source.as_ref()));
                     done.insert(topic, source);
                 }
             }
@@ -137,9 +141,11 @@ fn widest<'a>(job: &Job, counts: impl Iterator<Item = (&'a Topic, &'a u32)>) -> 
     sources.max_by_key(|source| source.needs)
 }
 
-fn creation(rules: &Routing, source: Option<&Source>) -> Option<Creation> {
+/// Modules may place every copy themselves, so with any, a topic grows only for a copy that needs it.
+fn creation(job: &Job, rules: &Routing, source: Option<&Source>) -> Option<Creation> {
     let like = source.map(|source| (source.topic.clone(), source.partitions));
-    (rules.unknown_topic == UnknownTopic::Create).then(|| Creation { like, grows: rules.grows_topics() })
+    let grows = rules.grows_topics() && job.modules.is_empty();
+    (rules.unknown_topic == UnknownTopic::Create).then_some(Creation { like, grows })
 }
 
 fn remedy(rules: &Routing) -> String {

@@ -18,13 +18,14 @@ use super::transfer::Transfer;
 const ID_BITS: u32 = 27;
 /// With all its bits set, a stand-in could be -1, which says that a schema has no id.
 const LARGEST_ID: i32 = (1 << ID_BITS) - 2;
+const MOST_STAND_INS: usize = 10_000;
 
 pub struct Registries {
     input: Option<Cache>,
     /// By `Cluster::output_index`: its name, and its registry unless the input's serves it.
     outputs: Vec<(Option<String>, Option<Cache>)>,
-    /// The subject that each stand-in was given out for.
-    stand_ins: Mutex<HashMap<i32, String>>,
+    /// Those that modules were given. Any other negative id is no schema's.
+    stand_ins: Mutex<HashMap<i32, Arc<Schema>>>,
 }
 
 /// The output's index, and the id in its registry.
@@ -89,17 +90,18 @@ impl Registries {
             )));
         }
         let id = i32::MIN + ((index as i32) << ID_BITS) + schema.id;
-        self.stand_ins.lock().insert(id, subject.to_owned());
-        Ok(Arc::new(Schema { id, ..Arc::unwrap_or_clone(schema) }))
+        let mut stand_ins = self.stand_ins.lock();
+        if stand_ins.len() >= MOST_STAND_INS && !stand_ins.contains_key(&id) {
+            return Err(refused(&format!("modules can write in {MOST_STAND_INS} schemas of the outputs' registries")));
+        }
+        let schema = Arc::new(Schema { id, ..Arc::unwrap_or_clone(schema) });
+        stand_ins.insert(id, Arc::clone(&schema));
+        Ok(schema)
     }
 
-    fn ask_by_stand_in(&self, stand_in: i32, (index, id): (usize, i32)) -> Answer {
-        let subject = self.stand_ins.lock().get(&stand_in).cloned();
-        let (Some(_), Some((_, Some(registry)))) = (&subject, self.outputs.get(index)) else {
-            return Err(refused(&format!("the registry does not have the schema with the id {stand_in}")));
-        };
-        let schema = registry.ask(Question::ById { id, subject })?;
-        Ok(Arc::new(Schema { id: stand_in, ..Arc::unwrap_or_clone(schema) }))
+    fn by_stand_in(&self, id: i32) -> Answer {
+        let known = self.stand_ins.lock().get(&id).cloned();
+        known.ok_or_else(|| refused(&format!("the registry does not have the schema with the id {id}")))
     }
 
     fn copy(&self, copy: SchemaCopy) -> Answer {
@@ -109,13 +111,15 @@ impl Registries {
                 "a module wrote it for another output's registry, and this output has no `schema_registry`; choose the topic before that module",
             ));
         };
-        match copy.id {
-            SchemaId::Number(stand_in) if let Some((_, id)) = behind(stand_in).filter(|(home, _)| *home == index) => {
-                let subject = self.stand_ins.lock().get(&stand_in).cloned();
-                registry.ask(Question::ById { id, subject })
+        if let SchemaId::Number(stand_in) = copy.id
+            && let Some((home, id)) = behind(stand_in)
+        {
+            let schema = self.by_stand_in(stand_in)?;
+            if home == index {
+                return Ok(Arc::new(Schema { id, ..Arc::unwrap_or_clone(schema) }));
             }
-            _ => registry.ask(Question::Copy(copy)),
         }
+        registry.ask(Question::Copy(copy))
     }
 }
 
@@ -126,7 +130,7 @@ impl Schemas for Registries {
 
     fn ask(&self, question: Question) -> Answer {
         match question {
-            Question::ById { id, .. } if let Some(real) = behind(id) => self.ask_by_stand_in(id, real),
+            Question::ById { id: stand_in @ ..-1, .. } => self.by_stand_in(stand_in),
             Question::ById { .. } | Question::ByGuid(_) => self.ask_input(question),
             Question::Latest(subject) => self.ask_about(&subject, Question::Latest),
             Question::Register(it) => {

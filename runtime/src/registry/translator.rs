@@ -10,8 +10,8 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use router_config::Job;
 use router_core::{
-    Call, Cause, Changes, Drafts, Edit, Fault, Guid, Hook, Instance, Profile, Question, RecordPart, SchemaCopy,
-    SchemaId, Schemas, Topic, Unanswered, Verdict, View,
+    Call, Cause, Changes, Drafts, Edit, Fault, Guid, Hook, Instance, Placement, Profile, Question, RecordPart,
+    SchemaCopy, SchemaId, Schemas, Topic, Unanswered, Verdict, View,
 };
 
 const MOST_KNOWN: usize = 10_000;
@@ -135,7 +135,14 @@ impl Translator {
             match (header, part) {
                 _ if new_id == id => {}
                 (Some((index, _)), _) => new_headers.push((index, join_id(new_id, rest))),
-                (None, RecordPart::Key) => changes.get_or_insert_default().rewrite_key(join_id(new_id, rest)),
+                (None, RecordPart::Key) => {
+                    let (changes, key) = (changes.get_or_insert_default(), join_id(new_id, rest));
+                    // A module that places a copy by its key means the key that is written.
+                    if matches!(view.placement(), Some(Placement::ByHashOf(hashed)) if hashed == bytes) {
+                        changes.placement = Some(Placement::ByHashOf(key.clone()));
+                    }
+                    changes.rewrite_key(key);
+                }
                 (None, RecordPart::Value) => changes.get_or_insert_default().value = Some(Some(join_id(new_id, rest))),
             }
         }

@@ -75,7 +75,7 @@ impl Changes {
 
     /// These changes followed by a later module's.
     pub fn then(&self, later: &Self) -> Self {
-        let surviving = self.added.iter().filter(|(name, _)| !later.is_cleared && !later.removed.contains(name));
+        let surviving = self.added.iter().filter(|(name, _)| !later.hides(name));
         Self {
             topic: later.topic.as_ref().or(self.topic.as_ref()).cloned(),
             placement: later.placement.as_ref().or(self.placement.as_ref()).cloned(),

@@ -1,6 +1,7 @@
 //! Makes a destination topic like its source, and adds partitions to one that has too few.
 
 use std::sync::Arc;
+use std::thread;
 
 use futures_executor::block_on;
 use rdkafka::admin::{
@@ -71,7 +72,7 @@ impl Creator<'_> {
     pub fn create(&mut self, topic: &Topic, creation: &Creation) -> Result<Result<(), Problem>, String> {
         let (shown, source) = (self.metadata.qualified(topic), creation.like.as_ref().map(|(source, _)| source));
         let copies = self.metadata.source.as_ref().is_some_and(|source| source.copies_topic_config);
-        let of_source = match source.map(|source| (source, self.settings_of(source))) {
+        let of_source = match source.map(|source| (source, self.await_settings(source, copies))) {
             Some((_, Err(why))) if copies => return Err(format!("the input's cluster does not answer: {why}")),
             Some((source, Ok(settings))) if copies && settings.is_empty() => {
                 let message =
@@ -130,6 +131,18 @@ impl Creator<'_> {
             }
         }
         Ok(true)
+    }
+
+    /// A broker that has yet to hear of a new topic gives the same answer as one whose ACLs hide its settings.
+    fn await_settings(&mut self, source: &Topic, are_needed: bool) -> Result<Vec<ConfigEntry>, String> {
+        const TRIES: u32 = 10;
+        for _ in 1..if are_needed { TRIES } else { 1 } {
+            match self.settings_of(source)? {
+                none if none.is_empty() => thread::sleep(TIMEOUT / TRIES),
+                settings => return Ok(settings),
+            }
+        }
+        self.settings_of(source)
     }
 
     /// There are none if the ACLs hide them.
