@@ -17,7 +17,8 @@ fn test(name: &str, cases: &str) -> Finished {
 fn every_example_passes_its_cases_and_lints() {
     for example in fs::read_dir(root().join("examples")).unwrap().map(|entry| entry.unwrap().path()) {
         Router::new("test").arg(example.to_str().unwrap()).run().succeeds();
-        Router::new("lint").arg(example.join("router.yaml").to_str().unwrap()).run().succeeds();
+        let config = Some(example.join("router.yaml")).filter(|it| it.exists()).unwrap_or(example);
+        Router::new("lint").arg(config.to_str().unwrap()).run().succeeds();
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
-use wasm_router_tests::{Broker, Record, Registry, Router, Writer, serve_web, until};
+use wasm_router_tests::{Broker, Record, Registry, Request, Router, Writer, eventually, serve_web, until};
 
 use crate::examples::example;
 use crate::registry::record;
@@ -33,7 +33,11 @@ fn urls() -> [&'static str; 2] {
 
 fn register(registry: &Registry, subject: &str, schema: &Value) -> i64 {
     let body = json!({"schema": schema.to_string()}).to_string();
-    registry.call("POST", &format!("/subjects/{subject}/versions"), &body)["id"].as_i64().unwrap()
+    let request =
+        Request { method: "POST".into(), path: format!("/subjects/{subject}/versions"), body, ..Request::default() };
+    // Apicurio's database can time out when several tests write at once.
+    let (_, answer) = eventually("a registration", || Some(registry.answer(&request)).filter(|it| it.0 != 500));
+    answer.parse::<Value>().unwrap()["id"].as_i64().unwrap()
 }
 
 /// Makes every id of the first registry mean something else in the second.

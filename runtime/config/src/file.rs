@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::num::{NonZeroU8, NonZeroU32};
 
 use router_core::{
-    Cluster, Delivery, HeaderFilter, OmitValue, OnError, OutputTopic, PartitionSpec, Partitioner, Patterns, Reload,
-    Topic, UnknownTopic,
+    Delivery, HeaderFilter, OmitValue, OnError, OutputTopic, PartitionSpec, Partitioner, Patterns, Reload, Topic,
+    UnknownTopic,
 };
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -186,8 +186,16 @@ pub struct DeadLetterSection {
     pub topic: Topic,
     /// Which side's cluster holds the topic.
     #[serde(default)]
-    pub cluster: Cluster,
+    pub cluster: Side,
     /// When to write an empty value instead of the record's.
     #[serde(default)]
     pub omit_value: OmitValue,
+}
+
+#[derive(Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Side {
+    #[default]
+    Input,
+    Output,
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use router_core::{Cluster, DeadLetter, Delivery, OnError, Problem, Topic};
 
 use super::Invocation;
-use super::file::{File, Format};
+use super::file::{File, Format, Side};
 use super::findings::Findings;
 use super::job::{End, Input, Job, KafkaInput, Output};
 use super::modules::ModuleSource;
@@ -34,7 +34,7 @@ impl Resolver<'_> {
         let group = if let Input::Kafka(input) = &input { input.group.clone() } else { None };
         let dead_letter = file.dead_letter.map(|section| DeadLetter {
             topic: section.topic,
-            cluster: if reads_kafka { section.cluster } else { Cluster::Output },
+            cluster: if reads_kafka && section.cluster == Side::Input { Cluster::Input } else { Cluster::Output },
             omit_value: section.omit_value,
             group: group.filter(|_| self.invocation.rehearsal.is_none()),
         });

@@ -218,14 +218,11 @@ pub struct DeadLetter {
     pub group: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Cluster {
-    #[default]
     Input,
     Output,
     /// One of `outputs`, by its place among them.
-    #[serde(skip)]
     Named(u8),
 }
 

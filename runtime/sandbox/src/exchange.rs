@@ -175,7 +175,7 @@ impl Topics {
         if self.known.len() >= MOST {
             self.known.clear();
         }
-        let topic = self.services.destination(name)?;
+        let topic = self.services.destination(name).map_err(|invalid| invalid.to_string())?;
         self.known.insert(topic.clone());
         Ok(topic)
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use parking_lot::Mutex;
 use router_config::Time;
-use router_core::{Metrics, Schemas, Series, Tables, Topic, Unanswered};
+use router_core::{InvalidTopic, Metrics, Schemas, Series, Tables, Topic, Unanswered};
 use tracing::Level;
 use wasmtime::component::ResourceTable;
 use wasmtime::{ResourceLimiter, Result, bail};
@@ -56,12 +56,10 @@ impl Services {
     }
 
     /// Reads a topic as a module names it, which may be in one of the outputs.
-    pub(crate) fn destination(&self, name: &str) -> Result<Topic, String> {
-        let topic = Topic::destination(name).map_err(|invalid| invalid.to_string())?;
+    pub(crate) fn destination(&self, name: &str) -> Result<Topic, InvalidTopic> {
+        let topic = Topic::destination(name)?;
         match topic.output().filter(|output| !self.outputs.iter().any(|known| known == output)) {
-            Some(output) => Err(format!(
-                "{name:?} is not a topic name, and `{output}` is not under `outputs`; add it there, or leave out the `:`"
-            )),
+            Some(output) => Err(InvalidTopic::Output(topic.clone(), output.to_owned())),
             None => Ok(topic),
         }
     }
@@ -220,7 +218,7 @@ impl host::Host for State {
 
     fn declare_topic(&mut self, topic: String) -> Result<()> {
         let Some(declared) = &mut self.declared else { return Ok(()) };
-        declared.topics.insert(self.services.destination(&topic).map_err(wasmtime::Error::msg)?);
+        declared.topics.insert(self.services.destination(&topic)?);
         let limit = self.module.limits.topics;
         if declared.topics.len() > limit.get() as usize {
             bail!("it declares more topics than `limits.topics` ({limit})");
@@ -231,7 +229,7 @@ impl host::Host for State {
     fn partition_count(&mut self, topic: String) -> Result<Result<u32, Failure>> {
         let answer = match self.services.destination(&topic) {
             Ok(topic) => (self.services.partition_count)(&topic),
-            Err(error) => PartitionCount::Unknown(error),
+            Err(error) => PartitionCount::Unknown(error.to_string()),
         };
         match answer {
             PartitionCount::Known(count) => Ok(Ok(count)),

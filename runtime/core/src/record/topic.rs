@@ -20,8 +20,12 @@ const MAX_LENGTH: usize = 249;
 pub struct Topic(Arc<str>);
 
 #[derive(Debug, thiserror::Error)]
-#[error("{0:?} is not a topic name{cause}; use 1 to 249 letters, digits, `.`, `_` or `-`", cause = hidden_cause(.0))]
-pub struct InvalidTopic(String);
+pub enum InvalidTopic {
+    #[error("{0:?} is not a topic name{cause}; use 1 to 249 letters, digits, `.`, `_` or `-`", cause = hidden_cause(.0))]
+    Name(String),
+    #[error("\"{0}\" is not a topic name, and `{1}` is not under `outputs`; add it there, or leave out the `:`")]
+    Output(Topic, String),
+}
 
 fn hidden_cause(name: &str) -> &'static str {
     if name.contains(is_no_break_space) { ", because it holds a no-break space" } else { "" }
@@ -136,7 +140,7 @@ impl FromStr for Topic {
     fn from_str(name: &str) -> Result<Self, InvalidTopic> {
         let legal = |byte: u8| byte.is_ascii_alphanumeric() || b"._-".contains(&byte);
         if matches!(name, "" | "." | "..") || name.len() > MAX_LENGTH || !name.bytes().all(legal) {
-            return Err(InvalidTopic(name.chars().take(80).collect()));
+            return Err(InvalidTopic::Name(name.chars().take(80).collect()));
         }
         Ok(Self(name.into()))
     }
