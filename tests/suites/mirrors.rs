@@ -99,13 +99,15 @@ fn a_topic_that_a_module_names_grows_only_for_a_partition_that_is_preserved() {
 fn a_plain_mirror_forwards_batches_that_it_could_not_have_inflated() {
     let (near, far, prefix) = (Broker::shared(), Broker::second(), Broker::shared().name("sealed"));
     let sources = ["a", "b"].map(|stem| near.topic(&format!("{prefix}.{stem}"), 1));
-    let writer = Writer::new(&near.address, &[("linger.ms", "1000"), ("batch.num.messages", "2000")]);
-    sources.iter().for_each(|source| (0..6000).for_each(|number| writer.send(source, &numbered(number, 1))));
+    // One large batch each. A busy machine looks like a long link, on which smaller ones are merged.
+    let (writer, mut random) = (Writer::new(&near.address, &[("linger.ms", "60000")]), fastrand::Rng::with_seed(1));
+    let mut noise = || Record::new(std::iter::repeat_with(|| random.u8(..)).take(10_000).collect::<Vec<_>>());
+    sources.iter().for_each(|source| (0..85).for_each(|_| writer.send(source, &noise())));
     writer.flush();
 
     mirror(&prefix, json!({"unknown_topic": "create"})).with("--limit batch_size=16KiB").run_to_end();
 
-    assert_eq!(sources.map(|topic| Audit::of(far, &topic, 6000)), [Audit::CLEAN, Audit::CLEAN]);
+    assert!(sources.iter().all(|topic| far.total(topic) == 85 && far.read(topic) == near.read(topic)));
 }
 
 #[test]
