@@ -105,7 +105,9 @@ fn a_plain_mirror_forwards_batches_that_it_could_not_have_inflated() {
     sources.iter().for_each(|source| (0..85).for_each(|_| writer.send(source, &noise())));
     writer.flush();
 
-    mirror(&prefix, json!({"unknown_topic": "create"})).with("--limit batch_size=16KiB").run_to_end();
+    mirror(&prefix, json!({"unknown_topic": "create", "compression": "preserve"}))
+        .with("--limit batch_size=16KiB")
+        .run_to_end();
 
     assert!(sources.iter().all(|topic| far.total(topic) == 85 && far.read(topic) == near.read(topic)));
 }
