@@ -100,7 +100,10 @@ fn a_plain_mirror_forwards_batches_that_it_could_not_have_inflated() {
     let (near, far, prefix) = (Broker::shared(), Broker::second(), Broker::shared().name("sealed"));
     let sources = ["a", "b"].map(|stem| near.topic(&format!("{prefix}.{stem}"), 1));
     // One large batch each. A busy machine looks like a long link, on which smaller ones are merged.
-    let (writer, mut random) = (Writer::new(&near.address, &[("linger.ms", "60000")]), fastrand::Rng::with_seed(1));
+    let (writer, mut random) = (
+        Writer::new(&near.address, &[("linger.ms", "60000"), ("batch.num.messages", "85")]),
+        fastrand::Rng::with_seed(1),
+    );
     let mut noise = || Record::new(std::iter::repeat_with(|| random.u8(..)).take(10_000).collect::<Vec<_>>());
     sources.iter().for_each(|source| (0..85).for_each(|_| writer.send(source, &noise())));
     writer.flush();
