@@ -47,22 +47,10 @@ target.producer.max.in.flight.requests.per.connection=5
 #[derive(Clone, Copy, PartialEq)]
 enum Mirror {
     Maker,
-    /// With its `limits.in_flight` in MiB.
-    Router(u32),
+    Router,
 }
 
-/// The router has a turn with its default, and one with less memory, of which a long link needs more.
-const NEARBY: [Mirror; 3] = [Mirror::Maker, Mirror::Router(64), Mirror::Router(16)];
-const FAR: [Mirror; 3] = [Mirror::Maker, Mirror::Router(64), Mirror::Router(44)];
-
-impl Mirror {
-    fn name(self) -> String {
-        match self {
-            Self::Maker => "MirrorMaker 2".to_owned(),
-            Self::Router(limit) => format!("Router, {limit} MiB in flight"),
-        }
-    }
-}
+const MIRRORS: [(Mirror, &str); 2] = [(Mirror::Maker, "MirrorMaker 2"), (Mirror::Router, "Router")];
 
 struct Turn<'a> {
     /// Where the contestant reaches the source.
@@ -77,7 +65,7 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
     let kafka = Broker::start_for_benchmark_behind(&relay);
     relay.set_round_trip(ROUND_TRIP);
     let small = Workload::of(records);
-    let (near, far) = (("nearby", &kafka.address, NEARBY), ("100 ms away", &relay.address, FAR));
+    let (near, far) = (("nearby", &kafka.address), ("100 ms away", &relay.address));
     let groups = [
         ("250 bytes", small, &[near, far][..]),
         ("1 KB", Workload { padding: 750, ..Workload::of(records / 2) }, &[near, far]),
@@ -97,16 +85,16 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
         let source = kafka.topic("trades", workload.partitions);
         workload.write(&kafka.address, &source);
         let expected = Checksum::expected(COPY, workload);
-        for (place, brokers, mirrors) in places {
+        for (place, brokers) in places {
             let turn = Turn { brokers, source: &source, target: &target, workload };
-            let turns: Vec<_> = (0..rounds).map(|_| mirrors.map(|mirror| turn.take(mirror, expected))).collect();
+            let turns: Vec<_> = (0..rounds).map(|_| MIRRORS.map(|(mirror, _)| turn.take(mirror, expected))).collect();
             let medians = |side: usize| {
                 let figures: [fn(&Figures) -> f64; 3] =
                     [|it| it.cpu_per_record, |it| it.per_second, |it| it.peak_mebibytes];
                 figures.map(|figure| median(turns.iter().map(|turn| figure(&turn[side]))))
             };
-            for (side, mirror) in mirrors.iter().enumerate() {
-                let ([cpu, rate, memory], name) = (medians(side), mirror.name());
+            for (side, (_, name)) in MIRRORS.iter().enumerate() {
+                let [cpu, rate, memory] = medians(side);
                 let ratios = [0, 1, 2].map(|it| format!("{:.2}", medians(side)[it] / medians(0)[it])).join(" | ");
                 println!("| {kind}, {place} | {name} | {cpu:.0} | {rate:.0} | {memory:.0} | {ratios} |");
             }
@@ -123,7 +111,7 @@ impl Turn<'_> {
         let total = self.target.watch_total(&copy);
         let command = match mirror {
             Mirror::Maker => self.mirror_maker(&alias),
-            Mirror::Router(limit) => self.router(&alias).with(&format!("--limit in_flight={limit}MiB")),
+            Mirror::Router => self.router(&alias),
         };
         let (running, figures) = measure(&command, workload, || total() as f64 / workload.records as f64);
         drop(running);

@@ -38,7 +38,7 @@ pub fn record_batch(input: &[u8]) -> bool {
     let (all, mut builder) = (0..records.len(), BatchBuilder::default());
     all.clone().for_each(|index| builder.copy(records.get(index).timestamp, &records.get(index)));
     let built = builder.finish(Codec::ALL[input.len() % Codec::ALL.len()], None).expect("it compresses").stamped(STAMP);
-    let again = read(built.bytes().clone(), usize::MAX).expect("what was built can be read");
+    let again = read(built.to_vec().into(), usize::MAX).expect("what was built can be read");
     for (first, second) in all.map(|index| (records.get(index), again.get(index))) {
         assert_eq!((first.timestamp, first.key(), first.value()), (second.timestamp, second.key(), second.value()));
         assert!(first.headers().eq(second.headers()));

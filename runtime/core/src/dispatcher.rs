@@ -105,14 +105,18 @@ impl Dispatcher {
         } else if next > first {
             ledger.reach(source.batch.offset(next - 1).saturating_add(1));
         }
-        self.metrics.records_read.inc_by((next - first).into());
-        self.read.add(&source.batch.origin().topic, (next - first).into());
-        self.metrics.bytes_read.inc_by(source.batch.size(first..next) as u64);
+        self.count_read(&source.batch, next - first, source.batch.size(first..next));
 
         if matches!(result, Ok(Some(_))) && (self.destinations.take_has_asked() || records.charge.is_none()) {
             self.prepare(records, now.instant);
         }
         result
+    }
+
+    fn count_read(&mut self, batch: &Batch, records: u32, bytes: usize) {
+        self.metrics.records_read.inc_by(records.into());
+        self.read.add(&batch.origin().topic, records.into());
+        self.metrics.bytes_read.inc_by(bytes as u64);
     }
 
     pub fn place_unchanged(&mut self, origin: &Origin, now: Instant) -> Option<(Destination, TopicMetadata)> {
@@ -133,9 +137,7 @@ impl Dispatcher {
         now: Instant,
     ) {
         let run = Run::new(source, Vec::new(), Purpose::Copy(version));
-        self.metrics.records_read.inc_by(source.batch.len().into());
-        self.read.add(&source.batch.origin().topic, source.batch.len().into());
-        self.metrics.bytes_read.inc_by(source.batch.sealed_size as u64);
+        self.count_read(&source.batch, source.batch.len(), source.batch.sealed_size);
         self.producer.push(destination, Write::admit(run, ledger, now));
         ledger.reach(source.batch.offset(source.batch.len() - 1) + 1);
     }

@@ -31,24 +31,24 @@ const STREAM: Batching = Batching {
 };
 
 /// What is known of the connection to a cluster.
+#[derive(Default)]
 struct Link {
     last_error: Option<String>,
     throttled_until: Option<Instant>,
-    smallest_to_forward: usize,
+    /// Only the router's own client measures it.
+    round_trip: Option<Duration>,
     last_written: Option<Instant>,
     /// It has a stalled destination and takes nothing, so its other destinations need not stall to be taken for such.
     is_down: bool,
 }
 
-impl Default for Link {
-    fn default() -> Self {
-        Self {
-            last_error: None,
-            throttled_until: None,
-            smallest_to_forward: SMALL_BATCH,
-            last_written: None,
-            is_down: false,
-        }
+impl Link {
+    /// Few batches may be in flight, so on a long link only large ones fill it, and the others are worth merging.
+    fn smallest_to_forward(&self) -> usize {
+        const NEARBY: Duration = Duration::from_millis(5);
+        const BYTES_PER_MILLISECOND: usize = 5 << 10;
+        let beyond = self.round_trip.unwrap_or_default().saturating_sub(NEARBY);
+        SMALL_BATCH + beyond.as_millis() as usize * BYTES_PER_MILLISECOND
     }
 }
 
@@ -116,7 +116,7 @@ impl Producer {
 
     /// Whether it would forward this batch as things stand. If not, it must be inflated within the budget.
     pub fn takes_sealed(&mut self, destination: &Destination, stored: &RecordBatch) -> bool {
-        let smallest = self.links[Cluster::Output.index()].smallest_to_forward;
+        let smallest = self.links[Cluster::Output.index()].smallest_to_forward();
         self.may_seal && self.queue(destination.clone()).takes_whole(stored, smallest)
     }
 
@@ -147,7 +147,7 @@ impl Producer {
         let inflation = Inflation { limit: self.settings.batch_limit, part_bytes: self.settings.memory / 32 };
         let packing = |destination: &Destination| {
             let link = &self.links[destination.topic().map_or(0, |(cluster, _)| cluster.index())];
-            Packing { smallest_to_forward: link.smallest_to_forward, inflation }
+            Packing { smallest_to_forward: link.smallest_to_forward(), inflation }
         };
         let (mut due, mut next_due) = (Vec::new(), None::<Instant>);
         let (mut in_flight, mut healthy_in_flight) = (0, 0);
@@ -235,6 +235,19 @@ impl Producer {
     /// Those of all its copies, on the wire.
     pub fn bytes(&self) -> usize {
         self.active.values().map(SendQueue::bytes).sum()
+    }
+
+    /// Whether the destinations that answer have enough to keep them busy, so that reading further ahead would only
+    /// take memory. Enough grows with their number and their distance.
+    pub fn is_well_fed(&self, now: Instant) -> bool {
+        const BYTES_PER_MILLISECOND: usize = 160 << 10;
+        const MOST_COUNTED: usize = 20;
+        let Some(round_trip) = self.links.iter().filter_map(|link| link.round_trip).max() else { return false };
+        let memory = self.settings.memory;
+        let enough = memory / 8 + self.destination_count().min(MOST_COUNTED) * (memory / 80);
+        let enough = enough + round_trip.as_millis() as usize * BYTES_PER_MILLISECOND;
+        let healthy = self.active.iter().filter(|(to, queue)| !is_stalled(queue, now) && !self.is_down(to));
+        enough < memory && healthy.map(|(_, queue)| queue.backlog()).sum::<usize>() >= enough
     }
 
     pub fn has_batches_in_flight(&self) -> bool {
@@ -359,12 +372,8 @@ impl Producer {
         self.links[cluster.index()].throttled_until = Some(until);
     }
 
-    /// Few batches may be in flight, so on a long link only large ones fill it, and the others are worth merging.
     pub fn note_round_trip(&mut self, cluster: Cluster, time: Duration) {
-        const NEARBY: Duration = Duration::from_millis(5);
-        const BYTES_PER_MILLISECOND: usize = 5 << 10;
-        let more = time.saturating_sub(NEARBY).as_millis() as usize * BYTES_PER_MILLISECOND;
-        self.links[cluster.index()].smallest_to_forward = SMALL_BATCH + more;
+        self.links[cluster.index()].round_trip = Some(time);
     }
 
     /// For each cluster with which it cannot make progress, why not.

@@ -30,7 +30,7 @@ fn log(offsets: std::ops::Range<i64>) -> FetchedLog {
         builder.push(None, None, None, []);
         let stamp = Stamp { producer: ProducerEpoch { id: 1, epoch: 0 }, sequence: 0, is_transactional: false };
         let batch = builder.finish(Codec::None, None).unwrap().stamped(stamp);
-        records.extend(offset.to_be_bytes().iter().chain(&batch.bytes()[8..]));
+        records.extend(offset.to_be_bytes().iter().chain(&batch.to_vec()[8..]));
     }
     FetchedLog { records: records.into(), ..FetchedLog::default() }
 }

@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use bytes::{Bytes, BytesMut};
+use bytes::Bytes;
+use crc_fast::{CrcAlgorithm, Digest, crc32_iscsi};
 
 use crate::{Codec, Unreadable, damaged, legacy};
 
@@ -76,7 +77,7 @@ impl RecordBatch {
         let mut batch = Self { bytes: log.split_to(size), codec: Codec::None, wanted: OFFSETS };
         let is_intact = match is_legacy {
             true => legacy::is_intact(&batch.bytes),
-            false => crc(&batch.bytes).to_be_bytes() == field(&batch.bytes, at::CRC),
+            false => crc32_iscsi(&batch.bytes[at::ATTRIBUTES..]).to_be_bytes() == field(&batch.bytes, at::CRC),
         };
         if !is_intact {
             return Err(damaged("it fails its CRC check"));
@@ -190,27 +191,38 @@ impl RecordBatch {
     }
 
     /// The same records, as a producer sends them. It must be forwardable.
-    pub fn stamped(self, Stamp { producer, sequence, is_transactional }: Stamp) -> Self {
+    pub fn stamped(&self, Stamp { producer, sequence, is_transactional }: Stamp) -> StampedBatch {
         let attributes = self.codec as u16 | if is_transactional { TRANSACTIONAL } else { 0 };
-        let mut bytes = BytesMut::from(self.bytes);
-        put(&mut bytes, at::BASE_OFFSET, 0_i64.to_be_bytes());
-        put(&mut bytes, at::LEADER_EPOCH, (-1_i32).to_be_bytes());
-        put(&mut bytes, at::ATTRIBUTES, attributes.to_be_bytes());
-        put(&mut bytes, at::PRODUCER_ID, producer.id.to_be_bytes());
-        put(&mut bytes, at::PRODUCER_EPOCH, producer.epoch.to_be_bytes());
-        put(&mut bytes, at::BASE_SEQUENCE, sequence.to_be_bytes());
-        let crc = crc(&bytes);
-        put(&mut bytes, at::CRC, crc.to_be_bytes());
-        Self::new(bytes.freeze(), self.codec)
-    }
-
-    pub fn bytes(&self) -> &Bytes {
-        &self.bytes
+        let (mut header, records) = (field::<{ at::RECORDS }>(&self.bytes, 0), self.bytes.slice(at::RECORDS..));
+        put(&mut header, at::BASE_OFFSET, 0_i64.to_be_bytes());
+        put(&mut header, at::LEADER_EPOCH, (-1_i32).to_be_bytes());
+        put(&mut header, at::ATTRIBUTES, attributes.to_be_bytes());
+        put(&mut header, at::PRODUCER_ID, producer.id.to_be_bytes());
+        put(&mut header, at::PRODUCER_EPOCH, producer.epoch.to_be_bytes());
+        put(&mut header, at::BASE_SEQUENCE, sequence.to_be_bytes());
+        let mut crc = Digest::new(CrcAlgorithm::Crc32Iscsi);
+        crc.update(&header[at::ATTRIBUTES..]);
+        crc.update(&records);
+        put(&mut header, at::CRC, (crc.finalize() as u32).to_be_bytes());
+        StampedBatch { header, records }
     }
 }
 
-fn crc(batch: &[u8]) -> u32 {
-    crc_fast::crc32_iscsi(&batch[at::ATTRIBUTES..])
+/// A batch on its way to a broker. It is in two parts, so that a new header takes no copy of the records.
+#[derive(Clone, Debug)]
+pub struct StampedBatch {
+    pub header: [u8; at::RECORDS],
+    pub records: Bytes,
+}
+
+impl StampedBatch {
+    pub fn size(&self) -> usize {
+        self.header.len() + self.records.len()
+    }
+
+    pub fn to_vec(&self) -> Vec<u8> {
+        [&self.header[..], &self.records].concat()
+    }
 }
 
 /// The caller has checked the length.

@@ -13,6 +13,8 @@ const KEPT_BYTES: usize = 2 << 20;
 pub struct BatchBuilder {
     records: Vec<u8>,
     content: Vec<u8>,
+    /// A batch is copied from here, so that it waits for its answer with no spare capacity.
+    encoded: Vec<u8>,
     count: i32,
     base_timestamp: i64,
     max_timestamp: i64,
@@ -65,11 +67,11 @@ impl BatchBuilder {
 
     /// There must be a record. The batch has no producer and no CRC until it is stamped.
     pub fn finish(&mut self, codec: Codec, level: Option<u32>) -> io::Result<RecordBatch> {
-        let mut bytes = Vec::with_capacity(at::RECORDS + self.records.len() / 2);
-        bytes.resize(at::RECORDS, 0);
-        let compressed = codec.compress(&self.records, level, &mut bytes);
+        self.encoded.resize(at::RECORDS, 0);
+        let compressed = codec.compress(&self.records, level, &mut self.encoded);
+        let mut bytes = self.encoded.clone();
         let count = std::mem::take(&mut self.count);
-        for buffer in [&mut self.records, &mut self.content] {
+        for buffer in [&mut self.records, &mut self.content, &mut self.encoded] {
             buffer.clear();
             buffer.shrink_to(KEPT_BYTES);
         }

@@ -3,7 +3,7 @@
 use std::io::{self, BufRead, BufReader, Cursor, Write};
 
 use bytes::Bytes;
-use lz4_flex::frame::{BlockMode, BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+use lz4_flex::frame::FrameDecoder;
 
 use crate::batch::CODEC;
 use crate::{Unreadable, snappy};
@@ -57,15 +57,32 @@ impl Codec {
                 encoder.finish()?;
             }
             Self::Snappy => snappy::compress(records, out)?,
-            Self::Lz4 => {
-                // Java refuses linked blocks.
-                let frame = FrameInfo::new().block_size(BlockSize::Max64KB).block_mode(BlockMode::Independent);
-                let mut encoder = FrameEncoder::with_frame_info(frame, out);
-                encoder.write_all(records)?;
-                encoder.finish()?;
-            }
+            Self::Lz4 => compress_lz4(records, out)?,
             Self::Zstd => out.extend(zstd::bulk::compress(records, level.map_or(0, |level| level as i32))?),
         }
         Ok(())
     }
+}
+
+/// The crate's own frames take three buffers and two copies each, which is much for a batch of a few records.
+fn compress_lz4(records: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
+    /// The magic number, blocks of 64 KiB that are not linked, which Java would refuse, and the checksum of that.
+    const HEADER: [u8; 7] = [0x04, 0x22, 0x4d, 0x18, 0x60, 0x40, 0x82];
+    const UNCOMPRESSED: u32 = 1 << 31;
+    const END: [u8; 4] = [0; 4];
+    out.extend(HEADER);
+    for block in records.chunks(64 << 10) {
+        let start = out.len() + size_of::<u32>();
+        out.resize(start + lz4_flex::block::get_maximum_output_size(block.len()), 0);
+        let mut size = lz4_flex::block::compress_into(block, &mut out[start..]).map_err(io::Error::other)?;
+        let mut flags = 0;
+        if size >= block.len() {
+            (size, flags) = (block.len(), UNCOMPRESSED);
+            out[start..start + size].copy_from_slice(block);
+        }
+        out[start - size_of::<u32>()..start].copy_from_slice(&(size as u32 | flags).to_le_bytes());
+        out.truncate(start + size);
+    }
+    out.extend(END);
+    Ok(())
 }

@@ -14,7 +14,7 @@ mod snappy;
 mod tests;
 mod varint;
 
-pub use batch::{ProducerEpoch, RecordBatch, Stamp};
+pub use batch::{ProducerEpoch, RecordBatch, Stamp, StampedBatch};
 pub use builder::BatchBuilder;
 pub use codec::Codec;
 pub use reader::RecordReader;

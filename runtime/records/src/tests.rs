@@ -19,7 +19,7 @@ fn build(records: &[Given], codec: Codec) -> Vec<u8> {
         let headers = headers.iter().map(|(name, value)| Header { name, value: value.as_deref() });
         builder.push(*timestamp, key.as_deref(), value.as_deref(), headers);
     }
-    builder.finish(codec, None).unwrap().stamped(STAMP).bytes().to_vec()
+    builder.finish(codec, None).unwrap().stamped(STAMP).to_vec()
 }
 
 fn values(count: usize, length: usize) -> Vec<Given> {

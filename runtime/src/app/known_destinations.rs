@@ -41,17 +41,19 @@ impl KnownDestinations<'_> {
             return Err(Problem::invalid(message).help("raise the limit, or narrow the input"));
         }
         let mut plan = own.clone();
-        plan.extend(declared.map(|topic| (topic.clone(), widest(job, counts.iter()))));
+        let widest = widest(job, counts.iter());
+        plan.extend(declared.map(|topic| (topic.clone(), widest.clone())));
         plan.keys().try_for_each(|topic| job.routing.check(topic))?;
         for ((cluster, rules), output) in job.routing.outputs().zip(self.outputs) {
             let topics: Vec<_> = plan.keys().filter(|topic| job.routing.output_of(topic).0 == cluster).collect();
             for (topic, found) in topics.iter().zip(output.check_all(&topics)) {
                 let source = plan[*topic].as_ref();
+                let must_fit = source.filter(|_| !grows_later(job, rules));
                 let metadata = match found.filter(|it| it.absence.is_none()).and_then(|it| it.metadata) {
-                    Some(metadata) if shortfall(rules, source, metadata).is_none() => metadata,
+                    Some(metadata) if shortfall(rules, must_fit, metadata).is_none() => metadata,
                     _ => output.require(topic, creation(self.job, rules, source), &remedy(rules))?,
                 };
-                check_fit(rules, topic, source.filter(|_| job.modules.is_empty() || !rules.grows_topics()), metadata)?;
+                check_fit(rules, topic, must_fit, metadata)?;
             }
         }
         self.follow_sources(own);
@@ -142,9 +144,13 @@ fn widest<'a>(job: &Job, counts: impl Iterator<Item = (&'a Topic, &'a u32)>) -> 
 }
 
 /// Modules may place every copy themselves, so with any, a topic grows only for a copy that needs it.
+fn grows_later(job: &Job, rules: &Routing) -> bool {
+    rules.grows_topics() && !job.modules.is_empty()
+}
+
 fn creation(job: &Job, rules: &Routing, source: Option<&Source>) -> Option<Creation> {
     let like = source.map(|source| (source.topic.clone(), source.partitions));
-    let grows = rules.grows_topics() && job.modules.is_empty();
+    let grows = rules.grows_topics() && !grows_later(job, rules);
     (rules.unknown_topic == UnknownTopic::Create).then_some(Creation { like, grows })
 }
 

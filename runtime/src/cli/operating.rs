@@ -8,7 +8,7 @@ use router_config::{Format, Invocation, ModuleFlag, Time};
 use router_core::{Cause, Position, Problem};
 
 use super::examples;
-use super::flags::pairs;
+use super::flags::{pairs, with_limits};
 use crate::app::{self, Ending, Filter, Target};
 
 #[derive(Args)]
@@ -45,10 +45,7 @@ impl JobFlags {
         if let Some(group) = &self.group {
             invocation.set("--group", "input.kafka.group", group);
         }
-        for (name, value) in pairs("--limit", &self.limit)? {
-            invocation.set("--limit", &format!("limits.{name}"), value);
-        }
-        Ok(invocation)
+        with_limits(invocation, &self.limit)
     }
 }
 

@@ -91,6 +91,9 @@ impl Registries {
         }
         let id = i32::MIN + ((index as i32) << ID_BITS) + schema.id;
         let mut stand_ins = self.stand_ins.lock();
+        if let Some(known) = stand_ins.get(&id).filter(|it| it.subject == schema.subject && it.guid == schema.guid) {
+            return Ok(Arc::clone(known));
+        }
         if stand_ins.len() >= MOST_STAND_INS && !stand_ins.contains_key(&id) {
             return Err(refused(&format!("modules can write in {MOST_STAND_INS} schemas of the outputs' registries")));
         }

@@ -13,6 +13,7 @@ use router_core::{
     Call, Cause, Changes, Drafts, Edit, Fault, Guid, Hook, Instance, Placement, Profile, Question, RecordPart,
     SchemaCopy, SchemaId, Schemas, Topic, Unanswered, Verdict, View,
 };
+use wasm_router_sdk::codec::Part;
 
 const MOST_KNOWN: usize = 10_000;
 
@@ -109,8 +110,7 @@ impl Translator {
         // As readers do, it trusts the last header of its name before a frame.
         let mut in_headers = [None; 2];
         for (index, header) in headers.enumerate() {
-            let names = [&b"__key_schema_id"[..], b"__value_schema_id"];
-            if let Some(part) = names.iter().position(|name| *name == header.name) {
+            if let Some(part) = [Part::Key, Part::Value].iter().position(|it| it.header().as_bytes() == header.name) {
                 in_headers[part] = header.value.map(|value| (index, value));
             }
         }

@@ -3,10 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use ResponseError::*;
-use kafka_protocol::messages::{FetchRequest, InitProducerIdRequest, ProduceRequest, TxnOffsetCommitRequest};
+use kafka_protocol::messages::{FetchRequest, InitProducerIdRequest, TxnOffsetCommitRequest};
 use router_core::{OnError, TopicPartition};
 use router_protocol::Address;
-use router_protocol::messages::{Appended, Leader, Refused, Request, Response, ResponseError, TopicKey, TopicLeaders};
+use router_protocol::messages::{
+    Appended, Leader, ProduceRequest, Refused, Request, Response, ResponseError, TopicKey, TopicLeaders,
+};
 use router_records::{RecordBatch, RecordReader, Records, Stamp};
 
 use crate::chance::Fault;
@@ -221,31 +223,27 @@ fn take_offsets(
 
 fn produce(request: ProduceRequest, at: &Address, env: &mut Environment) -> Result<Response, Violation> {
     let mut answers = Vec::new();
-    for of_topic in request.topic_data {
-        for data in of_topic.partition_data {
-            let (stamp, mut records) =
-                decode(data.records.unwrap_or_default(), of_topic.name.as_str() == STATE.as_str())?;
-            let log = destination(&of_topic.name, env).map(|name| (name, data.index));
-            let answer =
-                match log.map_err(refused).and_then(|log| admit(log, stamp, &mut records, at, env).map(|it| (log, it)))
-                {
-                    Ok((log, offset)) => {
-                        for record in records {
-                            let stored = env.kafka.logs.entry(log).or_default();
-                            env.checker.appended(&env.scenario, log, stored.len(), &record)?;
-                            stored.push(record);
-                        }
-                        let appended = Appended { offset: Some(offset), log_append_time: None };
-                        if env.chance.strikes(Fault::LostAcknowledgement) {
-                            Err(refused(RequestTimedOut))
-                        } else {
-                            Ok(appended)
-                        }
+    for (name, batch) in request.batches {
+        let (stamp, mut records) = decode(batch.to_vec().into(), name.topic.as_str() == STATE.as_str())?;
+        let log = destination(name.topic.as_str(), env).map(|topic| (topic, name.partition));
+        let answer =
+            match log.map_err(refused).and_then(|log| admit(log, stamp, &mut records, at, env).map(|it| (log, it))) {
+                Ok((log, offset)) => {
+                    for record in records {
+                        let stored = env.kafka.logs.entry(log).or_default();
+                        env.checker.appended(&env.scenario, log, stored.len(), &record)?;
+                        stored.push(record);
                     }
-                    Err(refusal) => Err(refusal),
-                };
-            answers.push((TopicPartition { topic: topic(&of_topic.name), partition: data.index }, answer));
-        }
+                    let appended = Appended { offset: Some(offset), log_append_time: None };
+                    if env.chance.strikes(Fault::LostAcknowledgement) {
+                        Err(refused(RequestTimedOut))
+                    } else {
+                        Ok(appended)
+                    }
+                }
+                Err(refusal) => Err(refusal),
+            };
+        answers.push((name, answer));
     }
     Ok(Response::Produce(answers))
 }

@@ -55,8 +55,8 @@ impl SourceLog {
         const ATTRIBUTES: usize = 21;
         const CONTROL: u8 = 1 << 5;
         let stamp = Stamp { producer: ProducerEpoch { id: PRODUCER, epoch: 0 }, sequence: 0, is_transactional: true };
-        let batch = builder.finish(codec, None).expect("memory takes it").stamped(stamp);
-        let mut bytes = batch.bytes().to_vec();
+        let batch = builder.finish(codec, None).expect("memory takes it");
+        let mut bytes = batch.stamped(stamp).to_vec();
         bytes[..8].copy_from_slice(&offset.to_be_bytes());
         if is_marker {
             bytes[ATTRIBUTES + 1] |= CONTROL;

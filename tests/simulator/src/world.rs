@@ -207,8 +207,8 @@ impl World {
                     return Ok(());
                 }
                 if let Request::Produce(produce) = &*request {
-                    let mut topics = produce.topic_data.iter();
-                    topics.try_for_each(|it| Checker::reached(&self.env.scenario, cluster, &it.name))?;
+                    let mut topics = produce.batches.iter().map(|(name, _)| name.topic.as_str());
+                    topics.try_for_each(|topic| Checker::reached(&self.env.scenario, cluster, topic))?;
                 }
                 let response = brokers::serve(*request, &link.address, &mut self.env)?;
                 let mut delay = answered.saturating_sub(self.env.now);

@@ -227,7 +227,7 @@ impl Worker {
         if !self.is_fetching && self.path.budget.must_pause_stuck_partitions() {
             self.path.pause_stuck(false, requests);
         }
-        self.fetch(requests);
+        self.fetch(now, requests);
 
         if !owes_nothing || (self.path.may_route(&self.committer) && self.path.assignment.current().is_some()) {
             return Flow::Busy;
@@ -339,13 +339,15 @@ impl Worker {
         next_due
     }
 
-    fn fetch(&mut self, requests: &mut Vec<Request>) {
+    fn fetch(&mut self, now: Instant, requests: &mut Vec<Request>) {
         if self.is_stopping() && !std::mem::replace(&mut self.has_stopped_input, true) {
             requests.push(Request::Read(ReadRequest::Stop));
         }
         let is_ready = self.path.assignment.current().is_none() && self.path.budget.has_room_to_fetch();
         let is_initializing = matches!(self.committer.state(), CommitterState::Initializing { .. });
-        if is_ready && !is_initializing && !self.path.is_paused && !self.is_fetching && !self.has_ended() {
+        let may_fetch = is_ready && !is_initializing && !self.path.is_paused && !self.is_fetching && !self.has_ended();
+        // A transaction is filled while the last commits.
+        if may_fetch && (self.settings.is_transactional() || !self.path.dispatcher.producer.is_well_fed(now)) {
             self.is_fetching = true;
             let (max_bytes, is_scattered) = (self.path.fetch_bytes(), self.path.is_scattered());
             requests.push(Request::Read(ReadRequest::Fetch { max_bytes, is_scattered }));

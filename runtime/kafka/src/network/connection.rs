@@ -1,7 +1,7 @@
 //! One open connection to a broker: frames requests and answers, without waiting for either.
 
 use std::collections::VecDeque;
-use std::io::{self, ErrorKind, Read, Write};
+use std::io::{self, ErrorKind, IoSlice, Read, Write};
 use std::net::TcpStream;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -9,14 +9,12 @@ use std::time::{Duration, Instant};
 
 use openssl::ssl::SslStream;
 use router_protocol::Ticket;
-use router_protocol::messages::{Api, Request, Response, Versions};
+use router_protocol::messages::{Api, Frames, Request, Response, Versions};
 
 use super::SocketSettings;
 
 /// A broker may have closed a connection that was unused for this long.
 const DOUBTFUL_IDLE: Duration = Duration::from_secs(1);
-/// A larger buffer is given back after its request.
-const KEPT_BYTES: usize = 2 << 20;
 
 pub enum Stream {
     Plain(TcpStream),
@@ -41,10 +39,10 @@ impl Stream {
         if buffer.len() < length { Err(io::Error::other("it has closed the connection")) } else { Ok(()) }
     }
 
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+    fn write(&mut self, slices: &[IoSlice<'_>]) -> io::Result<usize> {
         match self {
-            Self::Plain(socket) => socket.write(bytes),
-            Self::Tls(stream) => stream.write(bytes),
+            Self::Plain(socket) => socket.write_vectored(slices),
+            Self::Tls(stream) => stream.write_vectored(slices),
         }
     }
 }
@@ -75,8 +73,7 @@ pub struct Connection {
     pub retires_at: Option<Instant>,
     correlation_id: i32,
     unanswered: VecDeque<Sent>,
-    outgoing: Vec<u8>,
-    written: usize,
+    outgoing: Frames,
     incoming: Vec<u8>,
     /// That of the answer in `incoming`, once it has come.
     incoming_length: Option<usize>,
@@ -95,8 +92,7 @@ impl Connection {
             retires_at: None,
             correlation_id: 0,
             unanswered: VecDeque::new(),
-            outgoing: Vec::new(),
-            written: 0,
+            outgoing: Frames::default(),
             incoming: Vec::new(),
             incoming_length: None,
             has_been_used: false,
@@ -140,10 +136,9 @@ impl Connection {
     }
 
     fn begin(&mut self, ticket: Ticket, request: Request, version: i16, now: Instant) -> Result<(), String> {
-        let milliseconds = |count: i32| Duration::from_millis(count.max(0) as u64);
         let patience = match &request {
-            Request::Fetch(fetch) => milliseconds(fetch.max_wait_ms) + self.settings.timeout,
-            Request::Produce(produce) => milliseconds(produce.timeout_ms) + self.settings.quick_timeout,
+            Request::Fetch(fetch) => Duration::from_millis(fetch.max_wait_ms.max(0) as u64) + self.settings.timeout,
+            Request::Produce(produce) => produce.timeout + self.settings.quick_timeout,
             _ => self.settings.quick_timeout,
         };
         if self.unanswered.is_empty() {
@@ -158,10 +153,10 @@ impl Connection {
 
     /// Returns whether all has been written.
     fn flush(&mut self) -> Result<bool, String> {
-        while self.written < self.outgoing.len() {
-            match self.stream.write(&self.outgoing[self.written..]) {
+        while !self.outgoing.is_empty() {
+            match self.stream.write(&self.outgoing.slices()) {
                 Ok(0) => return Err("it has closed the connection".to_owned()),
-                Ok(count) => self.written += count,
+                Ok(count) => self.outgoing.advance(count),
                 Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
                 Err(error) => return Err(error.to_string()),
@@ -170,9 +165,6 @@ impl Connection {
                 self.last_progress = self.last_progress.max(Instant::now());
             }
         }
-        self.written = 0;
-        self.outgoing.clear();
-        self.outgoing.shrink_to(KEPT_BYTES);
         Ok(true)
     }
 

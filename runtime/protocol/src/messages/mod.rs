@@ -1,15 +1,19 @@
 //! The requests that the client makes, the versions in which it makes them, and their answers.
 //!
-//! Requests are the `kafka-protocol` crate's. Answers are decoded here, because that crate allocates whatever an
+//! Requests are the `kafka-protocol` crate's, but for Produce. Answers are decoded here, because that crate allocates whatever an
 //! array's length claims.
 
 mod decoder;
+mod frames;
+mod produce;
 mod request;
 mod response;
 
+pub use frames::Frames;
 pub use kafka_protocol::error::ResponseError;
 use kafka_protocol::messages::TopicName;
 use kafka_protocol::protocol::StrBytes;
+pub use produce::ProduceRequest;
 pub use request::{Api, Request, Versions};
 pub use response::*;
 use router_core::Topic;

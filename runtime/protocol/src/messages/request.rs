@@ -6,12 +6,30 @@ use std::ops::RangeInclusive;
 use anyhow::Result;
 use kafka_protocol::messages::{
     AddOffsetsToTxnRequest, AddPartitionsToTxnRequest, ApiKey, ApiVersionsRequest, EndTxnRequest, FetchRequest,
-    FindCoordinatorRequest, InitProducerIdRequest, ListOffsetsRequest, MetadataRequest, ProduceRequest, RequestHeader,
+    FindCoordinatorRequest, InitProducerIdRequest, ListOffsetsRequest, MetadataRequest, RequestHeader,
     SaslAuthenticateRequest, SaslHandshakeRequest, TxnOffsetCommitRequest,
 };
 use kafka_protocol::protocol::Encodable;
 
-use super::text;
+use super::frames::Frame;
+use super::{Frames, ProduceRequest, text};
+
+trait Body {
+    fn put(self, frame: &mut Frame, version: i16) -> Result<()>;
+}
+
+impl<Message: Encodable> Body for Message {
+    fn put(self, frame: &mut Frame, version: i16) -> Result<()> {
+        self.encode(&mut frame.tail, version)
+    }
+}
+
+impl Body for ProduceRequest {
+    fn put(self, frame: &mut Frame, version: i16) -> Result<()> {
+        self.encode(frame, version);
+        Ok(())
+    }
+}
 
 macro_rules! apis {
     ($($(#[$doc:meta])* $name:ident($request:ty): $versions:expr,)*) => {
@@ -39,8 +57,8 @@ macro_rules! apis {
                 match self { $(Self::$name(_) => Api::$name,)* }
             }
 
-            fn encode_body(&self, out: &mut Vec<u8>, version: i16) -> Result<()> {
-                match self { $(Self::$name(request) => request.encode(out, version),)* }
+            fn put_body(self, frame: &mut Frame, version: i16) -> Result<()> {
+                match self { $(Self::$name(request) => request.put(frame, version),)* }
             }
         }
     };
@@ -98,23 +116,20 @@ impl Versions {
 
 impl Request {
     /// Appends it with its length and its header.
-    pub fn encode(mut self, version: i16, correlation_id: i32, client_id: &str, out: &mut Vec<u8>) -> Result<()> {
+    pub fn encode(mut self, version: i16, correlation_id: i32, client_id: &str, out: &mut Frames) -> Result<()> {
         if let (Self::Fetch(fetch), ..FETCH_WITH_LAST_EPOCH) = (&mut self, version) {
             for partition in fetch.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
                 partition.last_fetched_epoch = -1;
             }
         }
-        let (key, start) = (self.api().key(), out.len());
+        let (key, mut frame) = (self.api().key(), Frame::new());
         let header = RequestHeader::default()
             .with_request_api_key(key as i16)
             .with_request_api_version(version)
             .with_correlation_id(correlation_id)
             .with_client_id(Some(text(client_id)));
-        out.extend_from_slice(&[0; 4]);
-        header.encode(out, key.request_header_version(version))?;
-        self.encode_body(out, version)?;
-        let length = i32::try_from(out.len() - start - 4)?;
-        out[start..start + 4].copy_from_slice(&length.to_be_bytes());
-        Ok(())
+        header.put(&mut frame, key.request_header_version(version))?;
+        self.put_body(&mut frame, version)?;
+        out.push(frame)
     }
 }

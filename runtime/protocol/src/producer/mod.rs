@@ -14,14 +14,11 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
-use kafka_protocol::messages::ProduceRequest;
-use kafka_protocol::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use router_core::{
     Cluster, CommitError, CommitRequest, Destination, Event, IndexMap, Metrics, Now, Problem, ProduceError, Receipt,
-    Topic, TopicPartition, WriteEvent, WriteRequest,
+    TopicPartition, WriteEvent, WriteRequest,
 };
-use router_records::Codec;
+use router_records::{Codec, StampedBatch};
 use tracing::warn;
 
 use self::encoder::{Encoder, oversized};
@@ -32,7 +29,7 @@ use self::sequencer::{Conclusion, Outcome, Sequencer};
 use self::transactions::{Goal, Transactions};
 pub use self::transactions::{TransactionSettings, refused_state};
 use crate::leaders::{Leaders, SILENCE};
-use crate::messages::{Request, Response, text, topic_name};
+use crate::messages::{ProduceRequest, Request, Response};
 use crate::outbox::Alarm;
 use crate::{Address, Answer, Client, ClusterSettings, Lane, Link, Outbox, Ticket, Unanswered};
 
@@ -69,7 +66,7 @@ enum Session {
 /// A request that is being filled.
 struct Filling {
     ticket: Ticket,
-    batches: Vec<(TopicPartition, Bytes)>,
+    batches: Vec<(TopicPartition, StampedBatch)>,
     bytes: usize,
 }
 
@@ -355,22 +352,10 @@ impl Producer {
     }
 
     fn send(&mut self, address: Address, Filling { ticket, batches, .. }: Filling, outbox: &mut Outbox) {
-        const ALL_REPLICAS: i16 = -1;
-        let mut topics = IndexMap::<&Topic, Vec<_>>::default();
-        for (name, batch) in &batches {
-            let partition = PartitionProduceData::default().with_index(name.partition);
-            topics.entry(&name.topic).or_default().push(partition.with_records(Some(batch.clone())));
-        }
-        let topics = topics.into_iter().map(|(topic, partitions)| {
-            TopicProduceData::default().with_name(topic_name(topic)).with_partition_data(partitions)
-        });
-        let request = ProduceRequest::default()
-            .with_transactional_id(self.settings.transactions.as_ref().map(|it| text(&it.id).into()))
-            .with_acks(ALL_REPLICAS)
-            .with_timeout_ms(self.settings.timeout.as_millis().min(i32::MAX as u128) as i32)
-            .with_topic_data(topics.collect());
-        outbox.requests.push((ticket, Link { lane: Lane::Data, address: address.clone() }, Request::Produce(request)));
-        self.requests.insert(ticket, (address, batches.into_iter().map(|(name, _)| name).collect()));
+        self.requests.insert(ticket, (address.clone(), batches.iter().map(|(name, _)| name.clone()).collect()));
+        let transactional_id = self.settings.transactions.as_ref().map(|it| it.id.clone());
+        let request = ProduceRequest { transactional_id, timeout: self.settings.timeout, batches };
+        outbox.requests.push((ticket, Link { lane: Lane::Data, address }, Request::Produce(request)));
     }
 
     /// The partitions that may send now, each as its index in `active` and its leader.

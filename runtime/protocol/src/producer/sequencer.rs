@@ -13,9 +13,8 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 use router_core::{Receipt, Rejection};
-use router_records::{ProducerEpoch, RecordBatch, Stamp};
+use router_records::{ProducerEpoch, RecordBatch, Stamp, StampedBatch};
 
 use crate::Ticket;
 use crate::messages::Appended;
@@ -25,10 +24,7 @@ pub const MOST_IN_FLIGHT: usize = 5;
 const MEMORY: Duration = Duration::from_secs(10);
 
 struct Outgoing {
-    /// `None` only while it is being stamped.
-    batch: Option<RecordBatch>,
-    count: u32,
-    stamp: Option<Stamp>,
+    batch: RecordBatch,
     default_timestamp: Option<i64>,
     /// Once it has landed, its timestamps keep the broker from forgetting the producer until then.
     remembered_until: Instant,
@@ -112,9 +108,7 @@ impl Sequencer {
         rejection: Option<Rejection>,
     ) {
         self.batches.push_back(Outgoing {
-            count: batch.count(),
-            batch: Some(batch),
-            stamp: None,
+            batch,
             default_timestamp,
             remembered_until,
             rejection,
@@ -163,7 +157,7 @@ impl Sequencer {
         let outgoing = &self.batches[index];
         let lets_strays_in = (outgoing.remembered_until..self.strays_until).contains(&now);
         let may_leave = may_leave && outgoing.rejection.is_none() && !lets_strays_in;
-        outgoing.batch.as_ref().filter(|_| may_leave).map(RecordBatch::size)
+        may_leave.then(|| outgoing.batch.size())
     }
 
     /// Takes the batch that `sendable` has shown.
@@ -173,21 +167,17 @@ impl Sequencer {
         is_transactional: bool,
         ticket: Ticket,
         now: Instant,
-    ) -> Option<Bytes> {
+    ) -> Option<StampedBatch> {
         if self.producer.replace(producer) != Some(producer) {
             (self.sequence, self.known_until) = (0, None);
         }
         let mut sequence = self.sequence;
         for outgoing in &mut self.batches {
             if outgoing.sent.is_none() {
-                let stamp = Stamp { producer, sequence, is_transactional };
-                if outgoing.stamp.replace(stamp) != Some(stamp) {
-                    outgoing.batch = outgoing.batch.take().map(|batch| batch.stamped(stamp));
-                }
                 outgoing.sent = Some((ticket, now));
-                return outgoing.batch.as_ref().map(|batch| batch.bytes().clone());
+                return Some(outgoing.batch.stamped(Stamp { producer, sequence, is_transactional }));
             }
-            sequence = following(sequence, outgoing.count);
+            sequence = following(sequence, outgoing.batch.count());
         }
         None
     }
@@ -200,7 +190,8 @@ impl Sequencer {
         outgoing.sent = None;
         match outcome {
             Outcome::Written(Appended { offset, log_append_time }) if index == 0 => {
-                let Outgoing { count, default_timestamp, remembered_until, .. } = self.batches.pop_front()?;
+                let Outgoing { batch, default_timestamp, remembered_until, .. } = self.batches.pop_front()?;
+                let count = batch.count();
                 self.sequence = following(self.sequence, count);
                 (self.known_until, self.failures) = (Some(remembered_until.min(now + MEMORY)), 0);
                 let receipt =
