@@ -1,9 +1,10 @@
 //! Each language, from an empty folder to records on Kafka.
 
 use std::fs;
+use std::path::Path;
 use std::process::Command;
 
-use wasm_router_tests::{Audit, Broker, Feeder, Project, Record, Router, module, root, until};
+use wasm_router_tests::{Audit, Broker, Feeder, Project, Question, Record, Router, manual, module, root, until};
 
 fn from_an_empty_folder_to_kafka(language: &str) -> Project {
     let project = Project::new(language);
@@ -28,19 +29,65 @@ fn from_an_empty_folder_to_kafka(language: &str) -> Project {
     project
 }
 
-fn keeps_the_whole_contract(project: &Project, language: &str) {
-    const SHARED_CASES: usize = 12;
-    project.overlay(&root().join("tests/languages").join(language));
-    project.overlay(&root().join("tests/languages/contract.test.yaml"));
-    fs::remove_file(project.build().with_file_name("module.test.yaml")).unwrap();
-
+/// Builds these sources in the place of the project's own, and runs their cases and these shared ones.
+fn passes(project: &Project, sources: &str, shared: &[&str]) {
+    for entry in fs::read_dir(project.router("").path("")).unwrap().map(|entry| entry.unwrap().path()) {
+        if entry.to_string_lossy().ends_with(".test.yaml") {
+            fs::remove_file(entry).unwrap();
+        }
+    }
+    [sources].iter().chain(shared).for_each(|path| project.overlay(&root().join("tests").join(path)));
+    project.build();
     let finished = project.router("test").run();
-    assert!(
-        finished.status == Some(0) && finished.stdout.matches("ok    ").count() >= SHARED_CASES,
-        "{}{}",
-        finished.stdout,
-        finished.log
-    );
+    assert_eq!(finished.status, Some(0), "{sources}: {}{}", finished.stdout, finished.log);
+}
+
+fn builds_the_sources_of_each_release(project: &Project, language: &str) {
+    let today = root().join("tests/languages").join(language);
+    for release in fs::read_dir(root().join("tests/releases/sources")).unwrap().map(|it| it.unwrap().file_name()) {
+        let sources = format!("releases/sources/{}/{language}", release.display());
+        let then = root().join("tests").join(&sources);
+        // Those that are still today's are built with the whole contract.
+        if then.exists() && !is_part_of(&then, &today) {
+            passes(project, &sources, &[&format!("releases/{}/contract.test.yaml", release.display())]);
+        }
+    }
+}
+
+fn is_part_of(part: &Path, whole: &Path) -> bool {
+    match fs::read_dir(part) {
+        Ok(entries) => entries.flatten().all(|entry| is_part_of(&entry.path(), &whole.join(entry.file_name()))),
+        Err(_) => fs::read(part).ok() == fs::read(whole).ok(),
+    }
+}
+
+/// Each is a whole module, which `check` is given in the file of that name.
+fn takes_the_manuals_snippets(project: &Project, language: &str, file: &str, check: &Router) {
+    for snippet in manual::snippets(language) {
+        fs::write(project.router("").path(file), snippet.text).unwrap();
+        let finished = check.spawn().wait_as_long_as_it_takes();
+        assert_eq!(finished.status, Some(0), "{}: {}{}", snippet.place, finished.stdout, finished.log);
+    }
+}
+
+/// As in a unit test of a hook.
+fn finds_fields_without_the_router(program: &Router) {
+    let mut random = fastrand::Rng::with_seed(2);
+    let questions: Vec<_> = (0..2000).map(|_| Question::draw(&mut random, false)).collect();
+    let lines = questions.iter().flat_map(|it| [it.path.as_bytes(), b" ", &it.json, b"\n"].concat());
+
+    let finished = program.pipe(lines.collect::<Vec<_>>()).succeeds();
+
+    assert_eq!(finished.lines().len(), questions.len());
+    for (question, found) in questions.iter().zip(finished.lines()) {
+        assert_eq!(found, question.answer(), "{} in {}", question.path, question.json.escape_ascii());
+    }
+}
+
+fn keeps_the_whole_contract(project: &Project, language: &str) {
+    let mut shared = vec!["languages/contract.test.yaml", "languages/fields.test.yaml"];
+    shared.extend(["go", "js", "python"].contains(&language).then_some("languages/kept.test.yaml"));
+    passes(project, &format!("languages/{language}"), &shared);
 
     let router = project.router("explain it.yaml --input-format records");
     let router = router.file("it.yaml", "modules: [{use: module.wasm, config: {greeting: hello}}]");
@@ -52,12 +99,19 @@ fn keeps_the_whole_contract(project: &Project, language: &str) {
 
 #[test]
 fn rust() {
-    keeps_the_whole_contract(&from_an_empty_folder_to_kafka("rust"), "rust");
+    let project = from_an_empty_folder_to_kafka("rust");
+    takes_the_manuals_snippets(&project, "rust", "src/lib.rs", &project.router("build"));
+    builds_the_sources_of_each_release(&project, "rust");
+    keeps_the_whole_contract(&project, "rust");
 }
 
 #[test]
 fn c() {
-    keeps_the_whole_contract(&from_an_empty_folder_to_kafka("c"), "c");
+    let project = from_an_empty_folder_to_kafka("c");
+    takes_the_manuals_snippets(&project, "c", "module.c", &project.router("build"));
+    builds_the_sources_of_each_release(&project, "c");
+    passes(&project, "languages/c-plain", &["languages/contract.test.yaml"]);
+    keeps_the_whole_contract(&project, "c");
 }
 
 #[test]
@@ -74,13 +128,21 @@ fn go() {
     let router = project.router("run --module module.wasm --limit memory=32MiB").file("main.go", observer);
     project.build();
     assert!(!router.pipe("v\n".repeat(1_000_000)).succeeds().log.contains("WARN"));
+    takes_the_manuals_snippets(&project, "go", "main.go", &project.tool("go", "vet ."));
+    builds_the_sources_of_each_release(&project, "go");
     keeps_the_whole_contract(&project, "go");
+    finds_fields_without_the_router(&project.tool("go", "run ./without_router"));
 }
 
 #[test]
 fn js() {
     let project = from_an_empty_folder_to_kafka("js");
+    let check =
+        project.tool("tsc", "--noEmit --allowJs --checkJs --strict false --target es2024 --module preserve module.js");
+    takes_the_manuals_snippets(&project, "js", "module.js", &check);
+    builds_the_sources_of_each_release(&project, "js");
     keeps_the_whole_contract(&project, "js");
+    finds_fields_without_the_router(&project.tool("node", "without-router.js"));
 
     let plain = project.router("").path("plain.wasm");
     let mut jco = Command::new("jco");
@@ -97,11 +159,34 @@ fn js() {
 }
 
 #[test]
+fn ts() {
+    let project = from_an_empty_folder_to_kafka("ts");
+    takes_the_manuals_snippets(&project, "ts", "module.ts", &project.tool("tsc", ""));
+    builds_the_sources_of_each_release(&project, "ts");
+    keeps_the_whole_contract(&project, "ts");
+
+    let mistyped = project.router("build").file("module.ts", "export const route: number = 'text';");
+    mistyped.run().fails(1, "`tsc` failed").logs("module.ts(1,14)");
+}
+
+#[test]
 fn python() {
     let project = from_an_empty_folder_to_kafka("python");
     takes_over_from_rust_without_a_loss(&project);
     is_compiled_again_when_its_cache_is_damaged(&project);
+    let check = project.tool("mypy", "--check-untyped-defs --follow-imports silent module.py");
+    takes_the_manuals_snippets(&project, "python", "module.py", &check);
+    builds_the_sources_of_each_release(&project, "python");
     keeps_the_whole_contract(&project, "python");
+    finds_fields_without_the_router(&project.tool("python3", "without_router.py"));
+
+    // A record that it keeps must not keep its batch.
+    let router =
+        project.router("run --module module.wasm --set greeting=hello --limit memory=48MiB --input-format records");
+    let record =
+        |action| format!(r#"{{"value":"{}","headers":[{{"key":"do","value":"{action}"}}]}}"#, "x".repeat(20_000));
+    let records = (record("remember") + &record("discard").repeat(24)).repeat(150);
+    assert!(!router.pipe(records).succeeds().log.contains("WARN"));
 }
 
 fn takes_over_from_rust_without_a_loss(project: &Project) {
@@ -151,6 +236,7 @@ fn a_missing_tool_is_named_with_the_way_to_install_it() {
         ("rust", "`cargo`", "rustup.rs"),
         ("python", "`componentize-py`", "pip install"),
         ("js", "`node`", "nodejs.org"),
+        ("ts", "`node`", "nodejs.org"),
         ("go", "`go`", "go.dev"),
         ("c", "no C compiler", "wasi-libc"),
     ] {

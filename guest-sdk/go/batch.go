@@ -1,6 +1,9 @@
 package router
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"slices"
+)
 
 // reader unpacks the contract's batch.
 type reader []byte
@@ -24,18 +27,60 @@ func (r *reader) bytes() []byte {
 	return r.take(int(length))
 }
 
-func (r *reader) record(topic string, partition int32, destinations []string) *Record {
-	record := &Record{Position: Position{topic, partition, r.int64()}, Timestamp: r.int64()}
-	if destination := r.int32(); destination >= 0 {
-		record.Destination = destinations[destination]
+// unpacker makes a batch's records, with few allocations.
+type unpacker struct {
+	topic        string
+	partition    int32
+	destinations []string
+	data         reader
+	index        uint32
+	records      []Record
+	headers      []Header
+	// Those of the last record. The next mostly has the same.
+	names []string
+}
+
+const allocatedAtOnce = 64
+
+func (u *unpacker) next() *Record {
+	if len(u.records) == 0 {
+		u.records = make([]Record, allocatedAtOnce)
 	}
-	record.DestinationPartition = r.int32()
-	record.Key = r.bytes()
-	record.Value = r.bytes()
-	for headers := reader(r.bytes()); len(headers) > 0; {
-		record.Headers = append(record.Headers, Header{string(headers.bytes()), headers.bytes()})
+	record, data := &u.records[0], &u.data
+	u.records = u.records[1:]
+	record.Position, record.Timestamp = Position{u.topic, u.partition, data.int64()}, data.int64()
+	if destination := data.int32(); destination >= 0 {
+		record.Destination = u.destinations[destination]
 	}
+	record.DestinationPartition = data.int32()
+	record.Key = data.bytes()
+	record.Value = data.bytes()
+	record.Headers = u.unpackHeaders(data.bytes())
+	record.origin = origin{inHand, u.index, record.Value}
+	u.index++
 	return record
+}
+
+func (u *unpacker) unpackHeaders(packed reader) []Header {
+	if len(packed) == 0 {
+		return nil
+	}
+	if cap(u.headers) <= len(u.names) {
+		u.headers = make([]Header, 0, len(u.names)+2*allocatedAtOnce)
+	}
+	headers := u.headers
+	for i := 0; len(packed) > 0; i++ {
+		name := packed.bytes()
+		if i == len(u.names) {
+			u.names = append(u.names, "")
+		}
+		if u.names[i] != string(name) {
+			u.names[i] = string(name)
+		}
+		headers = append(headers, Header{u.names[i], packed.bytes()})
+	}
+	u.headers, u.names = headers[len(headers):], u.names[:len(headers)]
+	return slices.Clip(headers)
 }
 
 type outcome struct {
@@ -45,19 +90,19 @@ type outcome struct {
 }
 
 // decide returns the distinct outcomes, and an index into them for each record.
-func decide(hook Hook, topic string, partition int32, destinations []string, data reader) ([]outcome, []uint32) {
+func decide(hook Hook, batch unpacker, count uint32) ([]outcome, []uint32) {
 	outcomes := []outcome{keep: {verdict: Keep}, discard: {verdict: Discard}}
-	var choices []uint32
-	inHand = &remembered{}
+	choices, forwards := make([]uint32, 0, count), map[string]uint32{}
+	inHand = &remembered{answers: map[pathName]answers{}}
 	if exported.OnBatch != nil {
 		var records []*Record
-		for rest := data; len(rest) > 0; {
-			records = append(records, rest.record(topic, partition, destinations))
+		for rest := batch; len(rest.data) > 0; {
+			records = append(records, rest.next())
 		}
 		exported.OnBatch(records)
 	}
-	for ; len(data) > 0; inHand.record++ {
-		verdict, err := hook(data.record(topic, partition, destinations))
+	for ; len(batch.data) > 0; inHand.record++ {
+		verdict, err := hook(batch.next())
 		for _, c := range verdict.copies {
 			if err == nil {
 				err = c.err
@@ -71,12 +116,20 @@ func decide(hook Hook, topic string, partition int32, destinations []string, dat
 		case verdict.kind == keep || verdict.kind == discard:
 			choices = append(choices, uint32(verdict.kind))
 			continue
+		case verdict.kind == forward:
+			if choice, isKnown := forwards[verdict.text]; isKnown {
+				choices = append(choices, choice)
+				continue
+			}
+			forwards[verdict.text] = uint32(len(outcomes))
+			fallthrough
 		default:
 			outcomes = append(outcomes, outcome{verdict: verdict})
 		}
 		choices = append(choices, uint32(len(outcomes)-1))
 	}
 	inHand.handOver()
-	inHand = nil
+	// A record that the module keeps refers to it.
+	*inHand, inHand = remembered{}, nil
 	return outcomes, choices
 }

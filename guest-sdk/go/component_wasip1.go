@@ -89,13 +89,17 @@ func hooks() uint32 {
 }
 
 //go:wasmexport router:guest/batching@1.1.0#process
-func process(hook, topicAt, topicLength uint32, partition int32, namesAt, nameCount, _, dataAt, dataLength uint32) uint32 {
-	topic, data := string(blockAt(topicAt, topicLength)), reader(blockAt(dataAt, dataLength))
-	destinations := liftList(namesAt, nameCount, 8, func(name block) string { return name.text(0) })
+func process(hook, topicAt, topicLength uint32, partition int32, namesAt, nameCount, count, dataAt, dataLength uint32) uint32 {
+	batch := unpacker{
+		topic:        string(blockAt(topicAt, topicLength)),
+		partition:    partition,
+		destinations: liftList(namesAt, nameCount, 8, func(name block) string { return name.text(0) }),
+		data:         reader(blockAt(dataAt, dataLength)),
+	}
 	var outcomes []outcome
 	var choices []uint32
 	call(func() {
-		outcomes, choices = decide([]Hook{exported.OnConsume, exported.Route, exported.OnSend}[hook], topic, partition, destinations, data)
+		outcomes, choices = decide([]Hook{exported.OnConsume, exported.Route, exported.OnSend}[hook], batch, count)
 	})
 	result := allocate(16)
 	lowerList(result, 0, outcomes, outcomeSize, lowerOutcome)

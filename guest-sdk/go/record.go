@@ -19,6 +19,8 @@ type Record struct {
 	Key, Value []byte
 	// Headers are in their order. Names can repeat.
 	Headers []Header
+
+	origin origin
 }
 
 // Header is one header. Its Value is nil for null.

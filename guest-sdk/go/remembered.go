@@ -14,10 +14,11 @@ type entry struct {
 
 type tableKey struct{ table, key string }
 
-// remembered is what one batch has read of the tables and the state, and what it has written.
+// remembered is what one batch has read of its fields, the tables and the state, and what it has written.
 // The writes go to the router together, when the batch is done.
 type remembered struct {
 	record  uint32
+	answers map[pathName]answers
 	values  map[tableKey][]byte
 	times   []int64
 	entries map[string]entry

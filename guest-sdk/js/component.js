@@ -1,21 +1,20 @@
-// Implements the contract's `batch-interceptor` world with the exports of `module.js`.
+// Implements the contract's `batch-interceptor` world with the exports of `module.js` or `module.ts`.
 
+import { find } from 'router:guest/fields@1.1.0';
 import * as host from 'router:guest/host@1.1.0';
 import { byGuid, byId, latest, register } from 'router:guest/schemas@1.1.0';
 import { declare } from 'router:guest/state@1.1.0';
 import { settings } from 'router:guest/tables@1.1.0';
 // @ts-ignore: only a project has it.
 import * as exported from '../module.js';
-import { Reader } from './packing.js';
+import { Batch, recordOf } from './packed.js';
 import { Remembered } from './remembered.js';
-import { DISCARD, KEEP, Record, Verdict, log, router } from './wasm-router.js';
+import { DISCARD, KEEP, Verdict, log, router } from './wasm-router.js';
 
 /** @typedef {{ topic: string, partition: number, offset: bigint }} WirePosition */
-/** @typedef {{ topic: string, partition: number, destinations: string[], count: number, data: Uint8Array }} Batch */
 
 /** @type {{ [name: string]: Function | undefined }} */
 const user = { ...exported };
-const decoder = new TextDecoder('utf-8', { ignoreBOM: true });
 
 /** @type {{ [hook: string]: Function | undefined }} */
 const hooks = {
@@ -25,49 +24,35 @@ const hooks = {
   'on-acknowledgement': user.onAcknowledgement,
   'on-commit': user.onCommit,
 };
-if (!Object.values(hooks).some(Boolean)) throw new Error('module.js has no hook; write `export function route(record)`');
+if (!Object.values(hooks).some(Boolean)) throw new Error('the module has no hook; write `export function route(record)`');
 
 for (const hook of [...Object.values(hooks), user.configure, user.onBatch, user.close]) {
   if (hook?.constructor.name.startsWith('Async')) throw new Error(`the hook ${hook.name} cannot be async`);
 }
 
+/** `bundle.config.js` puts here, for each line of the bundle that is the user's, its file and line. */
+const sourceLines = JSON.parse('SOURCE_LINES');
+
 /** @param {unknown} error */
 function failure(error) {
-  const isNamed = error instanceof Error && error.name !== 'Error';
-  return { message: (error instanceof Error && !isNamed ? error.message : String(error)).toWellFormed() };
-}
-
-/** @param {Uint8Array} data */
-function unpackHeaders(data) {
-  const headers = [];
-  for (const reader = new Reader(data); reader.at < data.length; ) {
-    headers.push({ name: decoder.decode(reader.bytes() ?? undefined), value: reader.bytes() });
-  }
-  return headers;
+  if (!(error instanceof Error)) return { message: String(error).toWellFormed() };
+  const lines = Array.from(String(error.stack).matchAll(/:(\d+):\d+$/gm), ([, line]) => sourceLines[line]);
+  const place = lines.find(Boolean);
+  return { message: `${error.name === 'Error' ? error.message : error}${place ? ` (${place})` : ''}`.toWellFormed() };
 }
 
 /**
- * @param {Reader} reader
- * @param {Batch} batch
+ * For a hook that only observes, whose exception is a trap.
+ * @param {Function | undefined} hook
+ * @param {unknown[]} given
  */
-function unpackRecord(reader, { topic, partition, destinations }) {
-  const offset = reader.int64();
-  const timestamp = reader.int64();
-  const destination = reader.int32();
-  const named = reader.int32();
-  const key = reader.bytes();
-  const value = reader.bytes();
-  const packed = reader.bytes();
-  return new Record(value, {
-    key,
-    headers: () => (packed ? unpackHeaders(packed) : []),
-    topic,
-    partition,
-    offset,
-    timestamp: timestamp === -1 ? null : timestamp,
-    destination: destination === -1 ? null : destinations[destination],
-    destinationPartition: named === -1 ? null : named,
-  });
+function observe(hook, ...given) {
+  try {
+    hook?.(...given);
+  } catch (error) {
+    // The engine's own report would have the bundle's lines.
+    throw failure(error).message;
+  }
 }
 
 /** @param {unknown} outcome */
@@ -100,7 +85,7 @@ const remembered = () => inHand ?? new Remembered();
 
 /**
  * A record that it cannot read must fail by itself, in its own hook.
- * @param {Record[]} records
+ * @param {import('./wasm-router.js').Record[]} records
  */
 function preview(records) {
   try {
@@ -121,7 +106,7 @@ export const lifecycle = {
     const lookup = (table, key) => remembered().lookup(table, key);
     /** @type {typeof router.prefetch} */
     const prefetch = (table, keys) => remembered().prefetchValues(table, keys);
-    const fallible = { partitionCount, byGuid, byId, latest, register, settings, lookup, prefetch };
+    const fallible = { find, partitionCount, byGuid, byId, latest, register, settings, lookup, prefetch };
     for (const [name, call] of Object.entries(fallible)) {
       Object.assign(router, { [name]: throwingErrors(call) });
     }
@@ -135,7 +120,7 @@ export const lifecycle = {
   },
 
   close() {
-    user.close?.();
+    observe(user.close);
   },
 };
 
@@ -144,24 +129,32 @@ export const batching = {
 
   /**
    * @param {string} hook
-   * @param {Batch} batch
+   * @param {import('./packed.js').Packed} packed
    */
-  process(hook, batch) {
+  process(hook, packed) {
     const decide = hooks[hook];
-    const reader = new Reader(batch.data);
+    const batch = new Batch(packed);
     /** @type {Array<{ tag: string, val: unknown }>} */
     const outcomes = [KEEP, DISCARD].map((val) => ({ tag: 'ok', val }));
-    const choices = new Uint32Array(batch.count);
-    const records = user.onBatch ? Array.from(choices, () => unpackRecord(reader, batch)) : [];
+    /** @type {Map<unknown, number>} */
+    const forwards = new Map();
+    const choices = new Uint32Array(packed.count);
+    const records = user.onBatch ? Array.from(choices, (_, index) => recordOf(batch, index)) : null;
     inHand = new Remembered();
-    preview(records);
-    for (let index = 0; index < batch.count; index++) {
-      const record = records[index] ?? unpackRecord(reader, batch);
+    if (records) preview(records);
+    for (let index = 0; index < packed.count; index++) {
+      const record = records ? records[index] : recordOf(batch, index);
       inHand.record = index;
       try {
         const verdict = decide?.(record);
-        if (verdict === KEEP || verdict === DISCARD) choices[index] = verdict === KEEP ? 0 : 1;
-        else choices[index] = outcomes.push({ tag: 'ok', val: checked(verdict) }) - 1;
+        if (verdict === KEEP) continue;
+        if (verdict === DISCARD) {
+          choices[index] = 1;
+          continue;
+        }
+        const topic = checked(verdict).tag === 'forward' ? verdict.val : undefined;
+        choices[index] = forwards.get(topic) ?? outcomes.push({ tag: 'ok', val: verdict }) - 1;
+        if (topic !== undefined) forwards.set(topic, choices[index]);
       } catch (error) {
         choices[index] = outcomes.push({ tag: 'err', val: failure(error) }) - 1;
         inHand.takeBackRecord();
@@ -169,6 +162,7 @@ export const batching = {
     }
     inHand.handOver();
     inHand = undefined;
+    batch.close();
     return { outcomes, choices };
   },
 };
@@ -195,13 +189,13 @@ export const acknowledging = {
       valueSize: liftNumber(it.valueSize),
       error: it.error ?? null,
     }));
-    user.onAcknowledgement?.(lifted);
+    observe(user.onAcknowledgement, lifted);
   },
 };
 
 export const committing = {
   /** @param {WirePosition[]} offsets */
   onCommit(offsets) {
-    user.onCommit?.(offsets.map(liftPosition));
+    observe(user.onCommit, offsets.map(liftPosition));
   },
 };

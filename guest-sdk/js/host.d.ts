@@ -8,6 +8,12 @@ declare module 'router:guest/host@1.1.0' {
   export function explain(text: string): void;
   export function declareTopic(topic: string): void;
   export function partitionCount(topic: string): number;
+  export function batchLayout(): Uint8Array;
+}
+
+declare module 'router:guest/fields@1.1.0' {
+  export function find(json: Uint8Array, path: string[]): string | undefined;
+  export function findMany(path: string[], first: number): string;
 }
 
 declare module 'router:guest/schemas@1.1.0' {

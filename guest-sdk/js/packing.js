@@ -26,6 +26,25 @@ export class Reader {
     this.at += length;
     return this.data.subarray(this.at - length, this.at);
   }
+
+  skipBytes() {
+    const length = this.view.getInt32(this.at, true);
+    this.at += length > 0 ? 4 + length : 4;
+    return this;
+  }
+
+  /**
+   * Steps over bytes that are not null, and returns whether they are these.
+   * @param {Uint8Array} wanted
+   */
+  takeBytesEqualTo(wanted) {
+    const length = this.int32();
+    const { data, at } = this;
+    this.at += length;
+    if (length !== wanted.length) return false;
+    for (let index = 0; index < length; index++) if (data[at + index] !== wanted[index]) return false;
+    return true;
+  }
 }
 
 /** Writes them. */

@@ -1,3 +1,4 @@
+export type Path = string | ReadonlyArray<string | number>;
 export type Data = string | Uint8Array;
 export type Headers = {
     [name: string]: Data | null;
@@ -96,6 +97,20 @@ export declare class Record {
     text(): string;
     /** Whole numbers above 2^53 lose digits, as always in JavaScript. */
     json(): any;
+    /**
+     * One field of a JSON value, such as `items.0.price`, or `undefined` if it is missing. It is far faster than `json`.
+     * Malformed JSON throws, wherever in the value it is. A tombstone has no fields. A field that is a whole number
+     * of 2^53 or more is a `bigint`.
+     * @param {Path} path
+     * @returns {any}
+     */
+    field(path: Path): any;
+    /**
+     * A field's JSON text, exactly as written.
+     * @param {Path} path
+     * @returns {string | undefined}
+     */
+    rawField(path: Path): string | undefined;
     keyText(): string | null;
     /** In their order. Names can repeat. */
     get headers(): Header[];

@@ -1,10 +1,13 @@
-// Write wasm-router modules in JavaScript.
+// Write wasm-router modules in JavaScript or TypeScript.
 //
-// A module is a file `module.js` that exports any of `configure(config)`, `onConsume(record)`,
+// A module is a file `module.js` or `module.ts` that exports any of `configure(config)`, `onConsume(record)`,
 // `route(record)`, `onSend(record)`, `onAcknowledgement(acknowledgements)`, `onCommit(offsets)` and
 // `close()`. The three that take a record return a verdict. What a hook throws fails that record.
 // `onBatch(records)` sees a batch before them, to prefetch for it.
 
+import { findWithoutRouter, namesOf, valueOf } from './fields.js';
+
+/** @typedef {string | ReadonlyArray<string | number>} Path Names and array indexes, joined by dots or in a list. */
 /** @typedef {string | Uint8Array} Data Text is written as UTF-8. */
 /** @typedef {{ [name: string]: Data | null } | Iterable<[string, Data | null]>} Headers */
 /** @typedef {Data | number | bigint} Key A whole number stands for its digits. */
@@ -141,6 +144,27 @@ export class Record {
     return JSON.parse(this.text());
   }
 
+  /**
+   * One field of a JSON value, such as `items.0.price`, or `undefined` if it is missing. It is far faster than `json`.
+   * Malformed JSON throws, wherever in the value it is. A tombstone has no fields. A field that is a whole number
+   * of 2^53 or more is a `bigint`.
+   * @param {Path} path
+   * @returns {any}
+   */
+  field(path) {
+    const raw = this.rawField(path);
+    return raw === undefined ? undefined : valueOf(raw);
+  }
+
+  /**
+   * A field's JSON text, exactly as written.
+   * @param {Path} path
+   * @returns {string | undefined}
+   */
+  rawField(path) {
+    return this.value === null ? undefined : router.find(this.value, namesOf(path));
+  }
+
   keyText() {
     return this.key === null ? null : decoder.decode(this.key);
   }
@@ -253,6 +277,7 @@ export const router = {
   /** @type {(text: string) => void} */
   explain: () => {},
   now: () => BigInt(Date.now()),
+  find: findWithoutRouter,
   /** @type {(topic: string) => void} */
   declareTopic: (topic) => void router.declared.push(topic),
   /** @type {(topic: string) => number} */

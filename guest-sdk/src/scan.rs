@@ -101,7 +101,8 @@ fn search_inside<'a>(
             Ok(end)
         }),
         b'[' if depth < MAX_DEPTH => {
-            let mut is_wanted = (0..).map(|index| wanted.parse() == Ok::<usize, _>(index));
+            let wanted = wanted.parse::<usize>().ok();
+            let mut is_wanted = (0..).map(|index| wanted == Some(index));
             elements(json, at + 1, |at| match is_wanted.next() {
                 Some(true) => search(json, at, *rest, depth + 1, found),
                 _ => skip_any(json, at, depth + 1),

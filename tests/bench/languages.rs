@@ -1,10 +1,10 @@
-//! The soak: each language's new project routes a million trades, while its memory is watched.
+//! Each language's new project routes a million trades, while its memory is watched. So does that of the last release.
 
 use std::fs;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use wasm_router_tests::{LANGUAGES, Project, Router};
+use wasm_router_tests::{LANGUAGES, Project, Router, last_release};
 
 use crate::median;
 use crate::trades::{is_nyse, trade};
@@ -15,48 +15,74 @@ const PARTS: u64 = 10;
 const FLAT: f64 = 1.15;
 /// Or by this much, because the allocator takes and returns a few huge pages at a time.
 const SLACK_MEBIBYTES: f64 = 6.0;
+const RUN: &str = "run --module module.wasm";
 
-pub fn run() {
+/// One turn's records a second, and its memory after the second part and the last.
+type Soak = [f64; 3];
+
+pub fn run(rounds: u32) {
     let part = |index| -> String {
         (index * RECORDS / PARTS..(index + 1) * RECORDS / PARTS)
             .map(|number| format!("{}\n", trade(number).text()))
             .collect()
     };
     let parts: Vec<String> = (0..PARTS).map(part).collect();
-    let kept = (0..RECORDS).filter(|&number| is_nyse(number)).count() as u64;
+    let projects = LANGUAGES.map(|language| {
+        // The last release has no TypeScript.
+        let old = (language != "ts").then(|| Project::made_by(Router::new("").program(&last_release()), language));
+        (Project::new(language), old)
+    });
+    projects.iter().flat_map(|(new, old)| [new].into_iter().chain(old)).for_each(|project| drop(project.build()));
+    let turn = |(new, old): &(Project, Option<Project>)| (soak(new, &parts), old.as_ref().map(|old| soak(old, &parts)));
+    let turns: Vec<_> = (0..rounds).map(|_| projects.each_ref().map(turn)).collect();
+    let speed = |index: usize| median(turns.iter().map(|turn| turn[index].0[0]));
 
-    println!("\n{RECORDS} trades on stdin, through the module that `router new` writes\n");
+    println!("\n{RECORDS} trades on stdin, through the module that `router new` writes, medians of {rounds} turns\n");
     println!(
-        "| Language | Size, KiB | First start, ms | Cached start, ms | MiB compiling | MiB once compiled | Records/s | MiB after 20% | MiB at the end |"
+        "| Language | Records/s | The last release's | Against that | Against Rust | MiB after 20% | MiB at the end | The last release's |"
     );
-    println!("|---|---|---|---|---|---|---|---|---|");
-    for language in LANGUAGES {
-        let project = Project::new(language);
-        let size = fs::metadata(project.build()).expect("a module").len() / 1024;
-        let router = project.router("run --module module.wasm");
+    println!("{}|", "|---".repeat(8));
+    for (index, language) in LANGUAGES.iter().enumerate() {
+        let [new, early, late] = [0, 1, 2].map(|figure| median(turns.iter().map(|turn| turn[index].0[figure])));
+        let old = |figure: usize| {
+            turns[0][index].1.map(|_| median(turns.iter().filter_map(|turn| Some(turn[index].1?[figure]))))
+        };
+        let cell = |figure: Option<f64>, digits: usize| figure.map(|it| format!("{it:.digits$}")).unwrap_or_default();
+        let (before, ratio, memory) = (cell(old(0), 0), cell(old(0).map(|old| new / old), 1), cell(old(2), 0));
+        println!(
+            "| {language} | {new:.0} | {before} | {ratio} | {:.2} | {early:.0} | {late:.0} | {memory} |",
+            new / speed(0)
+        );
+        assert!(late <= (early * FLAT).max(early + SLACK_MEBIBYTES), "the memory of {language} grows");
+    }
+
+    println!("\n| Language | Size, KiB | First start, ms | Cached start, ms | MiB compiling | MiB once compiled |");
+    println!("{}|", "|---".repeat(6));
+    for (language, (project, _)) in LANGUAGES.iter().zip(&projects) {
+        let router = project.router(RUN);
+        let size = fs::metadata(router.path("module.wasm")).expect("a module").len() / 1024;
         let uncached = router.clone().env("ROUTER_CACHE_DIR", "");
         let (first, [compiling, compiled]) = (start(&uncached), peak_and_idle_mebibytes(&uncached));
         let cached = median([(); 5].map(|()| start(&router)));
-
-        let mut running = router.serve();
-        let (mut memory, mut spent) = (Vec::new(), Duration::ZERO);
-        for (done, part) in (1..).zip(&parts) {
-            let started = Instant::now();
-            running.stdin().write_all(part.as_bytes()).expect("it reads");
-            while running.metric("router_records_read_total") < (done * RECORDS / PARTS) as f64 {}
-            spent += started.elapsed();
-            memory.push(running.mebibytes("VmRSS").expect("its memory"));
-        }
-        // A trap that no record is blamed for fails nothing, so it is looked for here.
-        assert_eq!(running.metric("router_instance_restarts_total"), 0.0, "{language} trapped");
-        running.stop().counts([RECORDS, kept, RECORDS - kept, 0]);
-
-        let (early, late, speed) = (memory[1], memory[PARTS as usize - 1], RECORDS as f64 / spent.as_secs_f64());
-        println!(
-            "| {language} | {size} | {first:.0} | {cached:.0} | {compiling:.0} | {compiled:.0} | {speed:.0} | {early:.0} | {late:.0} |"
-        );
-        assert!(late <= (early * FLAT).max(early + SLACK_MEBIBYTES), "the memory of {language} grows: {memory:.0?}");
+        println!("| {language} | {size} | {first:.0} | {cached:.0} | {compiling:.0} | {compiled:.0} |");
     }
+}
+
+fn soak(project: &Project, parts: &[String]) -> Soak {
+    let mut running = project.router(RUN).serve();
+    let (mut memory, mut spent) = (Vec::new(), Duration::ZERO);
+    for (done, part) in (1..).zip(parts) {
+        let started = Instant::now();
+        running.stdin().write_all(part.as_bytes()).expect("it reads");
+        while running.metric("router_records_read_total") < (done * RECORDS / PARTS) as f64 {}
+        spent += started.elapsed();
+        memory.push(running.mebibytes("VmRSS").expect("its memory"));
+    }
+    // A trap that no record is blamed for fails nothing, so it is looked for here.
+    assert_eq!(running.metric("router_instance_restarts_total"), 0.0, "a module trapped");
+    let kept = (0..RECORDS).filter(|&number| is_nyse(number)).count() as u64;
+    running.stop().counts([RECORDS, kept, RECORDS - kept, 0]);
+    [RECORDS as f64 / spent.as_secs_f64(), memory[1], memory[PARTS as usize - 1]]
 }
 
 fn peak_and_idle_mebibytes(router: &Router) -> [f64; 2] {

@@ -74,7 +74,7 @@ enum Part {
     Outage,
     /// How long a reload takes, how long it holds records up, and what it does to memory
     Reload,
-    /// Size, start-up time, speed and memory of each language, over a million records
+    /// Size, start-up time, speed and memory of each language, over a million records, against the last release
     Languages,
     /// Write the trades to a topic of your own, to profile with
     Fill { brokers: String, topic: String, partitions: i32 },
@@ -121,7 +121,7 @@ fn main() {
             Part::NewTopics => new_topics::run(rounds),
             Part::Outage => outage::run(),
             Part::Reload => reloading::run(),
-            Part::Languages => languages::run(),
+            Part::Languages => languages::run(rounds),
             Part::Fill { brokers, topic, partitions } => {
                 Workload { partitions, ..Workload::of(records) }.write(&brokers, &topic);
             }

@@ -197,8 +197,13 @@ impl Broker {
     }
 
     pub fn commit(&self, group: &str, topic: &str, offset: i64) {
-        let consumer = self.consumer(group);
-        eventually("a commit", || consumer.commit(&list(topic, 1, Offset::Offset(offset)), CommitMode::Sync).ok());
+        self.commit_with_metadata(group, topic, offset, "");
+    }
+
+    pub fn commit_with_metadata(&self, group: &str, topic: &str, offset: i64, metadata: &str) {
+        let (consumer, offsets) = (self.consumer(group), list(topic, 1, Offset::Offset(offset)));
+        offsets.elements()[0].set_metadata(metadata);
+        eventually("a commit", || consumer.commit(&offsets, CommitMode::Sync).ok());
     }
 
     /// Kafka takes a commit from outside a group only while it has no members. This commits offset 0.

@@ -6,9 +6,11 @@ mod authority;
 mod broker;
 mod client;
 mod feeder;
+pub mod manual;
 mod oci_registry;
 mod old_broker;
 mod project;
+mod random_json;
 mod record;
 mod registry;
 mod relay;
@@ -19,8 +21,10 @@ mod wait;
 mod web;
 mod writer;
 
+use std::io::Write;
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 pub use audit::Audit;
 pub use authority::Identity;
@@ -29,6 +33,7 @@ pub use feeder::{Feeder, numbered};
 pub use oci_registry::OciRegistry;
 pub use old_broker::OldBroker;
 pub use project::{LANGUAGES, Project};
+pub use random_json::Question;
 pub use record::Record;
 pub use registry::Registry;
 pub use relay::Relay;
@@ -41,6 +46,16 @@ pub use writer::Writer;
 
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are inside the workspace")
+}
+
+/// Runs a source file of the project's with Kafka's libraries, and returns the lines that it prints.
+pub fn run_java(source: &str, arguments: &[&str], stdin: &str) -> Vec<String> {
+    let mut program = java(&root().join(source).to_string_lossy());
+    let mut program = program.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().expect("Java");
+    program.stdin.take().expect("its stdin").write_all(stdin.as_bytes()).expect("it reads");
+    let output = program.wait_with_output().expect("its output");
+    assert!(output.status.success(), "{source} refuses:\n{stdin}");
+    String::from_utf8_lossy(&output.stdout).lines().map(str::to_owned).collect()
 }
 
 /// The router of the last release.

@@ -16,13 +16,14 @@ from typing import Any
 from componentize_py_types import Err, Ok
 from wit_world import exports
 from wit_world.exports import acknowledging, batching
-from wit_world.imports import host, schemas, state, tables, types
+from wit_world.imports import fields, host, schemas, state, tables, types
 
-from . import _batch, _host
-from ._record import Acknowledgement, Position, Record, to_text, unpack
+from . import _fields, _host, _packed, _remembered
+from ._record import Acknowledgement, Position, Record, to_text
 from ._verdict import DISCARD, KEEP, Copy, Verdict
 
 _user = importlib.import_module("module")
+_PROJECT = str(_user.__file__).removesuffix("module.py")
 
 
 def _import_ahead(file: str) -> None:
@@ -115,13 +116,21 @@ def _as_lookup_error() -> Iterator[None]:
         raise LookupError(failure.value.message) from None
 
 
+def _find(data: bytes, names: list[str]) -> str | None:
+    try:
+        return fields.find(data, names)
+    except Err as failure:
+        raise ValueError(failure.value.message) from None
+
+
 def _schema(found: schemas.Schema) -> _host.Schema:
     return _host.Schema(found.id, found.format, found.text, found.references)
 
 
 def _failure(error: BaseException) -> types.Failure:
     frames = [(frame.f_code.co_filename, line) for frame, line in traceback.walk_tb(error.__traceback__)]
-    own = [f" (module.py:{line})" for file, line in frames if file == _user.__file__]
+    in_project = [(file.removeprefix(_PROJECT), line) for file, line in frames if file.startswith(_PROJECT)]
+    own = [f" ({file}:{line})" for file, line in in_project if not file.startswith(("wasm_router/", ".venv/"))]
     hint = "; import it at the top of its file" if isinstance(error, ModuleNotFoundError) else ""
     if str(error).startswith("unknown encoding"):
         hint = "; import it from encodings at the top of module.py"
@@ -170,7 +179,7 @@ class Lifecycle(exports.Lifecycle):
         # Its state was saved at build time, and would be the same in every instance.
         random.seed(os.urandom(32))
         at_build_time, _host.router = _host.router, _Router()
-        _host.router.is_explaining = host.is_explaining()
+        _host.router.is_explaining, _fields.find = host.is_explaining(), _find
         for topic in at_build_time.declared:
             host.declare_topic(topic)
         if at_build_time.uses_state:
@@ -184,7 +193,7 @@ class Lifecycle(exports.Lifecycle):
         _call("close")
 
 
-def _preview(records: tuple[Record, ...], in_hand: _batch.Batch) -> None:
+def _preview(records: tuple[Record, ...], in_hand: _remembered.Remembered) -> None:
     """A record that it cannot read must fail by itself, in its own hook."""
     try:
         _user.on_batch(records)
@@ -193,35 +202,49 @@ def _preview(records: tuple[Record, ...], in_hand: _batch.Batch) -> None:
         in_hand.take_back_record()
 
 
+def _decide(function: Any, records: list[Record], in_hand: _remembered.Remembered) -> batching.Decisions:
+    outcomes: list[Ok[types.Verdict] | Err[types.Failure]] = [Ok(types.Verdict_Keep()), Ok(types.Verdict_Discard())]
+    choices = [0] * len(records)
+    shared: dict[tuple[str, str], int] = {}
+    for index, record in enumerate(records):
+        in_hand.record = index
+        try:
+            outcome = function(record)
+            if outcome is KEEP:
+                continue
+            if outcome is DISCARD:
+                choices[index] = 1
+                continue
+            choice = len(outcomes)
+            if type(outcome) is Verdict:
+                choice = shared.setdefault((outcome.kind, outcome.text), choice)
+            if choice == len(outcomes):
+                outcomes.append(Ok(_lower(outcome)))
+            choices[index] = choice
+        except Exception as error:
+            choices[index] = len(outcomes)
+            outcomes.append(Err(_failure(error)))
+            in_hand.take_back_record()
+    return batching.Decisions(outcomes, choices)
+
+
 class Batching(exports.Batching):
     def hooks(self) -> list[batching.Hook]:
         return [hook for hook, function in _HOOKS.items() if function]
 
     def process(self, hook: batching.Hook, batch: batching.Batch) -> batching.Decisions:
-        function: Any = _HOOKS[hook]
-        outcomes: list[Ok[types.Verdict] | Err[types.Failure]] = [Ok(types.Verdict_Keep()), Ok(types.Verdict_Discard())]
-        choices = []
-        records: Iterable[Record] = unpack(batch.topic, batch.partition, batch.destinations, batch.data)
-        in_hand = _batch.current = _batch.Batch()
+        layout = host.batch_layout()
+        packed = _packed.Batch(batch.topic, batch.partition, batch.destinations, batch.data, layout, fields.find_many)
+        records = _packed.records_of(packed)
+        in_hand = _remembered.current = _remembered.Remembered()
         if hasattr(_user, "on_batch"):
-            records = tuple(records)
-            _preview(records, in_hand)
-        for index, record in enumerate(records):
-            in_hand.record = index
-            try:
-                outcome = function(record)
-                if outcome is KEEP or outcome is DISCARD:
-                    choices.append(0 if outcome is KEEP else 1)
-                    continue
-                outcomes.append(Ok(_lower(outcome)))
-            except Exception as error:
-                outcomes.append(Err(_failure(error)))
-                in_hand.take_back_record()
-            choices.append(len(outcomes) - 1)
+            _preview(tuple(records), in_hand)
+        decisions = _decide(_HOOKS[hook], records, in_hand)
         in_hand.hand_over()
-        _batch.current = None
+        _remembered.current = None
+        _packed.unpack_those_kept(records)
         sys.stdout.flush()
-        return batching.Decisions(outcomes, choices)
+        return decisions
 
 
 def _position(position: types.Position) -> Position:

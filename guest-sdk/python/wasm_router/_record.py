@@ -1,15 +1,16 @@
 """What the hooks are given."""
 
 import json
-import struct
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from . import _fields
+
+if TYPE_CHECKING:
+    from ._packed import Batch
 
 Data = str | bytes | bytearray | memoryview
 Headers = Mapping[str, Data | None] | Iterable[tuple[str, Data | None]]
-
-_LENGTH = struct.Struct("<i")
-_START = struct.Struct("<qqiii")
 
 
 class Header(NamedTuple):
@@ -62,7 +63,10 @@ class Record:
     """One record, with the changes that earlier hooks made. Only a verdict changes it further."""
 
     __slots__ = (
+        "_batch",
+        "_cached",
         "_headers",
+        "_index",
         "destination",
         "destination_partition",
         "key",
@@ -72,6 +76,11 @@ class Record:
         "topic",
         "value",
     )
+
+    # Only a record of a batch has these.
+    _batch: "Batch"
+    _cached: int
+    _index: int
 
     def __init__(
         self,
@@ -88,7 +97,7 @@ class Record:
         """Makes a record for a test. A value of ``None`` is a tombstone."""
         self.value = to_bytes(value, "a value")
         self.key = to_bytes(key, "a key")
-        self._headers: list[Header] | bytes = to_headers(headers)
+        self._headers = to_headers(headers)
         self.topic = topic
         self.partition = partition
         self.offset = offset
@@ -110,11 +119,22 @@ class Record:
         # Given bytes, json guesses at UTF-16 and UTF-32, whose codecs a module cannot load.
         return json.loads(self.text())
 
+    def field(self, path: _fields.Path, default: Any = None) -> Any:
+        """One field of a JSON value, or ``default`` if it is missing. It is far faster than ``json``.
+
+        The path is names and array indexes joined by dots, such as ``items.0.price``, or a list of them.
+        Malformed JSON is an error, wherever in the value it is. A tombstone has no fields.
+        """
+        raw = self.raw_field(path)
+        return default if raw is None else _fields.value_of(raw)
+
+    def raw_field(self, path: _fields.Path) -> str | None:
+        """A field's JSON text, exactly as written. ``Decimal`` takes that of a number with all its digits."""
+        return None if self.value is None else _fields.find(self.value, _fields.names_of(path))
+
     @property
     def headers(self) -> list[Header]:
         """In their order. Names can repeat."""
-        if isinstance(self._headers, bytes):
-            self._headers = list(_unpack_headers(self._headers))
         return self._headers
 
     def header(self, name: str) -> str | None:
@@ -126,40 +146,3 @@ class Record:
 
     def __repr__(self) -> str:
         return f"<Record {self.topic}/{self.partition}@{self.offset}>"
-
-
-def _take(data: bytes, at: int) -> tuple[bytes | None, int]:
-    (length,) = _LENGTH.unpack_from(data, at)
-    at += 4
-    return (None, at) if length < 0 else (data[at : at + length], at + length)
-
-
-def _unpack_headers(data: bytes) -> Iterator[Header]:
-    at = 0
-    while at < len(data):
-        name, at = _take(data, at)
-        value, at = _take(data, at)
-        yield Header((name or b"").decode(), value)
-
-
-def unpack(topic: str, partition: int, destinations: Sequence[str], data: bytes) -> Iterator[Record]:
-    """Reads the contract's ``batch``."""
-    at, end, new = 0, len(data), Record.__new__
-    while at < end:
-        record = new(Record)
-        record.offset, timestamp, destination, named, key_length = _START.unpack_from(data, at)
-        at += _START.size
-        if key_length < 0:
-            record.key = None
-        else:
-            record.key = data[at : at + key_length]
-            at += key_length
-        record.value, at = _take(data, at)
-        headers, at = _take(data, at)
-        record._headers = headers or b""
-        record.topic = topic
-        record.partition = partition
-        record.timestamp = None if timestamp == -1 else timestamp
-        record.destination = None if destination == -1 else destinations[destination]
-        record.destination_partition = None if named == -1 else named
-        yield record

@@ -1,6 +1,7 @@
 """What a hook can decide. Everything is checked here, where an error has the user's line number."""
 
 import enum
+import functools
 import json as json_format
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -21,6 +22,11 @@ DISCARD = Verdict("discard")
 
 def forward(topic: str) -> Verdict:
     """Carry on unchanged, headed for this topic."""
+    return _forward(topic if type(topic) is str else to_text(topic, "a topic"))
+
+
+@functools.lru_cache(maxsize=1024)
+def _forward(topic: str) -> Verdict:
     return Verdict("forward", to_text(topic, "a topic"))
 
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from datetime import timedelta
 
 from . import _host
-from ._batch import Key, in_hand, key_bytes, required_bytes
 from ._record import Data
+from ._remembered import Key, in_hand, key_bytes, required_bytes
 
 
 def declare() -> None:

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from . import _host
-from ._batch import Key, in_hand, key_bytes
 from ._record import to_text
+from ._remembered import Key, in_hand, key_bytes
 
 
 def settings(table: str) -> Any:

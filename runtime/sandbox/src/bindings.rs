@@ -15,7 +15,7 @@ wasmtime::component::bindgen!({
 });
 
 pub use exports::router::guest::{acknowledging, batching, committing, consuming, lifecycle, routing, sending};
-pub use router::guest::{host, schemas, state, tables, types};
+pub use router::guest::{fields, host, schemas, state, tables, types};
 
 pub const PACKAGE: &str = "router:guest";
 pub const VERSION: &str = "1.1.0";

@@ -14,6 +14,7 @@ use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 use super::bindings::host;
 use super::bindings::types::Failure;
+use super::fields::InHand;
 use super::guest_log::GuestLog;
 use super::schemas::{Subjects, Waits};
 use super::state::Loan;
@@ -100,6 +101,7 @@ pub struct State {
     /// `Some` once it has been given records, if there is a registry.
     pub subjects: Option<Subjects>,
     pub loan: Loan,
+    pub in_hand: Option<InHand>,
 }
 
 /// What a module has said about its config.
@@ -128,6 +130,7 @@ impl State {
             declared: Some(Declared::default()),
             subjects: None,
             loan: Loan::default(),
+            in_hand: None,
         }
     }
 
@@ -214,6 +217,10 @@ impl host::Host for State {
             self.log.transcribe(&text);
         }
         Ok(())
+    }
+
+    fn batch_layout(&mut self) -> Result<Vec<u8>> {
+        Ok(self.batch_in_hand()?.layout())
     }
 
     fn declare_topic(&mut self, topic: String) -> Result<()> {

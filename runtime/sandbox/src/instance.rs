@@ -8,6 +8,7 @@ use router_core::{
 };
 
 use super::bindings::{acknowledging, batching, committing, consuming, lifecycle, routing, sending};
+use super::fields::InHand;
 use super::guest_log::GuestLog;
 use super::host::Declared;
 use super::schemas::Subjects;
@@ -179,16 +180,18 @@ impl Instance {
             return Ok(());
         }
 
-        let batch = exchange::pack(drafts, std::mem::take(&mut self.buffer));
+        let batch = Arc::new(exchange::pack(drafts, std::mem::take(&mut self.buffer)));
         let decisions = self.call_about(self.subjects(drafts), state, |guest, store| {
             let Some(batching) = &guest.batching else { wasmtime::bail!("it does not export `batching`") };
-            let decisions = batching.call_process(store, exchange::hook(hook), &batch)?;
+            store.data_mut().in_hand = Some(InHand::new(&batch));
+            let decisions = batching.call_process(&mut *store, exchange::hook(hook), &batch)?;
+            store.data_mut().in_hand = None;
             let (choices, outcomes, count) = (&decisions.choices, decisions.outcomes.len(), batch.count as usize);
             wasmtime::ensure!(choices.len() == count, "it made {} choices for {count} records", choices.len());
             wasmtime::ensure!(choices.iter().all(|&choice| (choice as usize) < outcomes), "a choice has no outcome");
             Ok(decisions)
         });
-        self.buffer = batch.data;
+        self.buffer = Arc::into_inner(batch).map(|batch| batch.data).unwrap_or_default();
         let decisions = decisions?;
         let outcomes = exchange::verdicts(decisions.outcomes, &mut self.topics);
         verdicts.extend(decisions.choices.iter().map(|&choice| outcomes[choice as usize].clone()));

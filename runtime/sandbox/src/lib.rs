@@ -7,6 +7,7 @@ mod compiler;
 mod describe;
 mod engine;
 mod exchange;
+mod fields;
 mod guest_log;
 mod host;
 mod instance;

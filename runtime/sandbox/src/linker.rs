@@ -4,13 +4,14 @@ use wasmtime::component::types::ComponentItem;
 use wasmtime::component::{Component, HasSelf, InstancePre, Linker, LinkerInstance, ResourceType};
 use wasmtime::{Engine, Result, bail};
 
-use super::bindings::{PACKAGE, host, schemas, state, tables};
+use super::bindings::{PACKAGE, fields, host, schemas, state, tables};
 use super::host::State;
 use super::wasi;
 
 pub fn new(engine: &Engine) -> Result<Linker<State>> {
     let mut linker = Linker::new(engine);
     host::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
+    fields::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
     schemas::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
     tables::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;
     state::add_to_linker::<_, HasSelf<State>>(&mut linker, |state| state)?;

@@ -17,7 +17,7 @@ pub fn new(folder: &Path, language: Language) -> Result<Ending, Problem> {
     project::create(folder, language)?;
     let tools = match language {
         Language::Python => "  python3 -m venv .venv && .venv/bin/pip install -r requirements.txt\n",
-        Language::Js => "  npm install\n",
+        Language::Js | Language::Ts => "  npm install\n",
         Language::Rust | Language::Go | Language::C => "",
     };
     let name = folder.to_string_lossy();

@@ -88,11 +88,15 @@ impl InputFlags {
         if let Some(start) = &self.start {
             invocation.set("--start", "input.kafka.start", start);
         }
-        for (name, value) in pairs("--limit", &self.limit)? {
-            invocation.set("--limit", &format!("limits.{name}"), value);
-        }
-        Ok(invocation)
+        with_limits(invocation, &self.limit)
     }
+}
+
+pub(super) fn with_limits(mut invocation: Invocation, limits: &[String]) -> Result<Invocation, Problem> {
+    for (name, value) in pairs("--limit", limits)? {
+        invocation.set("--limit", &format!("limits.{name}"), value);
+    }
+    Ok(invocation)
 }
 
 #[derive(Args)]

@@ -22,6 +22,10 @@ pub fn build(folder: &Path) -> Result<Vec<u8>, Problem> {
         Language::Rust => return read(&rust(folder)?),
         Language::Python => python(folder, &output)?,
         Language::Js => js(folder, &output)?,
+        Language::Ts => {
+            tool::run(&mut from_npm("tsc", folder)?)?;
+            js(folder, &output)?;
+        }
         Language::Go => return go(folder, &output),
         Language::C => c(folder, &output)?,
     }
@@ -65,9 +69,13 @@ fn python(folder: &Path, output: &Path) -> Result<(), Problem> {
     )
 }
 
-fn js(folder: &Path, output: &Path) -> Result<(), Problem> {
+fn from_npm(name: &str, folder: &Path) -> Result<Command, Problem> {
     tool::require("node", &[], "install Node.js 20 or later from https://nodejs.org")?;
-    let jco = tool::require("jco", &[folder.join("node_modules/.bin")], "in the project, run `npm install`")?;
+    let program = tool::require(name, &[folder.join("node_modules/.bin")], "in the project, run `npm install`")?;
+    Ok(tool::command(&program, folder))
+}
+
+fn js(folder: &Path, output: &Path) -> Result<(), Problem> {
     let arguments = [
         "componentize",
         "sdk/component.js",
@@ -83,7 +91,7 @@ fn js(folder: &Path, output: &Path) -> Result<(), Problem> {
         "fetch-event",
         "-o",
     ];
-    tool::capture(tool::command(&jco, folder).args(arguments).arg(output)).map(drop)
+    tool::capture(from_npm("jco", folder)?.args(arguments).arg(output)).map(drop)
 }
 
 fn go(folder: &Path, output: &Path) -> Result<Vec<u8>, Problem> {
@@ -111,16 +119,22 @@ fn c(folder: &Path, output: &Path) -> Result<(), Problem> {
     let mut compiler = c_compiler(folder)?;
     let mut contract = contract(folder)?;
     let source = String::from_utf8_lossy(&read(&folder.join("module.c"))?).into_owned();
-    let worlds = contract.worlds.iter().map(|(name, world)| (name.replace('-', "_"), *world));
-    let Some((name, world)) = worlds.into_iter().find(|(name, _)| source.contains(&format!("\"{name}.h\""))) else {
-        return Err(Problem::invalid("`module.c` includes the header of no world")
-            .help("add `#include \"filter.h\"` for `route` alone, or `#include \"interceptor.h\"` for every hook"));
+    let includes = |header: &str| source.contains(&format!("\"{header}.h\""));
+    let uses_sdk = includes("sdk/router");
+    let mut worlds = contract.worlds.iter().map(|(name, world)| (name == SDK_WORLD, name.replace('-', "_"), *world));
+    let Some((_, name, world)) = worlds.find(|(is_sdks, name, _)| if uses_sdk { *is_sdks } else { includes(name) })
+    else {
+        return Err(Problem::invalid("`module.c` includes neither the SDK nor the header of a world")
+            .help("add `#include \"sdk/router.h\"`, or `#include \"filter.h\"` for the plain bindings"));
     };
     contract.write_c_bindings(world, &folder.join("bindings")).map_err(|error| damaged_wit(&error))?;
 
-    let names =
-        fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| Path::new(".").join(entry.file_name()));
-    let mut sources: Vec<_> = names.filter(|path| path.extension().is_some_and(|extension| extension == "c")).collect();
+    let mut sources = Vec::new();
+    for inner in ["."].into_iter().chain(uses_sdk.then_some("sdk")) {
+        let entries = fs::read_dir(folder.join(inner)).into_iter().flatten().flatten();
+        sources.extend(entries.map(|entry| Path::new(inner).join(entry.file_name())));
+    }
+    sources.retain(|path| path.extension().is_some_and(|extension| extension == "c"));
     sources.sort();
     compiler.args(["-O2", "-Wall", "-Wextra", "-Wl,--strip-debug", "-mexec-model=reactor", "-Ibindings"]).args(sources);
     tool::run(

@@ -20,16 +20,19 @@ pub enum Language {
     Python,
     #[value(alias = "javascript")]
     Js,
+    #[value(alias = "typescript")]
+    Ts,
     Go,
     C,
 }
 
 impl Language {
     /// The file by which each kind of project is known.
-    const MARKS: [(&str, Self); 5] = [
+    const MARKS: [(&str, Self); 6] = [
         ("Cargo.toml", Self::Rust),
         ("module.py", Self::Python),
         ("module.js", Self::Js),
+        ("module.ts", Self::Ts),
         ("go.mod", Self::Go),
         ("module.c", Self::C),
     ];
@@ -38,6 +41,8 @@ impl Language {
         let found: Vec<_> = Self::MARKS.iter().filter(|(mark, _)| folder.join(mark).is_file()).collect();
         match found[..] {
             [(_, language)] => Ok(*language),
+            // Such a project compiles its TypeScript itself.
+            [(_, Self::Js), (_, Self::Ts)] => Ok(Self::Js),
             [(one, _), (other, _), ..] => {
                 Err(Problem::invalid(format!("`{}` has both `{one}` and `{other}`", folder.display()))
                     .help("keep one language in each folder"))

@@ -29,30 +29,40 @@ const RUST: Files = files! {
 
 const PYTHON: Files = files! {
     "" from "templates/python/": "README.md", ".gitignore" as "gitignore", "module.py", "requirements.txt";
-    "wasm_router/" from "sdk/python/": "__init__.py", "_batch.py", "_component.py", "_host.py", "_record.py", "_verdict.py", "py.typed", "state.py", "tables.py";
+    "wasm_router/" from "sdk/python/": "__init__.py", "_component.py", "_fields.py", "_host.py", "_packed.py", "_record.py", "_remembered.py", "_verdict.py", "py.typed", "state.py", "tables.py";
 };
 
 const JS: Files = files! {
     "" from "templates/js/": "README.md", ".gitignore" as "gitignore", "module.js", "package.json";
-    "sdk/" from "sdk/js/": "bundle.config.js", "component.js", "packing.js", "remembered.js", "wasm-router.d.ts", "wasm-router.js";
+};
+
+const TS: Files = files! {
+    "" from "templates/ts/": "README.md", ".gitignore" as "../js/gitignore", "module.ts", "package.json", "tsconfig.json";
+};
+
+const JS_SDK: Files = files! {
+    "sdk/" from "sdk/js/": "bundle.config.js", "component.js", "fields.js", "packed.js", "packing.js", "remembered.js", "wasm-router.d.ts", "wasm-router.js";
 };
 
 const GO: Files = files! {
     "" from "templates/go/": "README.md", ".gitignore" as "gitignore", "go.mod", "main.go";
-    "sdk/" from "sdk/go/": "batch.go", "component_wasip1.go", "go.mod", "host.go", "host_other.go", "host_wasip1.go", "memory_wasip1.go", "module.go", "record.go", "remembered.go", "remembered_wasip1.go", "schemas.go", "schemas_wasip1.go", "state.go", "tables.go", "verdict.go";
+    "sdk/" from "sdk/go/": "batch.go", "component_wasip1.go", "field.go", "field_other.go", "field_wasip1.go", "go.mod", "host.go", "host_other.go", "host_wasip1.go", "memory_wasip1.go", "module.go", "record.go", "remembered.go", "remembered_wasip1.go", "schemas.go", "schemas_wasip1.go", "state.go", "tables.go", "verdict.go";
 };
 
 const C: Files = files! {
     "" from "templates/c/": "README.md", ".gitignore" as "gitignore", "module.c";
+    "sdk/" from "sdk/c/": "call.c", "component.c", "field.c", "host.c", "internal.h", "record.c", "router.h", "state.c", "verdict.c";
 };
 
 pub fn files(language: Language) -> impl Iterator<Item = &'static (&'static str, &'static str)> {
-    let (own, contract): (Files, Files) = match language {
-        Language::Rust => (RUST, &[("sdk/wit/router.wit", WIT)]),
-        Language::Python => (PYTHON, &[("wit/router.wit", WIT)]),
-        Language::Js => (JS, &[("wit/router.wit", WIT)]),
-        Language::Go => (GO, &[("wit/router.wit", WIT)]),
-        Language::C => (C, &[("wit/router.wit", WIT)]),
+    const CONTRACT: Files = &[("wit/router.wit", WIT)];
+    let own: &[Files] = match language {
+        Language::Rust => &[RUST, &[("sdk/wit/router.wit", WIT)]],
+        Language::Python => &[PYTHON, CONTRACT],
+        Language::Js => &[JS, JS_SDK, CONTRACT],
+        Language::Ts => &[TS, JS_SDK, CONTRACT],
+        Language::Go => &[GO, CONTRACT],
+        Language::C => &[C, CONTRACT],
     };
-    EVERY.iter().chain(own).chain(contract)
+    EVERY.iter().chain(own.iter().copied().flatten())
 }

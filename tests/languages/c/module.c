@@ -1,231 +1,152 @@
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
-#include "interceptor.h"
+#include "sdk/router.h"
 
-typedef interceptor_string_t text_t;
-typedef interceptor_list_u8_t bytes_t;
-typedef router_guest_types_edit_t edit_t;
-typedef router_guest_types_failure_t failure_t;
-typedef router_guest_types_message_t message_t;
-typedef router_guest_types_verdict_t verdict_t;
+#define WIRE(bytes) (&(batch_interceptor_string_t){(uint8_t *)(bytes).data, (bytes).size})
+#define SHOWN_WIRE(wire) (int)(wire).len, (const char *)(wire).ptr
+#define TEXT(bytes) router_format("%.*s", ROUTER_SHOWN(bytes)).data
 
-#define EDIT(kind, ...) ((edit_t){ROUTER_GUEST_TYPES_EDIT_##kind, {__VA_ARGS__}})
-#define EMIT(verdict, ...) emit(verdict, (edit_t[]){__VA_ARGS__}, sizeof((edit_t[]){__VA_ARGS__}) / sizeof(edit_t))
-#define SHOWN(text) (int)(text).len, (const char *)(text).ptr
-
-__attribute__((format(printf, 1, 2))) static text_t text(const char *format, ...) {
-  char buffer[512];
-  va_list arguments;
-  va_start(arguments, format);
-  vsnprintf(buffer, sizeof buffer, format, arguments);
-  va_end(arguments);
-  text_t made = {0};
-  if (buffer[0]) interceptor_string_dup(&made, buffer);
-  return made;
+static void configure(router_bytes_t config) {
+  router_bytes_t greeting = router_as_text(router_field_in(config, "greeting"));
+  if (router_equals(greeting, "goodbye")) router_fail("no goodbyes");
+  router_info("configured with %.*s", ROUTER_SHOWN(greeting));
+  router_state_declare();
 }
 
-static bytes_t bytes(text_t text) { return (bytes_t){text.ptr, text.len}; }
+static router_verdict_t with_value(router_bytes_t value) { return ROUTER_EMIT(ROUTER_COPY(router_set_value(value))); }
 
-static void info(text_t line) {
-  router_guest_host_log(ROUTER_GUEST_HOST_LEVEL_INFO, &line);
-  interceptor_string_free(&line);
+static router_verdict_t failed(router_guest_types_failure_t *failure) {
+  router_fail("%.*s", SHOWN_WIRE(failure->message));
+  router_guest_types_failure_free(failure);
+  return ROUTER_DISCARD;
 }
 
-static bool is(const uint8_t *start, size_t length, const char *word) {
-  return length == strlen(word) && memcmp(start, word, length) == 0;
-}
+static long length(router_bytes_t bytes) { return bytes.data ? (long)bytes.size : -1; }
 
-static bool orders(const message_t *message, const char *action) {
-  for (size_t i = message->headers.len; i-- > 0;) {
-    const router_guest_types_header_t *header = &message->headers.ptr[i];
-    if (is(header->name.ptr, header->name.len, "do")) return is(header->value.val.ptr, header->value.val.len, action);
-  }
-  return false;
-}
-
-// Adds one copy to the verdict.
-static void emit(verdict_t *verdict, const edit_t *edits, size_t count) {
-  router_guest_types_list_list_edit_t *copies = &verdict->val.emit;
-  verdict->tag = ROUTER_GUEST_TYPES_VERDICT_EMIT;
-  copies->ptr = realloc(copies->ptr, (copies->len + 1) * sizeof *copies->ptr);
-  copies->ptr[copies->len].ptr = memcpy(malloc(count * sizeof *edits), edits, count * sizeof *edits);
-  copies->ptr[copies->len++].len = count;
-}
-
-static long length(interceptor_option_list_u8_t data) { return data.is_some ? (long)data.val.len : -1; }
-
-static text_t describe(const message_t *m) {
-  text_t all = text("%.*s %d %" PRId64 " %" PRId64 " %ld %ld", SHOWN(m->source.topic), m->source.partition,
-                    m->source.offset, m->timestamp.is_some ? m->timestamp.val : -1, length(m->key), length(m->value));
-  for (size_t i = 0; i < m->headers.len; i++) {
-    text_t before = all;
-    all = text("%.*s %.*s:%ld", SHOWN(before), SHOWN(m->headers.ptr[i].name), length(m->headers.ptr[i].value));
-    interceptor_string_free(&before);
+static router_bytes_t describe(const router_record_t *it) {
+  router_bytes_t all = router_format("%.*s %d %" PRId64 " %" PRId64 " %ld %ld", ROUTER_SHOWN(it->topic), it->partition,
+                                     it->offset, it->timestamp, length(it->key), length(it->value));
+  for (router_bytes_t rest = it->headers, name, value; router_next_header(&rest, &name, &value);) {
+    all = router_format("%s %.*s:%ld", all.data, ROUTER_SHOWN(name), length(value));
   }
   return all;
 }
 
-static bool describe_schema(text_t subject, verdict_t *verdict, failure_t *failure) {
-  router_guest_schemas_schema_t latest, found;
-  int32_t id;
-  if (!router_guest_schemas_latest(&subject, &latest, failure)) return false;
-  bool is_found = router_guest_schemas_register(&(text_t){(uint8_t *)"s", 1}, &latest.format, &latest.text, &id, failure) &&
-                  router_guest_schemas_by_id(id, &found, failure);
+static router_verdict_t describe_field(router_field_t field) {
+  router_bytes_t text = router_as_text(field);
+  char buffer[64] = "text ";
+  int64_t whole;
+  double number;
+  bool truth;
+  if (text.data) return memcpy(buffer + 5, text.data, text.size), with_value((router_bytes_t){buffer, 5 + text.size});
+  if (router_as_int(field, &whole)) return with_value(router_format("one less than %" PRId64, whole + 1));
+  if (router_as_double(field, &number)) return with_value(router_format("%g quarters as %s", number * 4, field.raw));
+  if (router_as_bool(field, &truth)) return with_value(router_format("true or false %s", truth ? "true" : "false"));
+  if (router_is_null(field)) return with_value(router_text("null"));
+  return with_value(field.raw ? router_format("json %s", field.raw) : router_text("missing"));
+}
+
+static router_verdict_t describe_schema(router_bytes_t subject) {
+  router_guest_schemas_schema_t latest;
+  router_guest_types_failure_t failure;
+  if (!router_guest_schemas_latest(WIRE(subject), &latest, &failure)) return failed(&failure);
+  router_bytes_t text = router_format("%d %.*s %.*s %.*s %.*s", latest.id, SHOWN_WIRE(latest.format), SHOWN_WIRE(latest.text),
+                                      SHOWN_WIRE(latest.references.ptr->f0), SHOWN_WIRE(latest.references.ptr->f1));
   router_guest_schemas_schema_free(&latest);
-  if (!is_found) return false;
-#define SHOWN(it) (int)(it).len, (it).ptr
-  EMIT(verdict, EDIT(VALUE_TEXT, .value_text = text("%d %.*s %.*s %.*s %.*s", found.id, SHOWN(found.format), SHOWN(found.text),
-                                                    SHOWN(found.references.ptr->f0), SHOWN(found.references.ptr->f1))));
-  router_guest_schemas_schema_free(&found);
-  return true;
+  return with_value(text);
 }
 
-static void split(verdict_t *verdict) {
-  EMIT(verdict, EDIT(TOPIC, .topic = text("first")), EDIT(PARTITION, .partition = 4),
-       EDIT(TIMESTAMP, .timestamp = 1700000000001), EDIT(KEY_TEXT, .key_text = text("ключ")),
-       EDIT(VALUE_TEXT, .value_text = text("значение")), EDIT(REMOVE_HEADER, .remove_header = text("do")),
-       EDIT(REMOVE_HEADER, .remove_header = text("consumed")), EDIT(REMOVE_HEADER, .remove_header = text("h")),
-       EDIT(ADD_HEADER_TEXT, .add_header_text = {text("h"), text("3")}),
-       EDIT(ADD_HEADER, .add_header = {.name = text("n")}));
-  EMIT(verdict, EDIT(TOPIC, .topic = text("hashed")), EDIT(PARTITION_BY, .partition_by = bytes(text("mk-123456"))),
-       EDIT(CLEAR_KEY, .partition = 0), EDIT(CLEAR_VALUE, .partition = 0));
-  EMIT(verdict, EDIT(TOPIC, .topic = text("spread")), EDIT(ANY_PARTITION, .partition = 0), EDIT(KEY, .key = {0}),
-       EDIT(VALUE, .value = {0}));
+static router_verdict_t split(void) {
+  router_bytes_t empty = router_text("");
+  return ROUTER_EMIT(
+      ROUTER_COPY(router_set_topic(router_text("first")), router_set_partition(4), router_set_timestamp(1700000000001),
+                  router_set_key(router_text("ключ")), router_set_value(router_text("значение")),
+                  router_remove_header("do"), router_remove_header("consumed"),
+                  router_set_header("h", router_text("3")), router_add_header("n", ROUTER_NULL)),
+      ROUTER_COPY(router_set_topic(router_text("hashed")), router_partition_by(router_text("mk-123456")),
+                  router_set_key(ROUTER_NULL), router_set_value(ROUTER_NULL)),
+      ROUTER_COPY(router_set_topic(router_text("spread")), router_any_partition(), router_set_key(empty),
+                  router_set_value(empty)));
 }
 
-static void reverse(verdict_t *verdict, bytes_t value) {
-  bytes_t same = {memcpy(malloc(value.len), value.ptr, value.len), value.len}, reversed = {malloc(value.len), value.len};
-  for (size_t i = 0; i < value.len; i++) reversed.ptr[i] = value.ptr[value.len - 1 - i];
-  EMIT(verdict, EDIT(KEY, .key = same), EDIT(VALUE, .value = reversed));
+static router_verdict_t reverse(router_bytes_t value) {
+  char reversed[64];
+  for (size_t i = 0; i < value.size; i++) reversed[i] = value.data[value.size - 1 - i];
+  return ROUTER_EMIT(ROUTER_COPY(router_set_key(value), router_set_value((router_bytes_t){reversed, value.size})));
 }
 
-static bool swap(message_t *message, verdict_t *verdict, failure_t *failure) {
-  bytes_t *key = &message->key.val, *value = &message->value.val, before;
-  uint64_t minute = 60000;
-  bool was_there = router_guest_state_get(key, &before), is_brief = false;
-  for (size_t i = 0; i < message->headers.len; i++) {
-    is_brief |= is(message->headers.ptr[i].name.ptr, message->headers.ptr[i].name.len, "briefly");
-  }
-  if (message->value.is_some) {
-    router_guest_state_put(key, value, is_brief ? &minute : NULL);
-  } else {
-    router_guest_state_remove(key);
-  }
-  if (message->value.is_some && is(value->ptr, value->len, "fail")) {
-    if (was_there) interceptor_list_u8_free(&before);
-    failure->message = text("broken on purpose");
-    return false;
-  }
-  EMIT(verdict, was_there ? EDIT(VALUE, .value = before) : EDIT(CLEAR_VALUE, .partition = 0),
-       EDIT(TIMESTAMP, .timestamp = router_guest_state_time()));
-  return true;
+static router_verdict_t swap(const router_record_t *record) {
+  router_bytes_t before = router_state_get(record->key);
+  router_state_put(record->key, record->value, router_header(record, "briefly").data ? 60000 : ROUTER_FOREVER);
+  if (router_equals(router_state_get(record->key), "fail")) return router_fail("broken on purpose");
+  return ROUTER_EMIT(ROUTER_COPY(router_set_value(before), router_set_timestamp(router_state_time())));
 }
 
-bool exports_router_guest_routing_route(message_t *message, verdict_t *verdict, failure_t *failure) {
-  bool succeeded = true;
-  *verdict = (verdict_t){.tag = ROUTER_GUEST_TYPES_VERDICT_KEEP};
-  text_t value = {message->value.val.ptr, message->value.val.len};
-  if (orders(message, "swap")) {
-    succeeded = swap(message, verdict, failure);
-  } else if (orders(message, "lookup")) {
-    interceptor_option_list_u8_t found;
-    succeeded = router_guest_tables_lookup(&value, &message->key.val, &found, failure);
-    if (succeeded) EMIT(verdict, found.is_some ? EDIT(VALUE, .value = found.val) : EDIT(CLEAR_VALUE, .partition = 0));
-  } else if (orders(message, "table-settings")) {
-    text_t settings;
-    succeeded = router_guest_tables_settings(&value, &settings, failure);
-    if (succeeded) EMIT(verdict, EDIT(VALUE_TEXT, .value_text = settings));
-  } else if (orders(message, "discard")) {
-    verdict->tag = ROUTER_GUEST_TYPES_VERDICT_DISCARD;
-  } else if (orders(message, "forward")) {
-    *verdict = (verdict_t){ROUTER_GUEST_TYPES_VERDICT_FORWARD, {.forward = text("elsewhere")}};
-  } else if (orders(message, "dead-letter")) {
-    *verdict = (verdict_t){ROUTER_GUEST_TYPES_VERDICT_DEAD_LETTER, {.dead_letter = text("unwanted")}};
-  } else if (orders(message, "fail")) {
-    failure->message = text("broken on purpose ✗");
-    succeeded = false;
-  } else if (orders(message, "nothing")) {
-    verdict->tag = ROUTER_GUEST_TYPES_VERDICT_EMIT;
-  } else if (orders(message, "describe")) {
-    EMIT(verdict, EDIT(VALUE_TEXT, .value_text = describe(message)));
-  } else if (orders(message, "reverse")) {
-    reverse(verdict, message->value.val);
-  } else if (orders(message, "now")) {
-    EMIT(verdict, EDIT(VALUE_TEXT, .value_text = text("%" PRId64, router_guest_host_now())));
-  } else if (orders(message, "language-clock")) {
-    EMIT(verdict, EDIT(VALUE_TEXT, .value_text = text("%lld", (long long)time(NULL))));
-  } else if (orders(message, "explain")) {
-    if (router_guest_host_is_explaining()) router_guest_host_explain(&value);
-    EMIT(verdict, EDIT(VALUE_TEXT, .value_text = text("explained")));
-  } else if (orders(message, "partitions")) {
+static router_verdict_t route(const router_record_t *record) {
+  router_bytes_t action = router_header(record, "do"), value = record->value;
+  router_guest_types_failure_t failure;
+#define ORDERS(name) router_equals(action, name)
+  if (ORDERS("field")) return describe_field(router_field(record, TEXT(router_header(record, "path"))));
+  if (ORDERS("field-at")) return describe_field(router_field_at(record, (const char *[]){"a.b", "c"}, 2));
+  if (ORDERS("swap")) return swap(record);
+  if (ORDERS("lookup")) return with_value(router_lookup(TEXT(value), record->key));
+  if (ORDERS("discard")) return ROUTER_DISCARD;
+  if (ORDERS("forward")) return router_forward(router_text("elsewhere"));
+  if (ORDERS("dead-letter")) return router_dead_letter("un%s", "wanted");
+  if (ORDERS("fail")) router_fail("broken on purpose ✗");
+  if (ORDERS("nothing")) return router_emit(NULL, 0);
+  if (ORDERS("describe")) return with_value(describe(record));
+  if (ORDERS("reverse")) return reverse(value);
+  if (ORDERS("now")) return with_value(router_format("%" PRId64, router_now()));
+  if (ORDERS("language-clock")) return with_value(router_format("%lld", (long long)time(NULL)));
+  if (ORDERS("explain")) router_explain("%.*s", ROUTER_SHOWN(value));
+  if (ORDERS("schemas")) return describe_schema(value);
+  if (ORDERS("split")) return split();
+  if (ORDERS("partitions")) {
     uint32_t count;
-    succeeded = router_guest_host_partition_count(&value, &count, failure);
-    if (succeeded) EMIT(verdict, EDIT(VALUE_TEXT, .value_text = text("%u", count)));
-  } else if (orders(message, "schemas")) {
-    succeeded = describe_schema(value, verdict, failure);
-  } else if (orders(message, "split")) {
-    split(verdict);
+    if (!router_guest_host_partition_count(WIRE(value), &count, &failure)) return failed(&failure);
+    return with_value(router_format("%u", count));
   }
-  router_guest_types_message_free(message);
-  return succeeded;
-}
-
-static bool stamp(message_t *message, verdict_t *verdict, const char *name, text_t value) {
-  *verdict = (verdict_t){0};
-  EMIT(verdict, EDIT(ADD_HEADER_TEXT, .add_header_text = {text("%s", name), value}));
-  router_guest_types_message_free(message);
-  return true;
-}
-
-bool exports_router_guest_consuming_on_consume(message_t *message, verdict_t *verdict, failure_t *failure) {
-  (void)failure;
-  return stamp(message, verdict, "consumed", text("%.*s", SHOWN(message->source.topic)));
-}
-
-bool exports_router_guest_sending_on_send(message_t *message, verdict_t *verdict, failure_t *failure) {
-  (void)failure;
-  interceptor_option_string_t to = message->destination;
-  return stamp(message, verdict, "sent", to.is_some ? text("%.*s", SHOWN(to.val)) : text("nowhere"));
-}
-
-bool exports_router_guest_lifecycle_configure(text_t *config, failure_t *failure) {
-  char json[128], greeting[32] = "";
-  snprintf(json, sizeof json, "%.*s", SHOWN(*config));
-  interceptor_string_free(config);
-  sscanf(json, "{\"greeting\":\"%31[^\"]", greeting);
-  if (strcmp(greeting, "goodbye") == 0) {
-    failure->message = text("no goodbyes");
-    return false;
+  if (ORDERS("table-settings")) {
+    batch_interceptor_string_t settings;
+    if (!router_guest_tables_settings(WIRE(value), &settings, &failure)) return failed(&failure);
+    router_bytes_t text = router_format("%.*s", SHOWN_WIRE(settings));
+    batch_interceptor_string_free(&settings);
+    return with_value(text);
   }
-  info(text("configured with %s", greeting));
-  router_guest_state_declare();
-  return true;
-}
-
-void exports_router_guest_acknowledging_on_acknowledgement(exports_router_guest_acknowledging_list_acknowledgement_t *all) {
-  for (size_t i = 0; i < all->len; i++) {
-    exports_router_guest_acknowledging_acknowledgement_t *it = &all->ptr[i];
-    info(text("acknowledged %.*s/%d/%" PRId64 " as %.*s/%d/%" PRId64 " with %u+%u bytes", SHOWN(it->source.topic),
-              it->source.partition, it->source.offset, SHOWN(it->topic), it->partition.is_some ? it->partition.val : -1,
-              it->offset.is_some ? it->offset.val : -1, it->key_size.is_some ? it->key_size.val : 0,
-              it->value_size.is_some ? it->value_size.val : 0));
-    text_t name;
-    interceptor_string_set(&name, "acknowledged");
-    router_guest_host_count(&name, &(interceptor_list_tuple2_string_string_t){0}, 1);
+  if (ORDERS("tolerate")) {
+    router_field(record, "a");
+    return with_value(router_take_failure());
   }
-  exports_router_guest_acknowledging_list_acknowledgement_free(all);
+  return ROUTER_KEEP;
 }
 
-void exports_router_guest_committing_on_commit(exports_router_guest_committing_list_position_t *all) {
-  for (size_t i = 0; i < all->len; i++) {
-    info(text("committed %.*s/%d/%" PRId64, SHOWN(all->ptr[i].topic), all->ptr[i].partition, all->ptr[i].offset));
+static router_verdict_t on_consume(const router_record_t *record) {
+  return ROUTER_EMIT(ROUTER_COPY(router_add_header("consumed", record->topic)));
+}
+
+static router_verdict_t on_send(const router_record_t *record) {
+  router_bytes_t to = record->destination.data ? record->destination : router_text("nowhere");
+  return ROUTER_EMIT(ROUTER_COPY(router_add_header("sent", to)));
+}
+
+static void on_acknowledgement(const router_acknowledgement_t *all, size_t count) {
+  for (const router_acknowledgement_t *it = all; it < all + count; it++) {
+    router_info("acknowledged %.*s/%d/%" PRId64 " as %.*s/%d/%" PRId64 " with %u+%u bytes", SHOWN_WIRE(it->source.topic),
+                it->source.partition, it->source.offset, SHOWN_WIRE(it->topic), it->partition.val, it->offset.val,
+                it->key_size.val, it->value_size.val);
+    router_count("acknowledged", 1);
   }
-  exports_router_guest_committing_list_position_free(all);
 }
 
-void exports_router_guest_lifecycle_close(void) { info(text("closed")); }
+static void on_commit(const router_position_t *all, size_t count) {
+  for (const router_position_t *it = all; it < all + count; it++) {
+    router_info("committed %.*s/%d/%" PRId64, SHOWN_WIRE(it->topic), it->partition, it->offset);
+  }
+}
+
+static void close_module(void) { router_info("closed"); }
+
+const router_module_t router_module = {configure, on_consume, route, on_send, on_acknowledgement, on_commit, close_module};

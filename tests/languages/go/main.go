@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"wasm-router/router"
@@ -39,6 +40,25 @@ func describe(r *router.Record) string {
 	}
 	return text
 }
+
+func describeField(field router.Field) string {
+	if text, ok := field.Text(); ok && field.Is(text) {
+		return "text " + text
+	} else if whole, ok := field.Int(); ok {
+		return fmt.Sprint("one less than ", whole+1)
+	} else if number, ok := field.Float(); ok {
+		return fmt.Sprint(number*4, " quarters as ", field.Raw())
+	} else if truth, ok := field.Bool(); ok {
+		return fmt.Sprint("true or false ", truth)
+	} else if field.IsNull() {
+		return "null"
+	} else if field.Exists() {
+		return "json " + field.Raw()
+	}
+	return "missing"
+}
+
+var kept *router.Record
 
 func onBatch(records []*router.Record) {
 	var keys []string
@@ -75,6 +95,20 @@ var garbage []byte
 func route(record *router.Record) (router.Verdict, error) {
 	var c router.Copy
 	switch record.Header("do") {
+	case "field":
+		field, err := record.Field(record.Header("path"))
+		return router.Emit(c.ValueText(describeField(field))), err
+	case "field-at":
+		field, err := record.FieldAt(strings.Split(record.Header("path"), "/")...)
+		return router.Emit(c.ValueText(describeField(field))), err
+	case "remember":
+		kept = record
+	case "recall":
+		own, _ := record.Field("a")
+		earlier, _ := kept.Field("a")
+		record.Value = []byte(`{"a":3}`)
+		changed, _ := record.Field("a")
+		return router.Emit(c.ValueText(earlier.Raw() + own.Raw() + changed.Raw())), nil
 	case "swap":
 		return swap(record)
 	case "lookup":

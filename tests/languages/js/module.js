@@ -1,3 +1,4 @@
+import { fail } from './helper.js';
 import * as router from './sdk/wasm-router.js';
 
 const { emit, log, state, tables } = router;
@@ -15,6 +16,23 @@ function describe({ topic, partition, offset, timestamp, key, value, headers }) 
   const length = (data) => data?.length ?? -1;
   const named = headers.map((header) => `${header.name}:${length(header.value)}`);
   return [topic, partition, offset, timestamp ?? -1, length(key), length(value), ...named].join(' ');
+}
+
+function describeField(record, path) {
+  const [value, raw] = [record.field(path), record.rawField(path)];
+  if (value === undefined || value === null) return value === null ? 'null' : 'missing';
+  if (typeof value === 'string') return `text ${value}`;
+  if (typeof value === 'bigint' || Number.isInteger(value)) return `one less than ${BigInt(value) + 1n}`;
+  if (typeof value === 'number') return `${value * 4} quarters as ${raw}`;
+  return typeof value === 'boolean' ? `true or false ${value}` : `json ${raw}`;
+}
+
+let kept;
+
+function recall(record) {
+  const own = record.field('a');
+  record.value = new TextEncoder().encode('{"a":3}');
+  return emit({ value: `${kept.field('a')}${own}${record.field('a')}` });
 }
 
 export function onBatch(records) {
@@ -36,6 +54,15 @@ const buffer = new Uint8Array(1);
 
 const actions = {
   swap,
+  recall,
+  remember(record) {
+    kept = record;
+    return router.KEEP;
+  },
+  field: (record) => emit({ value: describeField(record, record.header('path')) }),
+  'field-at': (record) => emit({ value: describeField(record, record.header('path').split('/')) }),
+  spread: (record) => emit({ json: { ...record, value: record instanceof router.Record, key: Object.keys(record).length } }),
+  helper: fail,
   lookup: (record) => emit({ value: tables.lookup(record.text(), record.key) }),
   'table-settings': (record) => emit({ json: tables.settings(record.text()) }),
   discard: () => router.DISCARD,
@@ -97,6 +124,9 @@ export function onAcknowledgement(acknowledgements) {
   }
 }
 
-export const onCommit = (offsets) => offsets.forEach((position) => log.info(`committed ${place(position)}`));
+export function onCommit(offsets) {
+  if (offsets[0].topic === 'unlucky') fail();
+  offsets.forEach((position) => log.info(`committed ${place(position)}`));
+}
 
 export const close = () => log.info('closed');

@@ -13,11 +13,23 @@ cases:
       records: [{value: "42"}]
       dead_letters:
         - {cause: error, error: the hook returned undefined}
-        - {cause: error, error: must be a string or a Uint8Array}
+        - {cause: error, error: "must be a string or a Uint8Array, not object (module.js:"}
         - {cause: error, error: no property vaule}
         - {cause: error, error: cannot be async}
         - {cause: error, error: json is undefined}
         - {cause: error, error: headers must be}
+
+  - name: an exception names the user's file and line
+    input: [{value: x, headers: {do: helper}}, {topic: unlucky, value: x, headers: {do: discard}}]
+    expect:
+      dead_letters: [{cause: error, error: "is undefined (helper.js:3)"}]
+      logs: ["is undefined (helper.js:3)"]
+
+  - name: a record spreads as a plain object does
+    input: [{value: x, offset: 7, headers: {do: spread}}]
+    expect:
+      records:
+        - value: {value: true, key: 8, topic: test, partition: 0, offset: 7, timestamp: null, destination: null, destinationPartition: null}
 
   - name: a hook may reuse its buffer
     input:

@@ -1,4 +1,7 @@
+import copy
 from datetime import timedelta
+
+import helper
 
 import wasm_router as router
 from wasm_router import Copy, state, tables
@@ -26,6 +29,32 @@ def describe(record):
     return " ".join([*map(str, parts), *(f"{name}:{length(value)}" for name, value in record.headers)])
 
 
+def describe_field(record, path):
+    match record.field(path, ...):
+        case str(text):
+            return f"text {text}"
+        case bool(truth):
+            return f"true or false {str(truth).lower()}"
+        case int(whole):
+            return f"one less than {whole + 1}"
+        case float(number):
+            return f"{number * 4:g} quarters as {record.raw_field(path)}"
+        case None:
+            return "null"
+        case list() | dict():
+            return f"json {record.raw_field(path)}"
+    return "missing"
+
+
+kept = []
+
+
+def recall(record):
+    own, twin = record.field("a"), copy.copy(record)
+    record.value = b'{"a":3}'
+    return Copy(value=f"{kept[0].field('a')}{own}{record.field('a')}" if twin.field("a") == own else "no twin")
+
+
 def on_batch(records):
     keys = [record.key for record in records if record.header("prefetch")]
     if keys:
@@ -46,6 +75,16 @@ def swap(record):
 
 def route(record):
     match record.header("do"):
+        case "field":
+            return Copy(value=describe_field(record, record.header("path")))
+        case "field-at":
+            return Copy(value=describe_field(record, record.header("path").split("/")))
+        case "remember":
+            kept.append(record)
+        case "recall":
+            return recall(record)
+        case "helper":
+            return helper.fail()
         case "swap":
             return swap(record)
         case "lookup":

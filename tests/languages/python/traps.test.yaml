@@ -6,6 +6,7 @@ cases:
       - {value: x, headers: {do: wrong-type}}
       - {value: x, headers: {do: generator}}
       - {value_base64: AAAAe30=, headers: {do: parse}}
+      - {value: x, headers: {do: helper}}
       - {value: a;b, headers: {do: late-import}}
       - {value: '{"n": 9007199254740993}', headers: {do: parse}}
     expect:
@@ -15,3 +16,4 @@ cases:
         - {cause: error, error: "must be str, bytes or None, not dict (module.py:"}
         - {cause: error, error: the hook returned generator}
         - {cause: error, error: JSONDecodeError}
+        - {cause: error, error: "KeyError: 'absent' (helper.py:2)"}

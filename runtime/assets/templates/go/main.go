@@ -8,11 +8,8 @@ func route(record *router.Record) (router.Verdict, error) {
 	if record.IsTombstone() {
 		return router.Keep, nil
 	}
-	var trade struct {
-		Market string `json:"marketid"`
-	}
-	err := record.JSON(&trade)
-	return router.KeepIf(trade.Market == "nyse"), err
+	market, err := record.Field("marketid")
+	return router.KeepIf(market.Is("nyse")), err
 }
 
 func init() {

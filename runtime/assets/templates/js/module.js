@@ -6,5 +6,5 @@ import { DISCARD, KEEP } from './sdk/wasm-router.js';
 export function route(record) {
   // A delete has no market to check, and the destination may hold its key.
   if (record.isTombstone) return KEEP;
-  return record.json().marketid === 'nyse' ? KEEP : DISCARD;
+  return record.field('marketid') === 'nyse' ? KEEP : DISCARD;
 }

@@ -7,4 +7,4 @@ def route(record: Record) -> Outcome:
     # A delete has no market to check, and the destination may hold its key.
     if record.is_tombstone:
         return KEEP
-    return KEEP if record.json().get("marketid") == "nyse" else DISCARD
+    return KEEP if record.field("marketid") == "nyse" else DISCARD

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use wasm_router_sdk::{
-    Acknowledgement, Config, Edits, Module, Position, Record, Records, Result, Verdict, bail, ensure, host, info,
+    Acknowledgement, Config, Edits, Field, Module, Position, Record, Records, Result, Verdict, bail, ensure, host, info,
     state, tables,
 };
 
@@ -19,6 +19,18 @@ fn describe(record: &Record) -> String {
         (record.topic(), record.partition(), record.offset(), record.timestamp().unwrap_or(-1));
     let start = format!("{topic} {partition} {offset} {time} {} {}", length(record.key()), length(record.value()));
     record.headers().fold(start, |text, header| format!("{text} {}:{}", header.name, length(header.value)))
+}
+
+fn describe_field(field: Field) -> String {
+    match (field.raw(), field.as_str(), field.as_i64(), field.as_f64(), field.as_bool()) {
+        (None, ..) => "missing".to_owned(),
+        _ if field.is_null() => "null".to_owned(),
+        (_, Some(text), ..) => format!("text {text}"),
+        (_, _, Some(whole), ..) => format!("one less than {}", whole + 1),
+        (Some(raw), .., Some(number), _) => format!("{} quarters as {raw}", number * 4.0),
+        (.., Some(truth)) => format!("true or false {truth}"),
+        (Some(raw), ..) => format!("json {raw}"),
+    }
 }
 
 fn with_value(value: Option<Vec<u8>>) -> Edits {
@@ -62,7 +74,10 @@ wasm_router_sdk::export!(
 
         fn route(&mut self, record: &Record) -> Result<Verdict> {
             let (edits, value) = (Edits::new, record.value().unwrap_or_default());
+            let path = record.header_text("path")?.unwrap_or_default();
             Ok(match record.header_text("do")?.unwrap_or("keep") {
+                "field" => edits().value(describe_field(record.field(path)?)).into(),
+                "field-at" => edits().value(describe_field(record.field_at(&Vec::from_iter(path.split('/')))?)).into(),
                 "swap" => swap(record)?,
                 "lookup" => with_value(tables::lookup(record.text()?, record.key().unwrap_or_default())?).into(),
                 "table-settings" => edits().value(tables::settings(record.text()?)?.as_json()).into(),

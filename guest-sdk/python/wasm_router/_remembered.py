@@ -45,7 +45,7 @@ def _unpack(answer: bytes, gap: int) -> Iterator[tuple[int, bytes | None]]:
         at = start + max(length, 0)
 
 
-class Batch:
+class Remembered:
     def __init__(self) -> None:
         self.record = 0
         self._values: dict[tuple[str, bytes], bytes | None] = {}
@@ -94,9 +94,9 @@ class Batch:
         self._writes, self._entries = [], {}
 
 
-current: Batch | None = None
+current: Remembered | None = None
 
 
-def in_hand() -> Batch:
+def in_hand() -> Remembered:
     """Outside a hook that decides, nothing is remembered, and the router refuses any use of the state."""
-    return current or Batch()
+    return current or Remembered()
