@@ -6,7 +6,7 @@ TOOLS=$ROOT/target/tools
 GUEST_TARGET=wasm32-unknown-unknown
 KAFKA_LIBS=$TOOLS/kafka-$(cksum <"$ROOT/tests/broker/pom.xml" | cut -d ' ' -f 1)
 OLD_KAFKA_LIBS=$TOOLS/old-kafka-$(cksum <"$ROOT/tests/broker/old.pom.xml" | cut -d ' ' -f 1)
-REGISTRY=$TOOLS/registry-$(cksum <"$ROOT/tests/registry/pom.xml" | cut -d ' ' -f 1)
+REGISTRY=$TOOLS/registry-$(cat "$ROOT"/tests/registry/{pom.xml,src/main/java/registry/*} | cksum | cut -d ' ' -f 1)
 
 has() { command -v "$1" >/dev/null; }
 

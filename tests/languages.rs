@@ -108,6 +108,8 @@ fn rust() {
 #[test]
 fn c() {
     let project = from_an_empty_folder_to_kafka("c");
+    let bindings = fs::read_to_string(project.router("").path("bindings/batch_interceptor.c")).unwrap();
+    assert_eq!(bindings.matches("_free(&ptr->destinations)").count(), 1, "each batch would leak");
     takes_the_manuals_snippets(&project, "c", "module.c", &project.router("build"));
     builds_the_sources_of_each_release(&project, "c");
     passes(&project, "languages/c-plain", &["languages/contract.test.yaml"]);
@@ -185,7 +187,7 @@ fn python() {
         project.router("run --module module.wasm --set greeting=hello --limit memory=48MiB --input-format records");
     let record =
         |action| format!(r#"{{"value":"{}","headers":[{{"key":"do","value":"{action}"}}]}}"#, "x".repeat(20_000));
-    let records = (record("remember") + &record("discard").repeat(24)).repeat(150);
+    let records = (record("remember") + "\n" + &(record("discard") + "\n").repeat(24)).repeat(150);
     assert!(!router.pipe(records).succeeds().log.contains("WARN"));
 }
 

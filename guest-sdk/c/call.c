@@ -67,13 +67,37 @@ router_bytes_t sdk_formatted(const char *format, va_list arguments) {
   return (router_bytes_t){text, (size_t)size};
 }
 
+// The length of the character that `text` begins with, or 0. The NUL at the end stops it.
+static size_t character_length(const uint8_t *text) {
+  uint8_t first = text[0];
+  if (first < 0x80) return 1;
+  if (first < 0xc2 || first > 0xf4) return 0;
+  // These rule out overlong forms, surrogates, and numbers beyond Unicode.
+  uint8_t low = first == 0xe0 ? 0xa0 : first == 0xf0 ? 0x90 : 0x80;
+  uint8_t high = first == 0xed ? 0x9f : first == 0xf4 ? 0x8f : 0xbf;
+  if (text[1] < low || text[1] > high) return 0;
+  size_t length = first < 0xe0 ? 2 : first < 0xf0 ? 3 : 4;
+  for (size_t i = 2; i < length; i++) {
+    if ((text[i] & 0xc0) != 0x80) return 0;
+  }
+  return length;
+}
+
+void sdk_make_utf8(char *text, size_t size) {
+  for (size_t at = 0; at < size;) {
+    size_t length = character_length((const uint8_t *)text + at);
+    if (length == 0) text[at++] = '?';
+    at += length;
+  }
+}
+
 router_bytes_t router_format(const char *format, ...) {
   FORMATTED(text, format);
   return text;
 }
 
 router_verdict_t router_fail(const char *why, ...) {
-  FORMATTED(text, why);
+  MESSAGE(text, why);
   if (!failure.data) failure = text;
   return ROUTER_DISCARD;
 }

@@ -62,10 +62,13 @@ void exports_router_guest_batching_process(exports_router_guest_batching_hook_t 
     sdk_in_hand = (struct sdk_in_hand){index, record.value};
     router_verdict_t verdict = hooks[hook](&record);
     router_bytes_t failure = router_take_failure();
-    choices[index] = !failure.data && verdict.tag <= ROUTER_DISCARD.tag ? verdict.tag : outcome_count;
     if (failure.data) {
+      choices[index] = outcome_count;
       outcomes[outcome_count++] = (outcome_t){.is_err = true, .val.err = {sdk_given(failure)}};
-    } else if (choices[index] == outcome_count) {
+    } else if (verdict.tag == ROUTER_KEEP.tag || verdict.tag == ROUTER_DISCARD.tag) {
+      choices[index] = verdict.tag;
+    } else {
+      choices[index] = outcome_count;
       outcomes[outcome_count++] = (outcome_t){.val.ok = sdk_lowered(verdict)};
     }
     sdk_end_writes(!failure.data);

@@ -4,7 +4,7 @@
 
 #define LOG(function, level)                                                            \
   void function(const char *format, ...) {                                              \
-    FORMATTED(text, format);                                                            \
+    MESSAGE(text, format);                                                              \
     router_guest_host_log(ROUTER_GUEST_HOST_LEVEL_##level, &WIRE(wire_text_t, text));   \
   }
 
@@ -17,7 +17,7 @@ void router_explain(const char *format, ...) {
   static enum { UNKNOWN, NO, YES } is_explaining;
   if (is_explaining == UNKNOWN) is_explaining = router_guest_host_is_explaining() ? YES : NO;
   if (is_explaining == NO) return;
-  FORMATTED(text, format);
+  MESSAGE(text, format);
   router_guest_host_explain(&WIRE(wire_text_t, text));
 }
 

@@ -21,6 +21,11 @@ typedef batch_interceptor_list_u8_t wire_bytes_t;
   router_bytes_t name = sdk_formatted(format, arguments);  \
   va_end(arguments)
 
+// The same for a message, which the contract takes only as UTF-8.
+#define MESSAGE(name, format) \
+  FORMATTED(name, format);    \
+  sdk_make_utf8((char *)name.data, name.size)
+
 // The record that a hook has, if it has one.
 extern struct sdk_in_hand {
   uint32_t index;
@@ -38,6 +43,8 @@ router_bytes_t sdk_taken(uint8_t *allocated, size_t size);
 // A copy for the bindings, which free it.
 wire_text_t sdk_given(router_bytes_t bytes);
 router_bytes_t sdk_formatted(const char *format, va_list arguments);
+// Puts a `?` in the place of each byte that is not part of a character.
+void sdk_make_utf8(char *text, size_t size);
 void sdk_fail_with(router_guest_types_failure_t *failure);
 void sdk_end_hook(void);
 

@@ -33,7 +33,7 @@ typedef struct {
 } router_bytes_t;
 
 #define ROUTER_NULL ((router_bytes_t){NULL, 0})
-// The arguments for a "%.*s".
+// The arguments for a "%.*s". That stops at a NUL, so it suits text, and not bytes such as a key in a registry's frame.
 #define ROUTER_SHOWN(bytes) (int)(bytes).size, (bytes).data
 
 router_bytes_t router_text(const char *text);
@@ -131,7 +131,7 @@ router_edit_t router_partition_by(router_bytes_t bytes);
 router_edit_t router_any_partition(void);
 router_edit_t router_set_timestamp(int64_t milliseconds);
 router_edit_t router_set_key(router_bytes_t key);
-// Null makes the copy a tombstone.
+// Null makes the copy a tombstone. So check what `router_as_text` gives, which is null for a missing field.
 router_edit_t router_set_value(router_bytes_t value);
 router_edit_t router_add_header(const char *name, router_bytes_t value);
 // Replaces every header of this name with one.

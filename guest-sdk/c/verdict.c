@@ -16,7 +16,7 @@ router_verdict_t router_forward(router_bytes_t topic) {
 }
 
 router_verdict_t router_dead_letter(const char *reason, ...) {
-  FORMATTED(text, reason);
+  MESSAGE(text, reason);
   return (router_verdict_t){.tag = VERDICT(DEAD_LETTER), .text = text};
 }
 

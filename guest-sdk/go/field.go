@@ -19,6 +19,8 @@ type Field struct {
 //
 // The path is names and array indexes joined by dots, such as "items.0.price". Malformed JSON is an error,
 // wherever in the value it is. A tombstone has no fields. Of repeated names the last wins.
+//
+// It does not see bytes that were changed in place, so give Value a new slice to change it.
 func (r *Record) Field(path string) (Field, error) {
 	return r.find(pathName{dotted: path}, func() []string { return strings.Split(path, ".") })
 }

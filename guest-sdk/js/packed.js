@@ -122,8 +122,8 @@ const PARTS = {
 };
 
 /**
- * What a record knows: its place, and the parts that have been read or set.
- * @typedef {{ batch: Batch, index: number, parts?: { [name: string]: any }, hasNewValue?: boolean }} Inside
+ * What a record knows: its place, and the parts that have been read. A hook may have changed those in place.
+ * @typedef {{ batch: Batch, index: number, parts?: { [name: string]: any } }} Inside
  */
 
 /** @typedef {Record & { _inside: Inside }} PackedRecord */
@@ -132,21 +132,21 @@ const PARTS = {
 const methods = {
   get isTombstone() {
     const inside = this._inside;
-    return inside.hasNewValue ? this.value === null : inside.batch.layout[2 * inside.index + 1] < 0;
+    return inside.batch.layout[2 * inside.index + 1] < 0;
   },
 
   field(path) {
     const inside = this._inside;
     const answers = inside.batch.byDottedPath.get(/** @type {string} */ (path));
     const known = answers?.raws[inside.index - answers.first];
-    if (known && known[0] === '"' && !inside.hasNewValue) return JSON.parse(known);
+    if (known && known[0] === '"' && !inside.parts?.value) return JSON.parse(known);
     const raw = this.rawField(path);
     return raw === undefined ? undefined : valueOf(raw);
   },
 
   rawField(path) {
-    const { batch, index, hasNewValue } = this._inside;
-    if (!batch.isInHand || hasNewValue) return Record.prototype.rawField.call(this, path);
+    const { batch, index, parts } = this._inside;
+    if (!batch.isInHand || parts?.value) return Record.prototype.rawField.call(this, path);
     const raw = batch.answer(path, index);
     if (raw[0] === '!') throw new Error(raw.slice(1));
     return raw || undefined;
@@ -159,9 +159,11 @@ const methods = {
 
   header(name) {
     const { batch, index, parts } = this._inside;
-    return parts?.headers ? Record.prototype.header.call(this, name) : batch.header(index, name);
+    return parts?.headers || typeof name !== 'string' ? Record.prototype.header.call(this, name) : batch.header(index, name);
   },
 };
+
+const AS_ASSIGNED = { writable: true, enumerable: true, configurable: true };
 
 const prototype = Object.create(Record.prototype);
 for (const [name, descriptor] of Object.entries(Object.getOwnPropertyDescriptors(methods))) {
@@ -176,24 +178,44 @@ for (const [name, read] of Object.entries(PARTS)) {
       const parts = (inside.parts ??= {});
       return name in parts ? parts[name] : (parts[name] = read(inside.batch, inside.index));
     },
-    set(part) {
-      const inside = this._inside;
-      (inside.parts ??= {})[name] = part;
-      inside.hasNewValue ||= name === 'value';
+    set(value) {
+      Object.defineProperty(this, name, { value, ...AS_ASSIGNED });
     },
   });
 }
 
 /**
- * The parts are the prototype's getters. This shows them as a plain record's own, to a spread or `JSON.stringify`.
+ * Turns a record that a hook changes into a plain one.
+ * @param {PackedRecord} target
+ */
+function unpacked(target) {
+  if (!target._inside) return target;
+  for (const name of Object.keys(PARTS)) {
+    Object.defineProperty(target, name, { value: Reflect.get(target, name), ...AS_ASSIGNED });
+  }
+  Object.defineProperty(target, 'headers', { value: target.headers, configurable: true });
+  Reflect.deleteProperty(target, '_inside');
+  return Object.setPrototypeOf(target, Record.prototype);
+}
+
+/**
+ * The parts are the prototype's getters. This makes them behave as a plain record's own, as in a spread.
  * @type {ProxyHandler<PackedRecord>}
  */
 const AS_OWN = {
-  ownKeys: (target) => [...new Set([...Object.keys(PARTS), ...Reflect.ownKeys(target)])].filter((it) => it !== '_inside'),
+  ownKeys: (target) => (target._inside ? Object.keys(PARTS) : Reflect.ownKeys(target)),
   getOwnPropertyDescriptor: (target, name) =>
-    Reflect.getOwnPropertyDescriptor(target, name) ??
-    (Object.hasOwn(PARTS, name) ? Reflect.getOwnPropertyDescriptor(prototype, name) : undefined),
+    Reflect.getOwnPropertyDescriptor(target._inside && Object.hasOwn(PARTS, name) ? prototype : target, name),
+  getPrototypeOf: (target) => (target._inside ? Record.prototype : Reflect.getPrototypeOf(target)),
+  setPrototypeOf: (target, other) => Reflect.setPrototypeOf(unpacked(target), other),
+  defineProperty: (target, name, descriptor) => Reflect.defineProperty(unpacked(target), name, descriptor),
+  deleteProperty: (target, name) => Reflect.deleteProperty(unpacked(target), name),
+  preventExtensions: (target) => Reflect.preventExtensions(unpacked(target)),
 };
+
+// It refuses a proxy.
+const { structuredClone } = globalThis;
+globalThis.structuredClone = (value, options) => structuredClone(value instanceof Record ? { ...value } : value, options);
 
 /**
  * @this {{ _inside: Inside }}

@@ -9,6 +9,7 @@ use std::fmt;
 use std::ops::Range;
 
 pub const MAX_DEPTH: u32 = 128;
+const MAX_INDEX_DIGITS: usize = 20;
 
 #[derive(Clone, Copy)]
 pub enum Path<'p> {
@@ -101,7 +102,8 @@ fn search_inside<'a>(
             Ok(end)
         }),
         b'[' if depth < MAX_DEPTH => {
-            let wanted = wanted.parse::<usize>().ok();
+            // The name is parsed for each array, so a very long one would take time that no limit can interrupt.
+            let wanted = if wanted.len() <= MAX_INDEX_DIGITS { wanted.parse::<usize>().ok() } else { None };
             let mut is_wanted = (0..).map(|index| wanted == Some(index));
             elements(json, at + 1, |at| match is_wanted.next() {
                 Some(true) => search(json, at, *rest, depth + 1, found),

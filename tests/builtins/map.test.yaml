@@ -26,6 +26,11 @@ cases:
     input: [{value: '{ "a": null }'}, {value: null}, {key: skip, value: not json}]
     expect: {records: [{value: '{ "a": null }'}, {value: null}, {value: not json}]}
 
+  - name: an optional field of null is missing
+    modules: [{use: "builtin:map", config: {key: 'value.?a.?b.orValue("none")', headers: {h: 'value.?a[?0]'}}}]
+    input: [{value: {a: null}}, {value: null}]
+    expect: {records: [{key: none, headers: {}}, {key: none, value: null, headers: {}}]}
+
   - name: null clears
     modules: [{use: "builtin:map", config: {key: null, value: "value.deleted ? null : value"}}]
     input: [{key: k, value: {deleted: true}}]

@@ -10,7 +10,7 @@ use cel::common::ast::{
     operators,
 };
 use cel::common::types::{
-    CelBool, CelBytes, CelDouble, CelInt, CelList, CelString, CelTimestamp, DYN_TYPE, Kind, LIST_TYPE,
+    CelBool, CelBytes, CelDouble, CelInt, CelList, CelOptional, CelString, CelTimestamp, DYN_TYPE, Kind, LIST_TYPE,
 };
 use cel::common::value::{CowVal, Val};
 use cel::{Env, ExecutionError, IdedExpr};
@@ -19,7 +19,7 @@ use wasm_router_sdk::codec::{Data, Number};
 use crate::functions::{Answer, Arguments, CHECKED_REPLACE};
 use crate::scope::Variable;
 use crate::tree::{call, children_mut, node, operands, text_literal};
-use crate::{decimals, lookup, paths, sourced, times};
+use crate::{decimals, paths, sourced, times};
 
 const DIGITS: &str = "digits ";
 const WHOLE_PART: &str = "whole part ";
@@ -29,6 +29,7 @@ const AS_TEXT: &str = "as text ";
 const SAME_CONTENT: &str = "same content ";
 const ORDERED_MAP: &str = "ordered map ";
 const IN_PLACE_OF: &str = "in place of ";
+pub const NULL_AS_NONE: &str = "null as none ";
 
 pub fn add(env: &mut Env) -> Result<(), cel::DeclarationError> {
     let mut add = |name, types, function| env.add_overload(name, name, types, function);
@@ -40,6 +41,7 @@ pub fn add(env: &mut Env) -> Result<(), cel::DeclarationError> {
     add(SAME_CONTENT, vec![DYN_TYPE, DYN_TYPE], same_content)?;
     add(ORDERED_MAP, vec![LIST_TYPE], ordered_map)?;
     add(IN_PLACE_OF, vec![DYN_TYPE, DYN_TYPE], in_place_of)?;
+    add(NULL_AS_NONE, vec![DYN_TYPE], null_as_none)?;
     add("_<_ ", vec![DYN_TYPE, DYN_TYPE], |it| compare(operators::LESS, &it, Ordering::is_lt))?;
     add("_<=_ ", vec![DYN_TYPE, DYN_TYPE], |it| compare(operators::LESS_EQUALS, &it, Ordering::is_le))?;
     add("_>_ ", vec![DYN_TYPE, DYN_TYPE], |it| compare(operators::GREATER, &it, Ordering::is_gt))?;
@@ -107,9 +109,7 @@ fn correct_call(call: &mut CallExpr) {
             call.func_name.push(' ');
         }
         (operators::IN, None, [item, list]) if is_key_or_header(item) && is_bytes(list) => wrap(item, AS_BYTES),
-        (operators::OPT_SELECT | operators::OPT_INDEX, None, [parent, _]) if lookup::is_call(parent) => {
-            wrap(parent, lookup::MISS_AS_NONE);
-        }
+        (operators::OPT_SELECT | operators::OPT_INDEX, None, [parent, _]) => wrap(parent, NULL_AS_NONE),
         ("encode", _, [operand]) if is_key_or_header(operand) => wrap(operand, AS_BYTES),
         ("startsWith" | "endsWith" | "contains" | "matches", Some(target), _) if is_header(target) => {
             wrap(target, AS_TEXT);
@@ -250,6 +250,14 @@ fn in_place_of<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
         Some(Ok(old)) if old.has_types() => CowVal::Owned(sourced::in_place_of(old, new.into_owned())),
         _ => new,
     })
+}
+
+/// A `.?` would fail on null, which counts as missing everywhere else.
+fn null_as_none<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
+    let parent = arguments[0].as_ref();
+    let content = parent.downcast_ref::<CelOptional>().and_then(CelOptional::inner).unwrap_or(parent);
+    let is_null = content.get_type().kind() == Kind::NullType;
+    Ok(if is_null { CowVal::owned(CelOptional::none()) } else { arguments.remove(0) })
 }
 
 /// NaN is neither less nor greater than a number, where the crate has an error.

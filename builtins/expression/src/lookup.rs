@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 use cel::common::ast::Expr;
-use cel::common::types::{CelOptional, DYN_TYPE, Kind, STRING_TYPE};
+use cel::common::types::{DYN_TYPE, STRING_TYPE};
 use cel::common::value::CowVal;
 use cel::{Env, ExecutionError, IdedExpr};
 use serde::Deserialize;
@@ -17,8 +17,6 @@ use crate::functions::{self, Answer, Arguments};
 use crate::sourced;
 
 pub const LOOKUP: &str = "lookup";
-/// It is put between a lookup and a `.?`, which would fail on the null of a miss.
-pub const MISS_AS_NONE: &str = "miss as none ";
 
 pub struct Table {
     name: String,
@@ -94,13 +92,7 @@ pub fn is_call(tree: &IdedExpr) -> bool {
 }
 
 pub fn add(env: &mut Env) -> Result<(), cel::DeclarationError> {
-    env.add_overload(MISS_AS_NONE, MISS_AS_NONE, vec![DYN_TYPE], miss_as_none)?;
     env.add_overload(LOOKUP, LOOKUP, vec![STRING_TYPE, DYN_TYPE], lookup)
-}
-
-fn miss_as_none<'b, 'v>(mut arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {
-    let is_miss = arguments[0].get_type().kind() == Kind::NullType;
-    Ok(if is_miss { CowVal::owned(CelOptional::none()) } else { arguments.remove(0) })
 }
 
 fn lookup<'b, 'v>(arguments: Arguments<'b, 'v>) -> Answer<'b, 'v> {

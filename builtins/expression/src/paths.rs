@@ -42,6 +42,7 @@ fn resolve(tree: &IdedExpr, locals: &Locals<'_>) -> Option<FieldPath> {
             }
         },
         Expr::Select(select) => Some(resolve(&select.operand, locals)?.field(&select.field)),
+        Expr::Call(call) if call.func_name == crate::corrections::NULL_AS_NONE => resolve(call.args.first()?, locals),
         Expr::Call(CallExpr { func_name, args, .. })
             if let (operators::INDEX | operators::OPT_INDEX | operators::OPT_SELECT, [parent, index]) =
                 (func_name.as_str(), &args[..]) =>

@@ -35,7 +35,7 @@ class Batch:
         name = path if isinstance(path, str) else tuple(path)
         first, answers = self.answers.get(name, (0, []))
         if not first <= index < first + len(answers):
-            first, answers = self.answers[name] = index, self._find_many(_fields.names_of(path), index).split("\0")
+            first, answers = self.answers[name] = index, self._find_many(_fields.names_of(name), index).split("\0")
         return answers[index - first]
 
     def start(self, index: int) -> tuple[int, ...]:
@@ -101,9 +101,9 @@ class PackedRecord(Record):
             raw = answers[self._index - first]
             if raw[0] == '"' and "\\" not in raw and first <= self._index:
                 return raw[1:-1]
-        except (LookupError, TypeError):
+        except (LookupError, TypeError, AttributeError):
             pass
-        return super().field(path, default)
+        return Record.field(self, path, default)
 
     def raw_field(self, path: _fields.Path) -> str | None:
         raw = self._batch.answer(path, self._index)
@@ -112,8 +112,9 @@ class PackedRecord(Record):
         return raw or None
 
     def header(self, name: str) -> str | None:
-        if self._cached & _CACHED["_headers"]:
-            return super().header(name)
+        # A hook can keep this method beyond the record's unpacking.
+        if type(self) is not PackedRecord or self._cached & _CACHED["_headers"] or not isinstance(name, str):
+            return Record.header(self, name)
         batch, wanted, found = self._batch, name.encode(errors="replace"), None
         for at, name_length, value, length in batch.header_places(self._index):
             if name_length == len(wanted) and batch.data.startswith(wanted, at):
@@ -163,6 +164,7 @@ def records_of(batch: Batch) -> list[Record]:
 
 def unpack_those_kept(records: list[Record]) -> None:
     """A record that a module keeps must not keep its whole batch in memory, nor ask the router about it."""
+    # No hook has seen this one, so its count is that of a record which nothing keeps.
     records.append(Record(None))
     references = list(map(sys.getrefcount, records))
     if max(references) > references[-1]:

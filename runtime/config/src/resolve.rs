@@ -136,6 +136,7 @@ impl Resolver<'_> {
         }
         self.check_outputs(job);
         self.check_delivery(job);
+        self.check_formats(job);
         self.check_flags(job);
         for (key, problem) in job.refused_destinations() {
             if !self.is_spoilt("output.kafka.allow_loops") && !self.is_spoilt("output.kafka.allowed_topics") {
@@ -164,6 +165,26 @@ impl Resolver<'_> {
             ),
         };
         self.report("delivery", message, help);
+    }
+
+    /// Else every record would fail, and could become a dead letter.
+    fn check_formats(&self, job: &Job) {
+        let is_checked_elsewhere = self.invocation.formats.needs_registry() || self.is_spoilt("schema_registry");
+        if job.has_registry() || self.invocation.rehearsal.is_some() || is_checked_elsewhere {
+            return;
+        }
+        for module in self.item_keys("modules") {
+            let text = |key: &str| self.node(&format!("{module}.{key}")).and_then(Node::text).unwrap_or_default();
+            let needs_registry = match text("config.format") {
+                "protobuf" => self.node(&format!("{module}.config.proto")).is_none(),
+                format => matches!(format, "avro" | "registry"),
+            };
+            if needs_registry && text("use").starts_with("builtin:") {
+                let help =
+                    "add `schema_registry: {url: …}` or `--schema-registry URL`; Protobuf with no frame takes `proto`";
+                self.report(&format!("{module}.config.format"), "this format needs a schema registry", help);
+            }
+        }
     }
 
     fn check_flags(&self, job: &Job) {

@@ -14,6 +14,7 @@ use crate::app::{self, Ending, Filter, Target};
 #[derive(Args)]
 pub struct JobFlags {
     /// The job's YAML config
+    #[arg(default_value = "router.yaml")]
     config: PathBuf,
     /// Print the report as JSON
     #[arg(long)]

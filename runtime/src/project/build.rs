@@ -121,9 +121,9 @@ fn c(folder: &Path, output: &Path) -> Result<(), Problem> {
     let source = String::from_utf8_lossy(&read(&folder.join("module.c"))?).into_owned();
     let includes = |header: &str| source.contains(&format!("\"{header}.h\""));
     let uses_sdk = includes("sdk/router");
-    let mut worlds = contract.worlds.iter().map(|(name, world)| (name == SDK_WORLD, name.replace('-', "_"), *world));
-    let Some((_, name, world)) = worlds.find(|(is_sdks, name, _)| if uses_sdk { *is_sdks } else { includes(name) })
-    else {
+    let is_wanted = |name: &str| if uses_sdk { name == SDK_WORLD } else { includes(&name.replace('-', "_")) };
+    let found = contract.worlds.iter().find(|(name, _)| is_wanted(name));
+    let Some((name, world)) = found.map(|(name, world)| (name.replace('-', "_"), *world)) else {
         return Err(Problem::invalid("`module.c` includes neither the SDK nor the header of a world")
             .help("add `#include \"sdk/router.h\"`, or `#include \"filter.h\"` for the plain bindings"));
     };

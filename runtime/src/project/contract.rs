@@ -35,6 +35,21 @@ impl Contract {
         let mut files = Files::default();
         wit_bindgen_c::Opts::default().build().generate(&mut self.resolve, world, &mut files)?;
         fs::create_dir_all(folder)?;
-        files.iter().try_for_each(|(name, content)| Ok(fs::write(folder.join(name), content)?))
+        for (name, content) in files.iter() {
+            match name.strip_suffix(".c") {
+                Some(world) => fs::write(folder.join(name), freeing_destinations(str::from_utf8(content)?, world))?,
+                None => fs::write(folder.join(name), content)?,
+            }
+        }
+        Ok(())
+    }
+}
+
+/// wit-bindgen frees a `list<string>` only in the first interface that has one, and `fields` comes before `batching`.
+fn freeing_destinations(bindings: &str, world: &str) -> String {
+    const FREE: &str = "void exports_router_guest_batching_batch_free(exports_router_guest_batching_batch_t *ptr) {\n";
+    match bindings.contains("_free(&ptr->destinations)") {
+        true => bindings.to_owned(),
+        false => bindings.replace(FREE, &format!("{FREE}  {world}_list_string_free(&ptr->destinations);\n")),
     }
 }

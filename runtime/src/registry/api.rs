@@ -129,6 +129,11 @@ impl Api {
                 ))),
                 found => Ok(found?),
             },
+            // Apicurio refuses the second of two requests that make one subject at the same time.
+            Err(refusal @ Failure::Other(Unanswered::Refused(_))) => match self.look_up(subject, body) {
+                Err(_) => Err(refusal.into()),
+                found => Ok(found?),
+            },
             registered => Ok(registered?),
         }
     }

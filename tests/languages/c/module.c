@@ -116,6 +116,7 @@ static router_verdict_t route(const router_record_t *record) {
     batch_interceptor_string_free(&settings);
     return with_value(text);
   }
+  if (ORDERS("quote")) return router_dead_letter("%.*s", ROUTER_SHOWN(record->value));
   if (ORDERS("tolerate")) {
     router_field(record, "a");
     return with_value(router_take_failure());

@@ -62,6 +62,15 @@ const actions = {
   field: (record) => emit({ value: describeField(record, record.header('path')) }),
   'field-at': (record) => emit({ value: describeField(record, record.header('path').split('/')) }),
   spread: (record) => emit({ json: { ...record, value: record instanceof router.Record, key: Object.keys(record).length } }),
+  plain: (record) => {
+    const derived = Object.assign(Object.create(record), { value: null });
+    const twin = Object.assign(Object.create(Object.getPrototypeOf(record)), record);
+    const seen = [derived.value, record.text(), twin.text(), globalThis.structuredClone(record).topic, record.field('0')];
+    record.value[1] += 1;
+    seen.push(record.field('0'));
+    delete record.value;
+    return emit({ json: [...seen, Object.keys(Object.freeze(record)).length, record.header('do')] });
+  },
   helper: fail,
   lookup: (record) => emit({ value: tables.lookup(record.text(), record.key) }),
   'table-settings': (record) => emit({ json: tables.settings(record.text()) }),
@@ -125,7 +134,7 @@ export function onAcknowledgement(acknowledgements) {
 }
 
 export function onCommit(offsets) {
-  if (offsets[0].topic === 'unlucky') fail();
+  if (offsets.some((position) => position.topic === 'unlucky')) fail();
   offsets.forEach((position) => log.info(`committed ${place(position)}`));
 }
 

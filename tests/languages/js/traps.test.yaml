@@ -31,6 +31,11 @@ cases:
       records:
         - value: {value: true, key: 8, topic: test, partition: 0, offset: 7, timestamp: null, destination: null, destinationPartition: null}
 
+  - name: a record can be derived from, cloned, changed in place and frozen as a plain object can
+    input: [{value: "[1]", headers: {do: plain}}]
+    expect:
+      records: [{value: [null, "[1]", "[1]", test, 1, 2, 7, plain]}]
+
   - name: a hook may reuse its buffer
     input:
       - {value: a, headers: {do: reuse}}

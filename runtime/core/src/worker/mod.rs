@@ -312,8 +312,10 @@ impl Worker {
         if !self.committer.may_send() {
             return None;
         }
-        let is_blocked =
-            !self.committer.accepts_writes(&self.path.dispatcher.producer) || !self.path.budget.has_room_to_fetch();
+        let producer = &self.path.dispatcher.producer;
+        let is_blocked = !self.committer.accepts_writes(producer)
+            || !self.path.budget.has_room_to_fetch()
+            || (!producer.has_batches_in_flight() && self.has_read_enough(now));
         let urgency = if is_blocked || self.is_stopping() || self.revocation.is_some() {
             Urgency::Now
         } else if self.has_backlog && self.path.is_scattered() {
@@ -339,6 +341,11 @@ impl Worker {
         next_due
     }
 
+    /// Never under `exactly_once`, where the next transaction is filled while the last commits.
+    fn has_read_enough(&self, now: Instant) -> bool {
+        !self.settings.is_transactional() && self.path.dispatcher.producer.is_well_fed(now)
+    }
+
     fn fetch(&mut self, now: Instant, requests: &mut Vec<Request>) {
         if self.is_stopping() && !std::mem::replace(&mut self.has_stopped_input, true) {
             requests.push(Request::Read(ReadRequest::Stop));
@@ -346,8 +353,7 @@ impl Worker {
         let is_ready = self.path.assignment.current().is_none() && self.path.budget.has_room_to_fetch();
         let is_initializing = matches!(self.committer.state(), CommitterState::Initializing { .. });
         let may_fetch = is_ready && !is_initializing && !self.path.is_paused && !self.is_fetching && !self.has_ended();
-        // A transaction is filled while the last commits.
-        if may_fetch && (self.settings.is_transactional() || !self.path.dispatcher.producer.is_well_fed(now)) {
+        if may_fetch && !self.has_read_enough(now) {
             self.is_fetching = true;
             let (max_bytes, is_scattered) = (self.path.fetch_bytes(), self.path.is_scattered());
             requests.push(Request::Read(ReadRequest::Fetch { max_bytes, is_scattered }));

@@ -22,8 +22,8 @@ impl Frame {
         Self { shared: Vec::new(), tail: BytesMut::zeroed(LENGTH) }
     }
 
-    pub fn reserve_for<'a>(&mut self, pieces: impl Iterator<Item = &'a Bytes>, each: usize) {
-        let copied = pieces.map(|piece| each + if piece.len() < SMALLEST_SHARED { piece.len() } else { 0 });
+    pub fn reserve_for<'a>(&mut self, pieces: impl Iterator<Item = &'a Bytes>, overhead: usize) {
+        let copied = pieces.map(|piece| overhead + if piece.len() < SMALLEST_SHARED { piece.len() } else { 0 });
         self.tail.reserve(copied.sum());
     }
 
