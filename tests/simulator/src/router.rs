@@ -72,6 +72,9 @@ impl Router {
         let away_producer = has_second.then(|| own_producer(Cluster::Named(0), None, env, metrics));
         let own_producer =
             is_own.then(|| own_producer(Cluster::Output, is_exactly_once.then_some(transactional_id), env, metrics));
+        let described = [MAIN, DEAD_LETTERS].map(|name| calls::describe(Cluster::Output, topic(name), env));
+        // It decides how far the worker reads ahead, and which batches it merges.
+        let measured = WriteEvent::RoundTrip(Cluster::Output, Duration::from_millis([0, 0, 20][id % 3]));
         Self {
             id,
             own_producer,
@@ -88,7 +91,7 @@ impl Router {
             producer: None,
             producers_made: 0,
             transaction: None,
-            inbox: [MAIN, DEAD_LETTERS].map(|name| calls::describe(Cluster::Output, topic(name), env)).into(),
+            inbox: described.into_iter().chain(is_own.then_some(Event::Write(measured))).collect(),
             busy_until: env.now,
             wake_at: env.now,
             stopping_since: None,

@@ -161,6 +161,10 @@ impl Scenario {
         }
         let has_state = (seed / 4).is_multiple_of(3) && hooks != Hooks::Blind;
         let mut settings = settings(seed % 2 == 1, has_state, uses_own_client, chance);
+        // The others flow only while the waiting partitions' whole batches leave them room.
+        if tests_isolation && uses_own_client {
+            settings.memory = settings.memory.max(32 << 10);
+        }
         if !settings.is_transactional() && hooks == Hooks::Rewriting && chance.rng.bool() {
             settings.routing.named.push(Routing { name: Some(AWAY.to_owned()), ..Routing::default() });
             settings.named_outputs.extend(settings.output);
