@@ -1,18 +1,10 @@
 //! Kafka's own `JsonConverter` writes a record, and reads what `format: connect` has made of it.
 
-use std::io::Write;
-use std::process::Stdio;
-
 use serde_json::{Value, json};
-use wasm_router_tests::{Router, java, root};
+use wasm_router_tests::{Router, run_java};
 
 fn converter(command: &str, stdin: &str) -> Vec<String> {
-    let mut peer = java(&root().join("tests/java/ConnectPeer.java").to_string_lossy());
-    let mut peer = peer.arg(command).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
-    peer.stdin.take().unwrap().write_all(stdin.as_bytes()).unwrap();
-    let output = peer.wait_with_output().unwrap();
-    assert!(output.status.success(), "the converter refuses one of:\n{stdin}");
-    String::from_utf8(output.stdout).unwrap().lines().map(str::to_owned).collect()
+    run_java("tests/java/ConnectPeer.java", &[command], stdin)
 }
 
 fn rewritten(json: &str, config: Value) -> String {

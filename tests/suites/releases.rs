@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use serde_json::{Value, json};
 use wasm_router_tests::{Broker, Record, Router, Writer, root, until};
 
 fn entries(folder: &Path) -> Vec<PathBuf> {
@@ -169,20 +169,45 @@ fn a_job_goes_on_with_the_state_that_it_stored() {
     }
 }
 
+#[test]
+fn a_replay_goes_on_from_the_place_that_it_stored() {
+    let kafka = Broker::shared();
+    for release in having("half-replayed.json") {
+        let stored: Value = fs::read_to_string(release.join("half-replayed.json")).unwrap().parse().unwrap();
+        let name = format!("replay-of-{}", release.file_name().unwrap().display());
+        let (copy, dead) = (format!("{name}-copy"), format!("{name}-dlq"));
+        [&name, &copy, &dead].into_iter().for_each(|topic| kafka.create(topic, 1, &[]));
+        kafka.write(&dead, stored["letters"].as_array().unwrap().iter().map(stored_record));
+        let (offset, metadata) = (stored["offset"].as_i64().unwrap(), stored["metadata"].as_str().unwrap());
+        kafka.commit_with_metadata(&format!("{name}.replay"), &dead, offset, metadata);
+
+        on("dlq replay", &release.join("half-replayed.yaml")).env("KAFKA_BROKERS", &kafka.address).run().succeeds();
+
+        assert_eq!(json!(kafka.read_texts(&copy)), stored["waiting"]);
+    }
+}
+
 fn stored_record(written: &Value) -> Record {
-    let bytes = |name: &str| match written[format!("{name}_base64")].as_str() {
+    let bytes = |part: &Value, name: &str| match part[format!("{name}_base64")].as_str() {
         Some(base64) => Some(BASE64_STANDARD.decode(base64).unwrap()),
-        None => written[name].as_str().map(Vec::from),
+        None => part[name].as_str().map(Vec::from),
     };
-    Record { key: bytes("key"), value: bytes("value"), timestamp: written["timestamp"].as_i64(), ..Record::default() }
+    let headers = written["headers"].as_array().into_iter().flatten();
+    Record {
+        key: bytes(written, "key"),
+        value: bytes(written, "value"),
+        timestamp: written["timestamp"].as_i64(),
+        headers: headers.map(|it| (it["key"].as_str().unwrap().to_owned(), bytes(it, "value"))).collect(),
+        ..Record::default()
+    }
 }
 
 #[test]
 fn commands_keep_their_flags() {
     for line in releases().flat_map(|release| lines(&release.join("flags.txt"))) {
-        let (command, flags) = line.split_once(' ').unwrap();
+        let (command, flags) = line.split_at(line.find(" -").unwrap());
         let help = Router::new(command).arg("--help").run().succeeds().stdout;
-        for flag in flags.split(' ') {
+        for flag in flags.split_whitespace() {
             let declares =
                 |line: &str| line.split([' ', ',']).filter(|word| !word.is_empty()).take(2).any(|it| it == flag);
             assert!(help.lines().any(declares), "`router {command}` has lost {flag}");
@@ -216,9 +241,12 @@ fn metrics_keep_their_names() {
     let kafka = Broker::shared();
     let (source, copy) = (kafka.topic("source", 1), kafka.topic("copy", 1));
     kafka.write(&source, [Record::new("kept"), Record::new("failed").header("do", "panic")]);
+    let job = Router::between(kafka, &source, &copy).config("tables: {known: {file: known.jsonl}}");
+    let modules = "--module builtin:dedupe --set id=offset --set within=1h --module @unruly";
+    let job = job.with(modules).arg("--where").arg(r#"lookup("known", "a") != null"#);
 
     let running =
-        Router::between(kafka, &source, &copy).with("--module @unruly --exactly-once --on-error discard").serve();
+        job.with("--exactly-once --on-error discard").file("known.jsonl", r#"{"key":"a","value":"1"}"#).serve();
 
     for name in releases().flat_map(|release| lines(&release.join("metrics.txt"))) {
         let is_sample = |line: &str| line.split([' ', '{']).next() == Some(&name);

@@ -1,0 +1,4 @@
+export function fail() {
+  const record = undefined;
+  return record.absent;
+}
