@@ -24,7 +24,7 @@ const SETTINGS: [&str; 8] = [
 ];
 
 /// Every write needs two of three copies, and a dead broker is noticed within seconds.
-const CLUSTER_SETTINGS: [&str; 13] = [
+const CLUSTER_SETTINGS: [&str; 15] = [
     "min.insync.replicas=2",
     "offsets.topic.replication.factor=3",
     "offsets.topic.num.partitions=3",
@@ -38,6 +38,9 @@ const CLUSTER_SETTINGS: [&str; 13] = [
     "controller.quorum.election.backoff.max.ms=250",
     "replica.lag.time.max.ms=4000",
     "auto.leader.rebalance.enable=false",
+    // A killed broker rereads all since its last checkpointed segment, which would slow each round of a long run more.
+    "log.segment.bytes=8388608",
+    "log.flush.offset.checkpoint.interval.ms=5000",
 ];
 
 /// A test's broker lives too briefly to repay the JVM's second compiler.

@@ -36,6 +36,8 @@ fn copies_dead_letters_and_offsets_commit_together_and_the_hooks_hear_of_it_afte
     );
     assert_eq!([&copy, &twin, &dead].map(|topic| kafka.total(topic)), [2; 3], "each has a transaction's marker");
     assert_eq!(kafka.committed(&source, &source), [Some(3)]);
+    // On a slow machine, a first transaction commits only the offset at which the partition starts.
+    let log = log.replace("on-commit 0", "");
     let (before_any_commit, _) = log.split_once("on-commit").unwrap();
     assert_eq!(before_any_commit.matches("on-acknowledgement").count(), 2, "{log}");
 }

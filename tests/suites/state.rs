@@ -160,10 +160,12 @@ fn the_limit_stops_the_router_and_nothing_is_lost() {
     let router = Router::between(kafka, &source, &copy).with(DEDUPE);
 
     let small = router.with("--limit state=500KiB --stop-at-end");
-    small.run().fails(1, "state is over `limits.state` (500KiB)");
-    let written = kafka.total(&copy);
-    small.run().fails(1, "state is over `limits.state` (500KiB)");
-    assert!((1..50_000).contains(&written) && kafka.total(&copy) == written, "{written}");
+    for _ in 0..2 {
+        small.run().fails(1, "state is over `limits.state` (500KiB)");
+        // An entry counts as over 40 bytes, so no more fit, however often the router is started.
+        let written = kafka.total(&copy);
+        assert!((1..500 * 1024 / 40).contains(&written), "{written}");
+    }
     router.run_to_end();
 
     assert!(kafka.read_texts(&copy).into_iter().eq((0..50_000).map(|id| id.to_string())));

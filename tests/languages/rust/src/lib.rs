@@ -1,8 +1,8 @@
 use std::time::Duration;
 
 use wasm_router_sdk::{
-    Acknowledgement, Config, Edits, Field, Module, Position, Record, Records, Result, Verdict, bail, ensure, host, info,
-    state, tables,
+    Acknowledgement, Config, Edits, Field, Module, Position, Record, Records, Result, Verdict, bail, ensure, host,
+    info, state, tables,
 };
 
 #[derive(serde::Deserialize)]
