@@ -105,6 +105,30 @@ fn a_quota_is_reported_as_one_and_not_as_an_outage() {
 }
 
 #[test]
+fn a_backlog_on_a_distant_broker_is_copied_in_order_through_cuts() {
+    const COUNT: u64 = 60_000;
+    let relay = Relay::start();
+    let kafka = Broker::start_custom(|listeners| relay.listener_beside(listeners));
+    let (source, copy) = (kafka.topic("source", 5), kafka.topic("copy", 5));
+    let writer = Writer::new(&kafka.address, &[("batch.num.messages", "50")]);
+    (0..COUNT).for_each(|number| writer.send(&source, &numbered(number, 5)));
+    writer.flush();
+    relay.set_round_trip(Duration::from_millis(60));
+    // So small that the backlog takes many fetches, which overlap.
+    let flags = "-X max.partition.fetch.bytes=16384 --stop-at-end";
+    let running = Router::new(&format!("run --brokers {} --from {source} --to {copy} {flags}", relay.address)).spawn();
+
+    let total = kafka.watch_total(&copy);
+    for fifth in 1..5 {
+        until("copies to flow", || total() as u64 >= COUNT * fifth / 5);
+        relay.cut_data_connections();
+    }
+
+    running.wait().counts([COUNT, COUNT, 0, 0]);
+    assert_eq!(Audit::of(&kafka, &copy, COUNT), Audit::CLEAN);
+}
+
+#[test]
 fn connections_that_are_cut_with_batches_in_flight_cause_no_duplicate_and_no_disorder() {
     let relay = Relay::start();
     let kafka = Broker::start_custom(|listeners| relay.listener_beside(listeners));

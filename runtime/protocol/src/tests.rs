@@ -101,6 +101,33 @@ fn a_partition_with_a_backlog_takes_turns_with_one_that_has_little() {
 }
 
 #[test]
+fn fetches_from_a_distant_broker_overlap_only_while_each_has_a_backlog() {
+    let behind = || FetchedLog { last_stable_offset: 9, ..log(0..1) };
+    let next_fetches = |milliseconds, logs: [FetchedLog; 2]| {
+        let mut reader = Reader::new();
+        reader.fetcher.round_trip = Duration::from_millis(milliseconds);
+        reader.answer(fetched(logs));
+        reader.fetcher.proceed(&mut reader.outbox, reader.now);
+        let requests = std::mem::take(&mut reader.outbox.requests);
+        let shapes = requests.iter().map(|(_, _, request)| match request {
+            Request::Fetch(fetch) => (fetch.topics.iter().flat_map(|it| &it.partitions).count(), fetch.max_bytes >> 10),
+            _ => panic!("it is no fetch"),
+        });
+        (shapes.collect::<Vec<_>>(), requests[0].0, reader)
+    };
+
+    assert_eq!(next_fetches(0, [behind(), behind()]).0, [(2, 512)]);
+    assert_eq!(next_fetches(100, [behind(), log(0..1)]).0, [(2, 1024)]);
+    for (last_stable_offset, is_asked_again) in [(9, true), (2, false)] {
+        let (shapes, first, Reader { mut fetcher, mut outbox, now }) = next_fetches(100, [behind(), behind()]);
+        assert_eq!(shapes, [(1, 512); 2]);
+        fetcher.hear(first, fetched([FetchedLog { last_stable_offset, ..log(1..2) }]), now);
+        fetcher.proceed(&mut outbox, now);
+        assert_eq!(!outbox.requests.is_empty(), is_asked_again);
+    }
+}
+
+#[test]
 fn after_a_follower_has_failed_the_leader_is_not_told_the_rack() {
     let mut reader = Reader::new();
     let redirection = || FetchedLog { preferred_replica: Some(1), ..FetchedLog::default() };

@@ -39,7 +39,7 @@ pub struct Consumer {
 }
 
 impl Consumer {
-    pub fn new(env: &Environment) -> Self {
+    pub fn new(env: &Environment, round_trip: Duration) -> Self {
         let settings = FetchSettings {
             rack: String::new(),
             min_bytes: 1,
@@ -51,9 +51,9 @@ impl Consumer {
             replica_lease: Duration::ZERO,
             skips: false,
         };
-        let fetcher =
-            env.scenario.uses_own_client.then(|| Fetcher::new(connections::cluster(), settings, env.instant()));
-        Self { fetcher, ..Self::default() }
+        let mut fetcher = Fetcher::new(connections::cluster(), settings, env.instant());
+        fetcher.round_trip = round_trip;
+        Self { fetcher: env.scenario.uses_own_client.then_some(fetcher), ..Self::default() }
     }
 
     fn stop_fetching(&mut self, partitions: &[usize]) {

@@ -73,8 +73,9 @@ impl Router {
         let own_producer =
             is_own.then(|| own_producer(Cluster::Output, is_exactly_once.then_some(transactional_id), env, metrics));
         let described = [MAIN, DEAD_LETTERS].map(|name| calls::describe(Cluster::Output, topic(name), env));
-        // It decides how far the worker reads ahead, and which batches it merges.
-        let measured = WriteEvent::RoundTrip(Cluster::Output, Duration::from_millis([0, 0, 20][id % 3]));
+        // It decides how far the worker reads ahead, whether its fetches overlap, and which batches it merges.
+        let round_trip = Duration::from_millis([0, 20, 20, 0][(id + env.scenario.source.len()) % 4]);
+        let measured = WriteEvent::RoundTrip(Cluster::Output, round_trip);
         Self {
             id,
             own_producer,
@@ -86,7 +87,7 @@ impl Router {
             rollout,
             script,
             versions_issued: 1,
-            consumer: Consumer::new(env),
+            consumer: Consumer::new(env, round_trip),
             transactional_id,
             producer: None,
             producers_made: 0,

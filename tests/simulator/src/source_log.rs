@@ -78,6 +78,7 @@ impl SourceLog {
             }
         }
         let aborted = self.aborted.iter().rev().filter(|&&first| first + 1 >= offset).map(|&first| (first, PRODUCER));
-        FetchedLog { records: records.into(), aborted: aborted.collect(), ..FetchedLog::default() }
+        let last_stable_offset = self.batches.iter().rfind(|it| it.appears <= now).map_or(0, |it| it.next_offset);
+        FetchedLog { records: records.into(), last_stable_offset, aborted: aborted.collect(), ..FetchedLog::default() }
     }
 }

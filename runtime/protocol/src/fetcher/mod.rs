@@ -1,11 +1,12 @@
-//! Fetches whole batches, with one request in flight to each broker.
+//! Fetches whole batches, with one request in flight to each broker, or a few to a distant one.
 //!
 //! The next fetch leaves while the last answer is being routed. Its size follows the round trip, so a nearby
 //! cluster costs little memory, and a distant one still keeps the worker busy.
 
+mod overlap;
 mod partition;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
@@ -40,7 +41,7 @@ pub struct FetchSettings {
     /// `None` lets the round trip decide.
     pub max_bytes: Option<usize>,
     pub partition_max_bytes: Option<usize>,
-    /// The most that it asks for at once, of all brokers together. It may hold as much again.
+    /// The most that single fetches ask for, of all brokers together. With what it holds, it may have twice as much.
     pub allowance: usize,
     /// How long it reads from a follower before it asks the leader again.
     pub replica_lease: Duration,
@@ -52,6 +53,8 @@ struct Question {
     address: Address,
     partitions: Vec<TopicPartition>,
     topics_by_id: BTreeMap<TopicId, Topic>,
+    /// The broker has records for it, and so does not hold it back.
+    is_prompt: bool,
 }
 
 /// A partition that is ready to be asked for.
@@ -60,6 +63,7 @@ struct Wanted {
     position: Position,
     leader_epoch: i32,
     served: u64,
+    is_behind: bool,
 }
 
 pub struct Fetcher {
@@ -179,8 +183,8 @@ impl Fetcher {
                     self.leaders.refresh(&name.topic);
                 }
             } else if alarm.has_come(partition.not_before, now) {
-                let Partition { position, served, .. } = *partition;
-                let one = Wanted { name: name.clone(), position, leader_epoch: leader.epoch, served };
+                let Partition { position, served, is_behind, .. } = *partition;
+                let one = Wanted { name: name.clone(), position, leader_epoch: leader.epoch, served, is_behind };
                 wanted.entry((broker, address)).or_default().push(one);
             }
         }
@@ -204,7 +208,8 @@ impl Fetcher {
             false => (beginnings_request(&unplaced), &mut unplaced),
         };
         let ticket = outbox.send(Link { lane: Lane::Data, address: address.clone() }, request);
-        let mut question = Question { address, partitions: Vec::new(), topics_by_id: BTreeMap::new() };
+        let is_prompt = asked.iter().any(|it| it.is_behind);
+        let mut question = Question { address, partitions: Vec::new(), topics_by_id: BTreeMap::new(), is_prompt };
         for Wanted { name, position, .. } in asked.drain(..) {
             if let Some(partition) = self.partitions.get_mut(&name) {
                 partition.asked = Some(Asked { ticket, broker, since: now });
@@ -259,6 +264,7 @@ impl Fetcher {
         let is_from_follower = partition.replica.is_some_and(|(broker, _)| broker == asked.broker);
         let (had_news, skips) = (partition.has_news(), self.settings.skips);
         let mut failure = None;
+        partition.is_behind = false;
         match heard {
             Ok(Heard::Log(FetchedLog { diverges_at: Some(_), .. })) if is_from_follower => {
                 failure = Some("its follower is behind".to_owned());
@@ -373,18 +379,26 @@ impl Client for Fetcher {
 
     fn proceed(&mut self, outbox: &mut Outbox, now: Instant) -> Option<Instant> {
         let mut alarm = Alarm::default();
-        let mut wanted = self.wanted(&mut alarm, now);
-        wanted.retain(|(_, address), _| self.questions.values().all(|question| question.address != *address));
+        let wanted = self.wanted(&mut alarm, now);
         let FetchSettings { max_bytes, allowance, .. } = self.settings;
-        let brokers = (wanted.len() + self.questions.len()).max(1);
+        let addresses = wanted.keys().map(|(_, address)| address).chain(self.questions.values().map(|it| &it.address));
+        let brokers = addresses.collect::<BTreeSet<_>>().len().max(1);
         let nearby = if self.is_scattered { PARTITION_FETCH } else { USUAL_FETCH };
         let size = max_bytes.unwrap_or(nearby + self.round_trip.as_millis() as usize * SPEED);
         let size = size.min((allowance / brokers).max(SMALLEST_FETCH));
         let buffered: usize = self.partitions.values().map(|partition| partition.buffered_bytes).sum();
         // The size of an answer with the news of its batches can be a little more than was asked for.
-        if buffered <= size * brokers + size / 8 {
-            for ((broker, address), wanted) in wanted {
+        let has_room = |size: usize| buffered <= size * brokers + size / 8;
+        for ((broker, address), wanted) in wanted {
+            let in_flight = || self.questions.values().filter(|question| question.address == address);
+            let may_overlap = self.round_trip >= overlap::DISTANT && in_flight().all(|question| question.is_prompt);
+            let overlapping = if may_overlap { overlap::count(&wanted, in_flight().count()) } else { 0 };
+            if overlapping == 0 && in_flight().next().is_none() && has_room(size) {
                 self.ask(broker, address, wanted, size, outbox, now);
+            } else if overlapping > 0 && has_room(size / 2) {
+                for share in overlap::deal(wanted, overlapping) {
+                    self.ask(broker, address.clone(), share, size / 2, outbox, now);
+                }
             }
         }
         self.leaders.proceed(outbox, &mut alarm, now);

@@ -62,6 +62,8 @@ pub(super) struct Partition {
     taken: Position,
     pub buffered_bytes: usize,
     pub is_paused: bool,
+    /// By its last answer, the broker has more records for it.
+    pub is_behind: bool,
     pub asked: Option<Asked>,
     /// The follower to read from, and until when.
     pub replica: Option<(i32, Instant)>,
@@ -81,6 +83,7 @@ impl Partition {
             taken: position,
             buffered_bytes: 0,
             is_paused: false,
+            is_behind: false,
             asked: None,
             replica: None,
             served: 0,
@@ -166,11 +169,13 @@ impl Partition {
     }
 
     pub fn hear_log(&mut self, name: &TopicPartition, log: FetchedLog) {
+        let last_stable_offset = log.last_stable_offset;
         if let Err(error) = self.read_log(log) {
             let batch = format!("the batch at offset {} of {name}", self.offset().unwrap_or(0));
             let problem = Problem::failed(format!("cannot read {batch}: {error}")).help(DAMAGE_HELP);
             self.give(News::Failed(problem), Place::End);
         }
+        self.is_behind = self.offset().is_some_and(|offset| offset < last_stable_offset);
     }
 
     fn read_log(&mut self, FetchedLog { mut records, mut aborted, .. }: FetchedLog) -> Result<(), Unreadable> {

@@ -62,6 +62,7 @@ pub enum TopicKey {
 #[derive(Clone, Debug, Default)]
 pub struct FetchedLog {
     pub records: Bytes,
+    pub last_stable_offset: i64,
     /// The first offset and the producer id of each aborted transaction.
     pub aborted: Vec<(i64, i64)>,
     pub preferred_replica: Option<i32>,
@@ -195,10 +196,16 @@ fn fetch(from: &mut Decoder, version: i16) -> Option<Response> {
         let key = if version >= FETCH_BY_ID { TopicKey::Id(from.uuid()?) } else { TopicKey::Name(topic(from)?) };
         from.each(|from| {
             let (number, error) = (from.i32()?, from.error()?);
-            let (_high_watermark, _last_stable, _log_start) = (from.i64()?, from.i64()?, from.i64()?);
+            let (_high_watermark, last_stable_offset, _log_start) = (from.i64()?, from.i64()?, from.i64()?);
             let aborted = from.structures(|from| from.i64().zip(from.i64()).map(|(id, first)| (first, id)))?;
             let preferred_replica = Some(from.i32()?).filter(|&id| id >= 0);
-            let mut log = FetchedLog { aborted, preferred_replica, records: from.bytes()?, diverges_at: None };
+            let mut log = FetchedLog {
+                last_stable_offset,
+                aborted,
+                preferred_replica,
+                records: from.bytes()?,
+                diverges_at: None,
+            };
             from.tags(|tag, mut field| {
                 if tag == DIVERGING_EPOCH {
                     let (_epoch, end_offset) = (field.i32()?, field.i64()?);
