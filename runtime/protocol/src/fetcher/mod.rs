@@ -191,6 +191,16 @@ impl Fetcher {
         wanted
     }
 
+    /// How many overlapping fetches may leave for a broker. It is 0 for one that goes alone, and `None` for none yet.
+    fn overlapping(&self, address: &Address, wanted: &[Wanted]) -> Option<usize> {
+        let in_flight = || self.questions.values().filter(|question| question.address == *address);
+        // With a higher minimum, a broker can hold back a fetch that has records.
+        let are_prompt = self.settings.min_bytes <= 1 && in_flight().all(|question| question.is_prompt);
+        let may_overlap = are_prompt && self.round_trip >= overlap::DISTANT;
+        let count = if may_overlap { overlap::count(wanted, in_flight().count()) } else { 0 };
+        (count > 0 || in_flight().next().is_none()).then_some(count)
+    }
+
     fn ask(
         &mut self,
         broker: i32,
@@ -388,17 +398,16 @@ impl Client for Fetcher {
         let size = size.min((allowance / brokers).max(SMALLEST_FETCH));
         let buffered: usize = self.partitions.values().map(|partition| partition.buffered_bytes).sum();
         // The size of an answer with the news of its batches can be a little more than was asked for.
-        let has_room = |size: usize| buffered <= size * brokers + size / 8;
-        for ((broker, address), wanted) in wanted {
-            let in_flight = || self.questions.values().filter(|question| question.address == address);
-            let may_overlap = self.round_trip >= overlap::DISTANT && in_flight().all(|question| question.is_prompt);
-            let overlapping = if may_overlap { overlap::count(&wanted, in_flight().count()) } else { 0 };
-            if overlapping == 0 && in_flight().next().is_none() && has_room(size) {
-                self.ask(broker, address, wanted, size, outbox, now);
-            } else if overlapping > 0 && has_room(size / 2) {
-                for share in overlap::deal(wanted, overlapping) {
-                    self.ask(broker, address.clone(), share, size / 2, outbox, now);
-                }
+        let planned =
+            wanted.into_iter().filter_map(|(to, wanted)| Some((self.overlapping(&to.1, &wanted)?, to, wanted)));
+        let planned: Vec<_> = planned.collect();
+        // It is the same for all brokers, or one could keep the others from ever being asked.
+        let held = if planned.iter().any(|(overlapping, ..)| *overlapping > 0) { size / 2 } else { size };
+        if buffered <= held * brokers + held / 8 {
+            for (overlapping, (broker, address), wanted) in planned {
+                let (shares, size) =
+                    if overlapping > 0 { (overlap::deal(wanted, overlapping), size / 2) } else { (vec![wanted], size) };
+                shares.into_iter().for_each(|share| self.ask(broker, address.clone(), share, size, outbox, now));
             }
         }
         self.leaders.proceed(outbox, &mut alarm, now);
