@@ -13,8 +13,8 @@ const RECORDS: u64 = 1_000_000;
 const PARTS: u64 = 10;
 /// Between the second tenth of the run and the last, memory may grow by this factor.
 const FLAT: f64 = 1.15;
-/// Or by this much, because the allocator takes and returns a few huge pages at a time.
-const SLACK_MEBIBYTES: f64 = 6.0;
+/// Or by this much, because the allocator keeps some 12 MiB of freed pages before it returns them together.
+const SLACK_MEBIBYTES: f64 = 16.0;
 const RUN: &str = "run --module module.wasm";
 
 /// One turn's records a second, and its memory after the second part and the last.
@@ -42,6 +42,7 @@ pub fn run(rounds: u32) {
         "| Language | Records/s | The last release's | Against that | Against Rust | MiB after 20% | MiB at the end | The last release's |"
     );
     println!("{}|", "|---".repeat(8));
+    let mut growing: Vec<&str> = Vec::new();
     for (index, language) in LANGUAGES.iter().enumerate() {
         let [new, early, late] = [0, 1, 2].map(|figure| median(turns.iter().map(|turn| turn[index].0[figure])));
         let old = |figure: usize| {
@@ -53,7 +54,7 @@ pub fn run(rounds: u32) {
             "| {language} | {new:.0} | {before} | {ratio} | {:.2} | {early:.0} | {late:.0} | {memory} |",
             new / speed(0)
         );
-        assert!(late <= (early * FLAT).max(early + SLACK_MEBIBYTES), "the memory of {language} grows");
+        growing.extend((late > (early * FLAT).max(early + SLACK_MEBIBYTES)).then_some(*language));
     }
 
     println!("\n| Language | Size, KiB | First start, ms | Cached start, ms | MiB compiling | MiB once compiled |");
@@ -66,6 +67,7 @@ pub fn run(rounds: u32) {
         let cached = median([(); 5].map(|()| start(&router)));
         println!("| {language} | {size} | {first:.0} | {cached:.0} | {compiling:.0} | {compiled:.0} |");
     }
+    assert!(growing.is_empty(), "memory grows in {growing:?}");
 }
 
 fn soak(project: &Project, parts: &[String]) -> Soak {
