@@ -397,12 +397,12 @@ impl Client for Fetcher {
         let size = max_bytes.unwrap_or(nearby + self.round_trip.as_millis() as usize * SPEED);
         let size = size.min((allowance / brokers).max(SMALLEST_FETCH));
         let buffered: usize = self.partitions.values().map(|partition| partition.buffered_bytes).sum();
-        // The size of an answer with the news of its batches can be a little more than was asked for.
         let planned =
             wanted.into_iter().filter_map(|(to, wanted)| Some((self.overlapping(&to.1, &wanted)?, to, wanted)));
         let planned: Vec<_> = planned.collect();
         // It is the same for all brokers, or one could keep the others from ever being asked.
         let held = if planned.iter().any(|(overlapping, ..)| *overlapping > 0) { size / 2 } else { size };
+        // The size of an answer with the news of its batches can be a little more than was asked for.
         if buffered <= held * brokers + held / 8 {
             for (overlapping, (broker, address), wanted) in planned {
                 let (shares, size) =
