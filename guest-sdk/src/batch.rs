@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use elsa::FrozenVec;
+use foldhash::HashMap;
 
 use crate::call::{self, Ending};
 use crate::{Record, Result, Verdict};
@@ -50,18 +51,22 @@ impl<'a> Batch<'a> {
         const HOPELESS: usize = 32;
         let mut outcomes = vec![Ok(Verdict::Keep), Ok(Verdict::Discard)];
         let mut choices = Vec::with_capacity(self.count as usize);
-        let mut has_shared = false;
+        let (mut has_shared, mut forwards) = (false, HashMap::default());
         while let Some(record) = self.take_record() {
             call::enter_record(choices.len() as u32);
             let choice = match hook(&record) {
                 Ok(Verdict::Keep) => 0,
                 Ok(Verdict::Discard) => 1,
+                Ok(Verdict::Forward(topic)) => *forwards.entry(topic).or_insert_with_key(|topic| {
+                    outcomes.push(Ok(Verdict::Forward(topic.clone())));
+                    outcomes.len() - 1
+                }),
                 outcome => {
                     if outcome.is_err() {
                         call::end(Ending::RecordFailed);
                     }
                     let outcome = outcome.map_err(|error| format!("{error:#}"));
-                    let recent = if has_shared || outcomes.len() < HOPELESS { RECENT } else { 0 };
+                    let recent = if has_shared || outcomes.len() - forwards.len() < HOPELESS { RECENT } else { 0 };
                     let equal = (0..outcomes.len()).rev().take(recent).find(|&index| outcomes[index] == outcome);
                     has_shared |= equal.is_some();
                     equal.unwrap_or_else(|| {
@@ -148,10 +153,21 @@ mod tests {
     #[test]
     fn records_with_the_same_verdict_share_it() {
         let data = pack(&["a", "b", "a"]);
-        let decisions = batch(&data).decide(|record| Ok(Verdict::forward(record.text()?)));
+        let decisions = batch(&data).decide(|record| Ok(Verdict::DeadLetter(record.text()?.to_owned())));
 
         assert_eq!(decisions.choices, [2, 3, 2]);
-        assert_eq!(decisions.outcomes[2..], [Ok(Verdict::forward("a")), Ok(Verdict::forward("b"))]);
+        assert_eq!(decisions.outcomes[2..], ["a", "b"].map(|why| Ok(Verdict::DeadLetter(why.to_owned()))));
+    }
+
+    #[test]
+    fn records_for_one_topic_share_a_verdict_however_far_apart_they_are() {
+        let topics: Vec<_> = (0..200).map(|number| format!("t{}", number % 100)).collect();
+        let data = pack(&topics.iter().map(String::as_str).collect::<Vec<_>>());
+        let Decisions { outcomes, choices } = batch(&data).decide(|record| Ok(Verdict::forward(record.text()?)));
+
+        let chosen = choices.iter().map(|&choice| outcomes[choice as usize].clone());
+        assert!(chosen.eq(topics.iter().map(|topic| Ok(Verdict::forward(topic)))));
+        assert_eq!(outcomes.len(), 102);
     }
 
     #[test]
