@@ -17,17 +17,22 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
     let larger = Workload { padding: 750, ..Workload::of(records / 3) };
     let huge = Workload { padding: 100_000, ..Workload::of(records / 300) };
     let (filter, exactly_once) = (Router(Filter), ExactlyOnce(Filter));
-    // The machine's speed drifts, so those that are compared take their turns close together.
+    let fan_outs = [2, 20, 10, 100].map(|topics| Router(FanOut(topics)));
+    // The machine's speed drifts, so those that are compared take their turns close together. Those that differ by
+    // less than it drifts take twice as many.
     let groups = [
         ("Half", main, &[BareLoop(Filter), TunedLoop, LastRelease(Filter), StreamsExactlyOnce, Streams][..]),
         ("Half", main, &[filter, exactly_once]),
         ("1% rejected", rejected, &[filter, exactly_once]),
         ("120 partitions", wide, &[filter]),
-        ("A tenth", short, &[filter]),
+        ("A tenth", short, &[filter, filter]),
+        ("Half", main, &[exactly_once, filter]),
+        ("120 partitions", wide, &[filter]),
         ("Half", main, &[Router(Where), Router(WhereTwoFields), Router(Chain)]),
         ("Half", main, &[Router(Rewriting), LastRelease(Rewriting)]),
         ("All", main, &[LastRelease(ByHeader), Router(ByHeader), LastRelease(Copy), Router(Copy)]),
-        ("All", main, &[2, 20, 10, 100].map(|topics| Router(FanOut(topics)))),
+        ("All", main, &fan_outs),
+        ("All", main, &fan_outs),
         ("One-record batches", single, &[LastRelease(Filter), filter]),
         ("1 KB", larger, &[Streams, filter]),
         ("100 KB", huge, &[Streams, filter]),
@@ -37,7 +42,7 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
     rows.compete(&kafka, &kafka.address, rounds);
 
     let against_release = |name, job, workload| (name, (Router(job), workload), (LastRelease(job), workload));
-    println!("\n{records} trades, medians of {rounds} turns\n");
+    println!("\n{records} trades, medians of the turns in {rounds} rounds\n");
     rows.print(&[
         ("Example filter against Kafka Streams", (filter, main), (Streams, main)),
         ("Example filter against the bare loop", (filter, main), (BareLoop(Filter), main)),

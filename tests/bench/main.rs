@@ -35,7 +35,7 @@ struct Arguments {
     /// How many trades to route
     #[arg(long, global = true, default_value_t = 12_000_000, value_parser = clap::value_parser!(u64).range(3_000_000..))]
     records: u64,
-    /// How many turns each contestant has
+    /// How many rounds there are, in each of which every contestant has a turn
     #[arg(long, global = true, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
 }

@@ -30,29 +30,39 @@ impl Row {
     }
 }
 
-pub struct Rows(Vec<Row>);
+pub struct Rows {
+    rows: Vec<Row>,
+    /// The turns of a round, each as the index of its row.
+    order: Vec<usize>,
+}
 
 impl Rows {
-    /// Each group has a heading. If `only` is not empty, a row's name must hold one of its texts.
+    /// Each group has a heading. If `only` is not empty, a row's name must hold one of its texts. A row has a
+    /// turn in each round for each time that it is listed.
     pub fn new(groups: &[(&str, Workload, &[Contestant])], only: &[String]) -> Self {
-        let mut rows = Vec::new();
+        let (mut rows, mut order) = (Vec::<Row>::new(), Vec::new());
         for &(heading, workload, contestants) in groups {
             for &contestant in contestants {
                 let name = format!("{heading}: {}", contestant.name());
                 if only.is_empty() || only.iter().any(|text| name.contains(text)) {
-                    rows.push(Row { name, entry: (contestant, workload), turns: Vec::new() });
+                    let known = rows.iter().position(|row| row.entry == (contestant, workload));
+                    order.push(known.unwrap_or(rows.len()));
+                    if known.is_none() {
+                        rows.push(Row { name, entry: (contestant, workload), turns: Vec::new() });
+                    }
                 }
             }
         }
-        Self(rows)
+        Self { rows, order }
     }
 
     /// The contestants reach the broker at `address`.
     pub fn compete(&mut self, kafka: &Broker, address: &str, rounds: u32) {
-        self.0.iter().for_each(|row| row.entry.0.compile_modules());
+        self.rows.iter().for_each(|row| row.entry.0.compile_modules());
         let (mut sources, mut checksums) = (HashMap::new(), HashMap::new());
         for round in 1..=rounds {
-            for Row { name, entry, turns } in &mut self.0 {
+            for &index in &self.order {
+                let Row { name, entry, turns } = &mut self.rows[index];
                 let (contestant, workload) = *entry;
                 let source = sources.entry(workload).or_insert_with(|| {
                     let source = kafka.topic("trades", workload.partitions);
@@ -71,17 +81,17 @@ impl Rows {
     }
 
     pub fn find(&self, entry: Entry) -> Option<Figures> {
-        self.0.iter().find(|row| row.entry == entry).map(Row::median)
+        self.rows.iter().find(|row| row.entry == entry).map(Row::median)
     }
 
     pub fn print(&self, comparisons: &[(&str, Entry, Entry)]) {
-        let restores = self.0.iter().any(|row| row.median().restore_seconds.is_some());
+        let restores = self.rows.iter().any(|row| row.median().restore_seconds.is_some());
         let (heading, rule) = if restores { (" Restore seconds |", "---|") } else { ("", "") };
         let cell = |figure: Option<f64>| figure.map(|figure| format!(" {figure:.2} |")).unwrap_or_default();
         println!(
             "| Contestant | CPU ns per record | Records/s | Peak MiB | Stolen |{heading}\n|---|---|---|---|---|{rule}"
         );
-        for row in &self.0 {
+        for row in &self.rows {
             let Figures { cpu_per_record, per_second, peak_mebibytes, stolen_percent, restore_seconds } = row.median();
             let (name, restore) = (&row.name, cell(restore_seconds));
             println!(

@@ -1,9 +1,10 @@
 //! One contestant's turn: measured from outside, and its output checked.
 
+use std::fs::File;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::process::Command;
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{io, thread};
 
 use wasm_router_tests::{Broker, Record, Router, Running, cpu_nanoseconds, until};
 
@@ -90,6 +91,7 @@ pub fn take(kafka: &Broker, address: &str, (contestant, workload): Entry, source
     if !contestant.is_streams() && workload.accounts != Accounts::Few {
         command = command.with("--admin 127.0.0.1:0");
     }
+    bring_into_memory(kafka, source, workload.partitions);
     let (running, figures) = measure(&command, workload, || total() as f64 / expected.count as f64);
     if workload.has_stale || matches!(contestant, Contestant::ExactlyOnce(_) | Contestant::StreamsExactlyOnce) {
         until("the last commit", || kafka.lag(&output, source) == 0 && kafka.total(&output) == total());
@@ -120,6 +122,19 @@ pub fn take(kafka: &Broker, address: &str, (contestant, workload): Entry, source
     }
     assert_eq!(found, expected, "{} wrote other records than it should", contestant.name());
     Figures { peak_mebibytes, restore_seconds, ..figures }
+}
+
+/// A topic that was not read for a while may have left the page cache. Its next reader would pay for that in CPU.
+fn bring_into_memory(kafka: &Broker, topic: &str, partitions: i32) {
+    for partition in 0..partitions {
+        let folder = kafka.segment(topic, partition).with_file_name("");
+        for file in folder.read_dir().expect("the partition's folder") {
+            let path = file.expect("a file of the partition").path();
+            if path.extension().is_some_and(|extension| extension == "log") {
+                io::copy(&mut File::open(path).expect("a segment"), &mut io::sink()).expect("it is read");
+            }
+        }
+    }
 }
 
 /// Runs it until the part of its job that is `done` is 1.
