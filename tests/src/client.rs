@@ -1,5 +1,7 @@
 //! Topics, records and offsets, through the plain rdkafka crate.
 
+use std::io::{Read, Write};
+use std::net::TcpStream;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::{Duration, Instant};
 
@@ -215,6 +217,24 @@ impl Broker {
     pub fn job(&self, source: &str, copy: &str, rest: &str) -> String {
         let input = format!("input: {{kafka: {{brokers: '{}', topics: [{source}], group: {source}}}}}", self.address);
         format!("{input}\noutput: {{kafka: {{topic: {copy}}}}}\n{rest}\n")
+    }
+
+    /// Its state, such as `Stable`, and how many members it has.
+    pub fn group_state(&self, group: &str) -> (String, usize) {
+        let groups = eventually("the group", || self.admin.inner().fetch_group_list(Some(group), TIMEOUT).ok());
+        groups.groups().first().map(|group| (group.state().to_owned(), group.members().len())).unwrap_or_default()
+    }
+
+    /// Ends a static member's session with a LeaveGroup request, which librdkafka does not offer.
+    pub fn expel(&self, group: &str, instance_id: &str) {
+        const LEAVE_GROUP_V3: [u8; 8] = [0, 13, 0, 3, 0, 0, 0, 0];
+        let text = |text: &str| [&(text.len() as u16).to_be_bytes(), text.as_bytes()].concat();
+        let members = [1u32.to_be_bytes().into(), text(""), text(instance_id)].concat();
+        let request = [LEAVE_GROUP_V3.into(), text("tests"), text(group), members].concat();
+        let (mut socket, mut answer) = (TcpStream::connect(&self.address).expect("a connection"), [0; 14]);
+        socket.write_all(&[(request.len() as u32).to_be_bytes().into(), request].concat()).expect("it is sent");
+        socket.read_exact(&mut answer).expect("an answer");
+        assert_eq!(answer[12..], [0, 0], "the broker answers with an error");
     }
 
     pub fn lag(&self, group: &str, topic: &str) -> i64 {

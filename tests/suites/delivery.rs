@@ -1,5 +1,8 @@
 //! Nothing is lost, reordered or needlessly duplicated, at volume and through crashes and rebalances.
 
+use std::thread;
+use std::time::Duration;
+
 use wasm_router_tests::{Audit, Broker, Feeder, Record, Router, Running, cpu_nanoseconds, numbered, until};
 
 fn topics(kafka: &Broker, partitions: i32) -> (String, String) {
@@ -179,4 +182,53 @@ fn partitions_that_a_static_member_orphans_by_restarting_in_a_rebalance_get_an_o
     until("every partition to be routed", || kafka.lag(&source, &source) == 0);
     let logs = other.log() + &successor.log();
     assert!(logs.contains("the group has left partitions without an owner"), "{logs}");
+}
+
+#[test]
+fn a_static_member_that_is_expelled_in_a_rebalance_survives_its_own_late_commit() {
+    let kafka = Broker::shared();
+    let (source, copy) = topics(kafka, 4);
+    let router = Router::between(kafka, &source, &copy).with("-X heartbeat.interval.ms=100");
+    let mut expelled = router.clone().config("instance_id: a\ninput: {kafka: {commit_interval: 20ms}}").serve();
+    let (slow, mut count) = (router.serve(), 0);
+    let await_group = |state: &str, members| until(state, || kafka.group_state(&source) == (state.to_owned(), members));
+    // Nothing shows that a request has left and waits at the broker. If one has not, it tries again.
+    let let_request_leave = || thread::sleep(Duration::from_secs(1));
+
+    until("it to be fenced", || {
+        await_group("Stable", 2);
+        slow.signal("STOP");
+        let newcomer = router.spawn();
+        await_group("PreparingRebalance", 3);
+        let_request_leave();
+        kafka.expel(&source, "a");
+        await_group("PreparingRebalance", 3);
+        kafka.write(&source, (count..count + 4).map(|number| numbered(number, 4)));
+        count += 4;
+        let_request_leave();
+        slow.signal("CONT");
+        until("all to be routed", || kafka.lag(&source, &source) == 0 || expelled.has_exited());
+        newcomer.stop().succeeds();
+        expelled.log().contains("fenced")
+    });
+
+    expelled.await_log("joining the group anew");
+    slow.stop().succeeds();
+    kafka.write(&source, (count..count + 4).map(|number| numbered(number, 4)));
+    until("it to route them all", || kafka.lag(&source, &source) == 0);
+    expelled.stop().succeeds();
+    assert_eq!(Audit { duplicated: 0, ..Audit::of(kafka, &copy, count + 4) }, Audit::CLEAN);
+}
+
+#[test]
+fn a_static_member_stops_when_another_router_takes_its_instance_id() {
+    let kafka = Broker::shared();
+    let (source, copy) = topics(kafka, 1);
+    let router = Router::between(kafka, &source, &copy).config("instance_id: same");
+    let first = router.serve();
+
+    let second = router.serve();
+
+    first.wait().fails(1, "fenced").logs("its own `instance_id`");
+    second.stop().succeeds();
 }

@@ -12,7 +12,9 @@ use tracing::{info, warn};
 use super::KafkaConsumer;
 use super::fetch_state::FetchState;
 use crate::client::Rebalance;
+use crate::native::Membership;
 use crate::offsets::{self, Offsets, TopicIds};
+use crate::properties;
 
 /// How long after a lost session one of its requests may still reach the coordinator.
 const LATE_REQUESTS: Duration = Duration::from_secs(120);
@@ -187,10 +189,23 @@ impl KafkaConsumer {
         }
     }
 
+    /// One that is expelled amid a rebalance joins again under a new id, and librdkafka reports no loss.
+    pub(super) fn follow_member_id(&mut self) {
+        let is_static = properties::instance_id(&self.topics.input).is_some();
+        let Some(membership) = is_static.then(|| Membership::of(&self.client)).flatten() else { return };
+        let before = std::mem::replace(&mut self.member_id, membership.generation().member_id);
+        if !before.is_empty() && before != self.member_id {
+            self.lost_at = Some(Instant::now());
+        }
+    }
+
     /// A static member that has rejoined is fenced by its own late commit, as if it were another's.
     /// That is fatal to a consumer, so a new one takes its place.
     pub(super) fn recover(&mut self, error: &KafkaError, events: &mut Vec<Event>) -> Result<()> {
         let (code, reason) = self.client.client().fatal_error().unwrap_or((Code::Fatal, error.to_string()));
+        // This consumer can commit no more, so a stop must not wait for that.
+        events.push(Event::Group(GroupEvent::Lost(self.assigned.keys().cloned().collect())));
+        self.follow_member_id();
         let is_own_doing = self.lost_at.is_some_and(|at| at.elapsed() < LATE_REQUESTS);
         if code != Code::FencedInstanceId || !is_own_doing {
             let help = match code {
@@ -203,7 +218,6 @@ impl KafkaConsumer {
             bail!(Problem::failed(format!("the consumer cannot go on: {reason}")).help(help));
         }
         warn!("joining the group anew, because a request of the last session has fenced this one");
-        events.push(Event::Group(GroupEvent::Lost(self.assigned.keys().cloned().collect())));
         for partition in self.assigned.keys() {
             self.metrics.set_lag(&partition.topic, partition.partition, None);
         }

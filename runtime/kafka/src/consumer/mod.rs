@@ -57,7 +57,10 @@ pub struct KafkaConsumer {
     rebalance: Option<PendingRebalance>,
     /// `Some` until the group has first answered this consumer.
     joining_since: Option<Instant>,
+    /// When it last lost its session.
     lost_at: Option<Instant>,
+    /// That of a static member, as it was last seen.
+    member_id: String,
     is_stopped: bool,
     has_ended: bool,
     /// The size of the `Fetch` that has no answer yet.
@@ -100,6 +103,7 @@ impl KafkaConsumer {
             rebalance: None,
             joining_since: None,
             lost_at: None,
+            member_id: String::new(),
             is_stopped: false,
             has_ended: false,
             wanted_bytes: None,
@@ -242,6 +246,7 @@ impl KafkaConsumer {
             if self.topics.input.delay.is_some() {
                 events.push(Event::Read(ReadEvent::Grown(self.ends())));
             }
+            self.follow_member_id();
             self.adopt_orphans();
             if let Some(batches) = &self.batches {
                 self.read_trouble = batches.fetcher.trouble(Instant::now()).map(|why| (Instant::now(), why));
