@@ -10,7 +10,7 @@ use crate::dispatcher::Dispatcher;
 use crate::max_rate::Allowance;
 use crate::modules::Chains;
 use crate::partition::{Reading, Turn};
-use crate::{Metrics, Problem, ReadRequest, Request, Rollout, Settings, TimeSlice};
+use crate::{Metrics, Prefetch, Problem, ReadRequest, Request, Rollout, Settings, TimeSlice};
 
 pub struct DataPath {
     pub assignment: Assignment,
@@ -59,9 +59,14 @@ impl DataPath {
         limits.fold(self.budget.fetch_bytes(), usize::min).max(1)
     }
 
-    /// Whether it has many destinations for each source partition.
-    pub fn is_scattered(&self) -> bool {
-        self.dispatcher.producer.destination_count() > 32 * self.assignment.len()
+    pub fn prefetch(&self) -> Prefetch {
+        const MOST: usize = 2 << 20;
+        const FOR_EACH_DESTINATION: usize = 48 << 10;
+        let destinations = self.dispatcher.producer.destination_count() / self.assignment.len().max(1);
+        let to_fill_batches = (destinations * FOR_EACH_DESTINATION).clamp(Prefetch::USUAL.bytes, MOST);
+        // A broker that is ending a transaction answers a fetch late, and the worker must not run dry meanwhile.
+        let bytes = if self.dispatcher.settings.is_transactional() { MOST } else { to_fill_batches };
+        Prefetch { bytes, is_scattered: to_fill_batches > Prefetch::USUAL.bytes }
     }
 
     pub fn may_route(&self, committer: &Committer) -> bool {

@@ -37,8 +37,7 @@ pub enum ReadRequest {
     /// It has one answer, `Fetched`, which comes when there is something to give. The fields are hints.
     Fetch {
         max_bytes: usize,
-        /// A partition's copies go to many destinations, whose batches are larger if more of it comes in a row.
-        is_scattered: bool,
+        prefetch: Prefetch,
     },
     Pause(TopicPartition),
     /// Goes on after the last record that was fetched.
@@ -334,4 +333,17 @@ pub struct TopicMetadata {
     pub max_batch_bytes: Option<usize>,
     pub is_compacted: bool,
     pub overwrites_timestamps: bool,
+}
+
+/// How an input should read ahead of the worker, if it can choose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Prefetch {
+    /// What to ask of a nearby broker at once.
+    pub bytes: usize,
+    /// A partition's records go to many destinations, whose batches fill only if those records come together.
+    pub is_scattered: bool,
+}
+
+impl Prefetch {
+    pub const USUAL: Self = Self { bytes: 512 << 10, is_scattered: false };
 }

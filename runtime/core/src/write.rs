@@ -94,7 +94,9 @@ impl Run {
 
     /// The compressed bytes that hold just these copies, if there are any.
     pub fn stored(&self) -> Option<&RecordBatch> {
-        self.batch().stored().filter(|stored| self.whole.is_whole_batch && self.range.len() == stored.count() as usize)
+        // The batch is not looked at without need, because it has often left the processor's cache.
+        let stored = if self.range.start == 0 && self.whole.is_whole_batch { self.batch().stored() } else { None };
+        stored.filter(|stored| self.range.len() == stored.count() as usize)
     }
 
     pub fn is_sealed(&self) -> bool {

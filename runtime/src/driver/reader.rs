@@ -4,15 +4,15 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use router_core::{
-    Batch, Event, Fetched, GroupEvent, Inflation, Metrics, Problem, ReadEvent, ReadRequest, Size, Text, Throttle,
-    TopicPartition,
+    Batch, Event, Fetched, GroupEvent, Inflation, Metrics, Prefetch, Problem, ReadEvent, ReadRequest, Size, Text,
+    Throttle, TopicPartition,
 };
 use router_kafka::{ConsumerSettings, InputTopics, KafkaConsumer, Sockets};
 use tracing::warn;
 
 use super::{Input, Poller};
 
-const FETCH: ReadRequest = ReadRequest::Fetch { max_bytes: 256 << 10, is_scattered: false };
+const FETCH: ReadRequest = ReadRequest::Fetch { max_bytes: 256 << 10, prefetch: Prefetch::USUAL };
 
 pub enum Item<'a> {
     Records(&'a Batch),

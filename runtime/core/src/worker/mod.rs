@@ -318,7 +318,7 @@ impl Worker {
             || (!producer.has_batches_in_flight() && self.has_read_enough(now));
         let urgency = if is_blocked || self.is_stopping() || self.revocation.is_some() {
             Urgency::Now
-        } else if self.has_backlog && self.path.is_scattered() {
+        } else if self.has_backlog && self.path.prefetch().is_scattered {
             Urgency::Low
         } else {
             Urgency::Usual
@@ -355,8 +355,8 @@ impl Worker {
         let may_fetch = is_ready && !is_initializing && !self.path.is_paused && !self.is_fetching && !self.has_ended();
         if may_fetch && !self.has_read_enough(now) {
             self.is_fetching = true;
-            let (max_bytes, is_scattered) = (self.path.fetch_bytes(), self.path.is_scattered());
-            requests.push(Request::Read(ReadRequest::Fetch { max_bytes, is_scattered }));
+            let (max_bytes, prefetch) = (self.path.fetch_bytes(), self.path.prefetch());
+            requests.push(Request::Read(ReadRequest::Fetch { max_bytes, prefetch }));
         }
     }
 

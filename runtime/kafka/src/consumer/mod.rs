@@ -134,10 +134,10 @@ impl KafkaConsumer {
 
     fn try_request(&mut self, request: ReadRequest) -> Result<()> {
         match request {
-            ReadRequest::Fetch { max_bytes, is_scattered } => {
+            ReadRequest::Fetch { max_bytes, prefetch } => {
                 self.wanted_bytes = Some(max_bytes);
                 if let Some(batches) = &mut self.batches {
-                    batches.fetcher.is_scattered = is_scattered;
+                    batches.fetcher.prefetch = prefetch;
                 }
             }
             ReadRequest::Pause(partition) => self.pause(&partition)?,

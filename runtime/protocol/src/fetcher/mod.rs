@@ -3,6 +3,7 @@
 //! The next fetch leaves while the last answer is being routed. Its size follows the round trip, so a nearby
 //! cluster costs little memory, and a distant one still keeps the worker busy.
 
+mod backlog;
 mod overlap;
 mod partition;
 
@@ -12,9 +13,10 @@ use std::time::{Duration, Instant};
 use kafka_protocol::messages::fetch_request::{FetchPartition, FetchTopic};
 use kafka_protocol::messages::list_offsets_request::{ListOffsetsPartition, ListOffsetsTopic};
 use kafka_protocol::messages::{FetchRequest, ListOffsetsRequest};
-use router_core::{PATIENCE, Topic, TopicPartition};
+use router_core::{PATIENCE, Prefetch, Topic, TopicPartition};
 use uuid::Uuid;
 
+use self::overlap::Fetches;
 pub use self::partition::News;
 use self::partition::{Asked, Partition, Place, Position};
 use crate::leaders::{Leaders, SILENCE};
@@ -23,7 +25,6 @@ use crate::outbox::Alarm;
 use crate::{Address, Answer, Client, ClusterSettings, Lane, Link, Outbox, Ticket, Unanswered};
 
 const READ_COMMITTED: i8 = 1;
-const USUAL_FETCH: usize = 512 << 10;
 const PARTITION_FETCH: usize = 1 << 20;
 const SMALLEST_FETCH: usize = 64 << 10;
 /// The speed that a fetch's size allows for, in bytes a millisecond.
@@ -64,6 +65,8 @@ struct Wanted {
     leader_epoch: i32,
     served: u64,
     is_behind: bool,
+    backlog: usize,
+    has_trouble: bool,
 }
 
 pub struct Fetcher {
@@ -72,6 +75,8 @@ pub struct Fetcher {
     partitions: BTreeMap<TopicPartition, Partition>,
     /// Those that have news. They take turns, because a batch that waits keeps its whole answer in memory.
     turns: VecDeque<TopicPartition>,
+    /// The bytes that the first of them may still give in its turn. What comes for it meanwhile waits for its next.
+    rest_of_turn: Option<usize>,
     questions: BTreeMap<Ticket, Question>,
     servings: u64,
     /// When it last got a record or a partition.
@@ -79,7 +84,7 @@ pub struct Fetcher {
     names_rack_from: Instant,
     pub round_trip: Duration,
     /// As the core last said.
-    pub is_scattered: bool,
+    pub prefetch: Prefetch,
 }
 
 impl Fetcher {
@@ -89,12 +94,13 @@ impl Fetcher {
             leaders: Leaders::new(cluster, now),
             partitions: BTreeMap::new(),
             turns: VecDeque::new(),
+            rest_of_turn: None,
             questions: BTreeMap::new(),
             servings: 0,
             last_active: now,
             names_rack_from: now,
             round_trip: Duration::ZERO,
-            is_scattered: false,
+            prefetch: Prefetch::USUAL,
         }
     }
 
@@ -131,6 +137,7 @@ impl Fetcher {
     /// The next news of one partition, of about this size.
     pub fn take(&mut self, most_bytes: usize) -> Option<(TopicPartition, Vec<News>)> {
         while let Some(name) = self.turns.pop_front() {
+            let rest_of_turn = self.rest_of_turn.take();
             let Some(partition) = self.partitions.get_mut(&name).filter(|it| it.has_news()) else { continue };
             let (mut taken, before) = (Vec::new(), partition.buffered_bytes);
             while before - partition.buffered_bytes < most_bytes.max(1)
@@ -138,7 +145,11 @@ impl Fetcher {
             {
                 taken.push(news);
             }
-            if partition.has_news() {
+            let rest_of_turn = rest_of_turn.unwrap_or(before).saturating_sub(before - partition.buffered_bytes);
+            if partition.has_news() && self.prefetch.is_scattered && rest_of_turn > 0 {
+                self.rest_of_turn = Some(rest_of_turn);
+                self.turns.push_front(name.clone());
+            } else if partition.has_news() {
                 self.turns.push_back(name.clone());
             }
             return Some((name, taken));
@@ -156,7 +167,7 @@ impl Fetcher {
 
     /// By broker. It also gives up waiting for a broker that no longer serves a partition.
     fn wanted(&mut self, alarm: &mut Alarm, now: Instant) -> BTreeMap<(i32, Address), Vec<Wanted>> {
-        let mut wanted = BTreeMap::<_, Vec<_>>::new();
+        let (mut wanted, mut is_one_silent) = (BTreeMap::<_, Vec<_>>::new(), false);
         for (name, partition) in &mut self.partitions {
             if partition.is_paused || matches!(partition.position.place, Place::End) {
                 continue;
@@ -179,26 +190,29 @@ impl Fetcher {
             let (broker, address) = follower.unwrap_or((leader.broker, leader_address));
             partition.asked.take_if(|asked| asked.broker != broker);
             if let Some(Asked { since, .. }) = partition.asked {
-                if alarm.has_come(since + self.settings.idle_wait + SILENCE, now) {
-                    self.leaders.refresh(&name.topic);
-                }
+                is_one_silent |= alarm.has_come(since + self.settings.idle_wait + SILENCE, now);
             } else if alarm.has_come(partition.not_before, now) {
-                let Partition { position, served, is_behind, .. } = *partition;
-                let one = Wanted { name: name.clone(), position, leader_epoch: leader.epoch, served, is_behind };
+                let Partition { position, served, is_behind, backlog, .. } = *partition;
+                let (name, leader_epoch, has_trouble) = (name.clone(), leader.epoch, partition.trouble.is_some());
+                let one = Wanted { name, position, leader_epoch, served, is_behind, backlog, has_trouble };
                 wanted.entry((broker, address)).or_default().push(one);
             }
+        }
+        // The partitions that its fetch has left out wait for that broker too.
+        if is_one_silent {
+            self.partitions.keys().for_each(|name| self.leaders.refresh(&name.topic));
         }
         wanted
     }
 
-    /// How many overlapping fetches may leave for a broker. It is 0 for one that goes alone, and `None` for none yet.
-    fn overlapping(&self, address: &Address, wanted: &[Wanted]) -> Option<usize> {
+    /// What may leave for a broker now.
+    fn fetches(&self, address: &Address, wanted: &[Wanted]) -> Option<Fetches> {
         let in_flight = || self.questions.values().filter(|question| question.address == *address);
         // With a higher minimum, a broker can hold back a fetch that has records.
         let are_prompt = self.settings.min_bytes <= 1 && in_flight().all(|question| question.is_prompt);
         let may_overlap = are_prompt && self.round_trip >= overlap::DISTANT;
-        let count = if may_overlap { overlap::count(wanted, in_flight().count()) } else { 0 };
-        (count > 0 || in_flight().next().is_none()).then_some(count)
+        let overlapping = if may_overlap { overlap::count(wanted, in_flight().count()) } else { None };
+        overlapping.or_else(|| in_flight().next().is_none().then_some(Fetches::Alone))
     }
 
     fn ask(
@@ -213,6 +227,7 @@ impl Fetcher {
         let (mut unplaced, mut placed): (Vec<_>, Vec<_>) =
             wanted.into_iter().partition(|it| matches!(it.position.place, Place::Beginning { .. }));
         placed.sort_by_key(|it| it.served);
+        backlog::trim(&mut placed, size, self.settings.partition_max_bytes.unwrap_or(self.partition_bytes()));
         let (request, asked) = match unplaced.is_empty() {
             true => (self.fetch_request(&placed, size, now), &mut placed),
             false => (beginnings_request(&unplaced), &mut unplaced),
@@ -240,10 +255,14 @@ impl Fetcher {
         if is_idle { idle_wait } else { max_wait }
     }
 
+    fn partition_bytes(&self) -> usize {
+        if self.prefetch.is_scattered { PARTITION_FETCH.max(self.prefetch.bytes) } else { PARTITION_FETCH }
+    }
+
     fn fetch_request(&self, wanted: &[Wanted], size: usize, now: Instant) -> Request {
         let number = |bytes: usize| bytes.min(i32::MAX as usize) as i32;
         // A large answer is spread over the partitions, because each can write only so much in a round trip.
-        let each = self.settings.partition_max_bytes.unwrap_or(PARTITION_FETCH.max(size / wanted.len().max(1)));
+        let each = self.settings.partition_max_bytes.unwrap_or(self.partition_bytes().max(size / wanted.len().max(1)));
         let partition = |Wanted { name, position, leader_epoch, .. }: &Wanted| {
             let Place::Offset(offset, last_epoch) = position.place else { return None };
             let partition = FetchPartition::default().with_partition(name.partition).with_fetch_offset(offset);
@@ -361,7 +380,7 @@ impl Client for Fetcher {
         }
         let Some(question) = self.questions.remove(&ticket) else { return };
         // A broker leaves out the partitions that it has nothing for, and all of them when it throttles.
-        let mut left_out = Ok(());
+        let (mut left_out, servings) = (Ok(()), self.servings);
         match answer {
             Ok(Response::Fetch(Ok(logs))) => {
                 for (key, partition, log) in logs {
@@ -384,6 +403,12 @@ impl Client for Fetcher {
         }
         for name in &question.partitions {
             self.hear_partition(ticket, name, left_out.clone().map(|()| Heard::Log(FetchedLog::default())), now);
+            // The answer had room, so a backlog that was counted on is not there, and must crowd nobody out again.
+            if self.servings == servings
+                && let Some(partition) = self.partitions.get_mut(name)
+            {
+                partition.backlog = 0;
+            }
         }
     }
 
@@ -393,20 +418,20 @@ impl Client for Fetcher {
         let FetchSettings { max_bytes, allowance, .. } = self.settings;
         let addresses = wanted.keys().map(|(_, address)| address).chain(self.questions.values().map(|it| &it.address));
         let brokers = addresses.collect::<BTreeSet<_>>().len().max(1);
-        let nearby = if self.is_scattered { PARTITION_FETCH } else { USUAL_FETCH };
-        let size = max_bytes.unwrap_or(nearby + self.round_trip.as_millis() as usize * SPEED);
+        let size = max_bytes.unwrap_or(self.prefetch.bytes + self.round_trip.as_millis() as usize * SPEED);
         let size = size.min((allowance / brokers).max(SMALLEST_FETCH));
         let buffered: usize = self.partitions.values().map(|partition| partition.buffered_bytes).sum();
-        let planned =
-            wanted.into_iter().filter_map(|(to, wanted)| Some((self.overlapping(&to.1, &wanted)?, to, wanted)));
+        let planned = wanted.into_iter().filter_map(|(to, wanted)| Some((self.fetches(&to.1, &wanted)?, to, wanted)));
         let planned: Vec<_> = planned.collect();
         // It is the same for all brokers, or one could keep the others from ever being asked.
-        let held = if planned.iter().any(|(overlapping, ..)| *overlapping > 0) { size / 2 } else { size };
+        let held = if planned.iter().all(|(fetches, ..)| *fetches == Fetches::Alone) { size } else { size / 2 };
         // The size of an answer with the news of its batches can be a little more than was asked for.
         if buffered <= held * brokers + held / 8 {
-            for (overlapping, (broker, address), wanted) in planned {
-                let (shares, size) =
-                    if overlapping > 0 { (overlap::deal(wanted, overlapping), size / 2) } else { (vec![wanted], size) };
+            for (fetches, (broker, address), wanted) in planned {
+                let (shares, size) = match fetches {
+                    Fetches::Alone => (vec![wanted], size),
+                    Fetches::Overlapping(count) => (overlap::deal(wanted, count), size / 2),
+                };
                 shares.into_iter().for_each(|share| self.ask(broker, address.clone(), share, size, outbox, now));
             }
         }

@@ -12,10 +12,17 @@ pub const DISTANT: Duration = Duration::from_millis(20);
 /// Each has half the size of a fetch that goes alone.
 const MOST_FETCHES: usize = 3;
 
-/// How many overlapping fetches these can make, beside those in flight. With none, they need one that goes alone.
-pub fn count(wanted: &[Wanted], in_flight: usize) -> usize {
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fetches {
+    Alone,
+    Overlapping(usize),
+}
+
+/// The overlapping fetches that these can make beside those in flight, if any.
+pub fn count(wanted: &[Wanted], in_flight: usize) -> Option<Fetches> {
     let behind = wanted.iter().filter(|it| it.is_behind).count();
-    if in_flight + behind < 2 { 0 } else { behind.min(MOST_FETCHES.saturating_sub(in_flight)) }
+    let count = behind.min(MOST_FETCHES.saturating_sub(in_flight));
+    (count > 0 && in_flight + behind >= 2).then_some(Fetches::Overlapping(count))
 }
 
 pub fn deal(mut wanted: Vec<Wanted>, count: usize) -> Vec<Vec<Wanted>> {

@@ -64,6 +64,8 @@ pub(super) struct Partition {
     pub is_paused: bool,
     /// By its last answer, the broker has more records for it.
     pub is_behind: bool,
+    /// How many offsets the broker had beyond the last records that it gave.
+    pub backlog: usize,
     pub asked: Option<Asked>,
     /// The follower to read from, and until when.
     pub replica: Option<(i32, Instant)>,
@@ -84,6 +86,7 @@ impl Partition {
             buffered_bytes: 0,
             is_paused: false,
             is_behind: false,
+            backlog: 0,
             asked: None,
             replica: None,
             served: 0,
@@ -169,13 +172,17 @@ impl Partition {
     }
 
     pub fn hear_log(&mut self, name: &TopicPartition, log: FetchedLog) {
-        let last_stable_offset = log.last_stable_offset;
+        let (last_stable_offset, before) = (log.last_stable_offset, self.offset());
         if let Err(error) = self.read_log(log) {
             let batch = format!("the batch at offset {} of {name}", self.offset().unwrap_or(0));
             let problem = Problem::failed(format!("cannot read {batch}: {error}")).help(DAMAGE_HELP);
             self.give(News::Failed(problem), Place::End);
         }
-        self.is_behind = self.offset().is_some_and(|offset| offset < last_stable_offset);
+        let beyond = self.offset().map_or(0, |offset| last_stable_offset.saturating_sub(offset));
+        self.is_behind = beyond > 0;
+        if self.offset() != before {
+            self.backlog = beyond.try_into().unwrap_or(0);
+        }
     }
 
     fn read_log(&mut self, FetchedLog { mut records, mut aborted, .. }: FetchedLog) -> Result<(), Unreadable> {
