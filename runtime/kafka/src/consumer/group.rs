@@ -128,7 +128,9 @@ impl KafkaConsumer {
         {
             let fate = if self.settings.is_transactional { "is aborted" } else { "may be written twice" };
             warn!("the group took this worker's partitions away; what they had in flight {fate}");
-            self.lost_at = self.client.client().fatal_error().is_none().then(Instant::now);
+            if self.client.client().fatal_error().is_none() {
+                self.lost_at = Some(Instant::now());
+            }
             events.push(Event::Group(GroupEvent::Lost(partitions.clone())));
             self.release()?;
         }
@@ -193,9 +195,13 @@ impl KafkaConsumer {
     pub(super) fn follow_member_id(&mut self) {
         let is_static = properties::instance_id(&self.topics.input).is_some();
         let Some(membership) = is_static.then(|| Membership::of(&self.client)).flatten() else { return };
-        let before = std::mem::replace(&mut self.member_id, membership.generation().member_id);
-        if !before.is_empty() && before != self.member_id {
+        let member_id = membership.generation().member_id;
+        // The id is empty while it joins. That can take long, and a late commit waits behind it, so its end counts too.
+        if self.member_id.as_ref().is_some_and(|before| *before != member_id) {
             self.lost_at = Some(Instant::now());
+        }
+        if self.member_id.is_some() || !member_id.is_empty() {
+            self.member_id = Some(member_id);
         }
     }
 

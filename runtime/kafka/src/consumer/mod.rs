@@ -59,8 +59,8 @@ pub struct KafkaConsumer {
     joining_since: Option<Instant>,
     /// When it last lost its session.
     lost_at: Option<Instant>,
-    /// That of a static member, as it was last seen.
-    member_id: String,
+    /// That of a static member, as it was last seen. `None` until it has first joined.
+    member_id: Option<String>,
     is_stopped: bool,
     has_ended: bool,
     /// The size of the `Fetch` that has no answer yet.
@@ -103,7 +103,7 @@ impl KafkaConsumer {
             rebalance: None,
             joining_since: None,
             lost_at: None,
-            member_id: String::new(),
+            member_id: None,
             is_stopped: false,
             has_ended: false,
             wanted_bytes: None,
