@@ -272,6 +272,19 @@ fn a_silent_broker_is_doubted_for_the_topics_that_its_fetch_has_left_out_too() {
 }
 
 #[test]
+fn a_silent_broker_is_doubted_after_the_partitions_of_its_fetch_are_paused() {
+    let mut reader = Reader::new();
+    reader.answer(fetched([far_behind(0), far_behind(0)]));
+    let [(_, ref named)] = reader.fetches()[..] else { panic!("there is not one fetch") };
+    assert_eq!(named, &[0]);
+    reader.fetcher.pause(&partition(0));
+
+    reader.fetcher.proceed(&mut reader.outbox, reader.now + 2 * SILENCE);
+
+    assert!(matches!(reader.outbox.requests[..], [(_, _, Request::Metadata(_))]));
+}
+
+#[test]
 fn after_a_follower_has_failed_the_leader_is_not_told_the_rack() {
     let mut reader = Reader::new();
     let redirection = || FetchedLog { preferred_replica: Some(1), ..FetchedLog::default() };

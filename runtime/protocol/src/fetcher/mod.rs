@@ -56,6 +56,7 @@ struct Question {
     topics_by_id: BTreeMap<TopicId, Topic>,
     /// The broker has records for it, and so does not hold it back.
     is_prompt: bool,
+    since: Instant,
 }
 
 /// A partition that is ready to be asked for.
@@ -167,7 +168,7 @@ impl Fetcher {
 
     /// By broker. It also gives up waiting for a broker that no longer serves a partition.
     fn wanted(&mut self, alarm: &mut Alarm, now: Instant) -> BTreeMap<(i32, Address), Vec<Wanted>> {
-        let (mut wanted, mut is_one_silent) = (BTreeMap::<_, Vec<_>>::new(), false);
+        let mut wanted = BTreeMap::<_, Vec<_>>::new();
         for (name, partition) in &mut self.partitions {
             if partition.is_paused || matches!(partition.position.place, Place::End) {
                 continue;
@@ -189,17 +190,16 @@ impl Fetcher {
             let follower = partition.replica.and_then(|(broker, _)| Some((broker, self.leaders.address(broker)?)));
             let (broker, address) = follower.unwrap_or((leader.broker, leader_address));
             partition.asked.take_if(|asked| asked.broker != broker);
-            if let Some(Asked { since, .. }) = partition.asked {
-                is_one_silent |= alarm.has_come(since + self.settings.idle_wait + SILENCE, now);
-            } else if alarm.has_come(partition.not_before, now) {
+            if partition.asked.is_none() && alarm.has_come(partition.not_before, now) {
                 let Partition { position, served, is_behind, backlog, .. } = *partition;
                 let (name, leader_epoch, has_trouble) = (name.clone(), leader.epoch, partition.trouble.is_some());
                 let one = Wanted { name, position, leader_epoch, served, is_behind, backlog, has_trouble };
                 wanted.entry((broker, address)).or_default().push(one);
             }
         }
-        // The partitions that its fetch has left out wait for that broker too.
-        if is_one_silent {
+        // The partitions that a fetch has left out wait for a silent broker too.
+        let oldest = self.questions.values().map(|question| question.since).min();
+        if oldest.is_some_and(|since| alarm.has_come(since + self.settings.idle_wait + SILENCE, now)) {
             self.partitions.keys().for_each(|name| self.leaders.refresh(&name.topic));
         }
         wanted
@@ -234,10 +234,11 @@ impl Fetcher {
         };
         let ticket = outbox.send(Link { lane: Lane::Data, address: address.clone() }, request);
         let is_prompt = asked.iter().any(|it| it.is_behind);
-        let mut question = Question { address, partitions: Vec::new(), topics_by_id: BTreeMap::new(), is_prompt };
+        let mut question =
+            Question { address, partitions: Vec::new(), topics_by_id: BTreeMap::new(), is_prompt, since: now };
         for Wanted { name, position, .. } in asked.drain(..) {
             if let Some(partition) = self.partitions.get_mut(&name) {
-                partition.asked = Some(Asked { ticket, broker, since: now });
+                partition.asked = Some(Asked { ticket, broker });
             }
             if let Some(id) = position.topic_id {
                 question.topics_by_id.entry(id).or_insert_with(|| name.topic.clone());

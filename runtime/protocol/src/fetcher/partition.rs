@@ -50,7 +50,6 @@ pub(super) struct Position {
 pub(super) struct Asked {
     pub ticket: Ticket,
     pub broker: i32,
-    pub since: Instant,
 }
 
 pub(super) struct Partition {
