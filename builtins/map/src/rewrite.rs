@@ -95,7 +95,12 @@ impl<'a> Rewrite<'a, '_, '_> {
     }
 
     fn with_value(self, edits: Edits, destination: Option<&str>) -> Result<Edits> {
-        let Mapping { output, value, .. } = self.mapping;
+        let Mapping { output, value, top_level_names, .. } = self.mapping;
+        if let Some(names) = top_level_names
+            && let source @ Decoded { data: Data::Map(_), .. } = self.scope.value()?
+        {
+            return self.with_top_level_fields(edits, source, names);
+        }
         let Some(data) = self.new_value()? else { return Ok(edits) };
         let target = Target::value(destination);
         let encoded = match &*data {
@@ -108,6 +113,18 @@ impl<'a> Rewrite<'a, '_, '_> {
             data => output.write(data, self.source()?, target.piece(self.item.is_some())).context("value")?,
         };
         Ok(edits.rewrite(self.record, encoded))
+    }
+
+    fn with_top_level_fields(self, edits: Edits, source: &Decoded<'_>, names: &[String]) -> Result<Edits> {
+        let mut fields = Vec::with_capacity(names.len());
+        for (name, (_, rule)) in names.iter().zip(&self.mapping.set) {
+            fields.extend(self.evaluate(rule)?.map(|data| (name.as_str(), data)));
+        }
+        if fields.is_empty() {
+            return Ok(edits);
+        }
+        let encoded = self.mapping.output.codec.write_with_fields(source, &fields, Part::Value);
+        Ok(edits.rewrite(self.record, encoded.context("set: the value is not a JSON object")?))
     }
 
     /// The value as it was read, if that bears on how its replacement is written. Else it need not be readable at all.

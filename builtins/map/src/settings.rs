@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 use wasm_router_expression::{Cel, Expression, Gives, Role, Values};
 use wasm_router_sdk::codec::protobuf::Proto;
-use wasm_router_sdk::codec::{FieldWatch, Format, Part, Selector, SubjectStrategy, Subjects, TextToBytes};
+use wasm_router_sdk::codec::{FieldWatch, Format, Part, Selector, Step, SubjectStrategy, Subjects, TextToBytes};
 use wasm_router_sdk::{Config, Result, anyhow, bail, host};
 
 use crate::output::{Output, OutputSettings};
@@ -74,6 +74,8 @@ pub struct Mapping {
     pub set: Vec<(Selector, Rule)>,
     pub replace: Vec<(Selector, Rule)>,
     pub remove: Vec<Selector>,
+    /// The names in `set`, if all that is done to a JSON value is to set top-level fields.
+    pub top_level_names: Option<Vec<String>>,
     pub watch: RefCell<FieldWatch>,
 }
 
@@ -161,6 +163,14 @@ impl Settings {
     }
 }
 
+fn top_level_names(set: &[(Selector, Rule)]) -> Option<Vec<String>> {
+    let name = |(selector, _): &(Selector, Rule)| match selector.steps() {
+        [Step::Named { name, is_optional: false }] => Some(name.clone()),
+        _ => None,
+    };
+    set.iter().map(name).collect()
+}
+
 impl Mapping {
     pub fn compile(config: &Config) -> Result<Self> {
         let settings: Settings = config.parse()?;
@@ -206,7 +216,10 @@ impl Mapping {
         for selector in parents.chain(replace.iter().map(|(it, _)| it).chain(&settings.remove).cloned()) {
             watch.add(selector);
         }
+        let only_sets = !set.is_empty() && value.is_none() && replace.is_empty() && settings.remove.is_empty();
+        let stays_json = settings.format == Format::Json && !output.is_named;
         Ok(Self {
+            top_level_names: top_level_names(&set).filter(|_| only_sets && stays_json),
             cel: compiler.cel,
             values: compiler.values,
             output,

@@ -137,9 +137,14 @@ pub fn encode(data: &Data<'_>, json: &mut Vec<u8>) {
 /// Gives what `encode` does, but copies from `source` each run of fields that still lie there as it would write them.
 pub fn encode_edited(data: &Data<'_>, source: &[u8], json: &mut Vec<u8>) {
     let Data::Map(entries) = data else { return encode(data, json) };
+    encode_object(entries.iter().map(|(name, data)| (&**name, data)), source, json);
+}
+
+/// The same for an object with these fields.
+pub fn encode_object<'d>(fields: impl Iterator<Item = (&'d str, &'d Data<'d>)>, source: &[u8], json: &mut Vec<u8>) {
     let mut unwritten = 0..0;
     json.push(b'{');
-    for (index, (name, data)) in entries.iter().enumerate() {
+    for (index, (name, data)) in fields.enumerate() {
         let place = place_of_field(name, data, source);
         if let Some(place) = &place
             && !unwritten.is_empty()
@@ -232,6 +237,7 @@ mod tests {
     use serde_json::Value;
 
     use super::*;
+    use crate::codec::{Codec, Format, Part, Selector, Step, Target};
     use crate::scan::tests::{damaged, values};
 
     #[test]
@@ -288,6 +294,29 @@ mod tests {
             encode_edited(&data, source.as_bytes(), &mut json);
 
             prop_assert_eq!(String::from_utf8(json), String::from_utf8(data.to_json()));
+        }
+
+        #[test]
+        fn the_short_cut_for_top_level_fields_writes_what_setting_them_does(
+            frame in prop::sample::select(&["", "\u{feff}", "\0\0\0\0\x07"][..]),
+            fields in vec(("[a-c\"]{0,2}", values(), " ?"), 0..6),
+            set in vec(("[a-c\"]{0,2}", values().prop_map(|value| value.to_string())), 0..4),
+        ) {
+            let write = |(name, value, space): &(String, Value, String)| format!("{name:?}:{space}{value}");
+            let bytes = format!("{frame}{{{}}}", fields.iter().map(write).collect::<Vec<_>>().join(","));
+            let codec = Codec::new(Format::Json);
+            let source = codec.decode(bytes.as_bytes()).unwrap();
+            let set = set.iter().map(|(name, json)| (&**name, Cow::Owned(decode(json.as_bytes(), None).unwrap())));
+            let set: Vec<_> = set.collect();
+            let mut edited = source.data.clone();
+            for (name, data) in &set {
+                let selector = Selector::new(String::new(), vec![Step::named(name)]);
+                edited.put(&selector, &selector.places(&edited).unwrap()[0], Data::clone(data));
+            }
+
+            let written = codec.write_with_fields(&source, &set, Part::Value);
+
+            prop_assert_eq!(written, Some(codec.write(&edited, &source.origin, Target::value(None)).unwrap()));
         }
 
         #[test]

@@ -8,7 +8,8 @@ use serde::Deserialize;
 
 use super::frame::{self, HeaderChange, SchemaId};
 use super::read::{Layout, Registered};
-use super::{Codec, Data, Format, Origin, Part, Schema, TypeName, json, ltsv};
+use super::{Codec, Data, Decoded, Format, Origin, Part, Schema, TypeName, json, ltsv};
+use crate::scan::is_same;
 use crate::{Context, Result, anyhow, bail, ensure};
 
 /// How text is written into a field that a schema gives as bytes.
@@ -175,23 +176,55 @@ impl Codec {
 
     /// JSON that stays JSON stays in its schema, whether a frame or a header names that.
     #[inline]
-    fn write_json(&self, data: &Data<'_>, origin: &Origin<'_>, target: Target<'_>) -> Encoded {
-        const ROOM_TO_GROW: usize = 64;
-        let stays = !self.converts && !target.is_piece;
-        let bytes = match origin.layout {
-            Layout::Json { frame, json } if !target.is_piece => {
-                let mut bytes = Vec::with_capacity(frame.len() + json.len() + ROOM_TO_GROW);
-                if stays && !frame.is_empty() {
-                    bytes.extend_from_slice(frame);
-                }
-                json::encode_edited(data, json, &mut bytes);
-                // A large value can make thousands of small copies.
-                bytes.shrink_to(2 * bytes.len() + ROOM_TO_GROW);
-                bytes
-            }
-            _ => data.to_json(),
+    /// A short cut that copies no tree: it gives what [`write`](Self::write) does once these top-level fields are set.
+    /// `None` unless a JSON object is written as JSON.
+    pub fn write_with_fields(
+        &self,
+        source: &Decoded<'_>,
+        fields: &[(&str, Cow<'_, Data<'_>>)],
+        part: Part,
+    ) -> Option<Encoded> {
+        let (Format::Json, Data::Map(entries), Layout::Json { frame, json }) =
+            (self.format, &source.data, &source.origin.layout)
+        else {
+            return None;
         };
-        Encoded { bytes, part: target.part, header: if stays { HeaderChange::Keep } else { HeaderChange::Remove } }
+        let mut all = Vec::with_capacity(entries.len() + fields.len());
+        all.extend(entries.iter().map(|(name, data)| (&**name, data)));
+        for (name, data) in fields {
+            match all.iter_mut().find(|(known, _)| is_same(known.as_bytes(), name.as_bytes())) {
+                Some((_, old)) => *old = data,
+                None => all.push((name, data)),
+            }
+        }
+        Some(self.rewrite_json(frame, json, part, |bytes| json::encode_object(all.into_iter(), json, bytes)))
+    }
+
+    fn write_json(&self, data: &Data<'_>, origin: &Origin<'_>, Target { part, is_piece, .. }: Target<'_>) -> Encoded {
+        match origin.layout {
+            _ if is_piece => Encoded::new(part, data.to_json()),
+            Layout::Json { frame, json } => {
+                self.rewrite_json(frame, json, part, |bytes| json::encode_edited(data, json, bytes))
+            }
+            _ => self.keeping_header(part, data.to_json()),
+        }
+    }
+
+    fn rewrite_json(&self, frame: &[u8], json: &[u8], part: Part, encode: impl FnOnce(&mut Vec<u8>)) -> Encoded {
+        const ROOM_TO_GROW: usize = 64;
+        let mut bytes = Vec::with_capacity(frame.len() + json.len() + ROOM_TO_GROW);
+        if !self.converts && !frame.is_empty() {
+            bytes.extend_from_slice(frame);
+        }
+        encode(&mut bytes);
+        // A large value can make thousands of small copies.
+        bytes.shrink_to(2 * bytes.len() + ROOM_TO_GROW);
+        self.keeping_header(part, bytes)
+    }
+
+    /// Unless it converts, and so leaves the schema that the header names.
+    fn keeping_header(&self, part: Part, bytes: Vec<u8>) -> Encoded {
+        Encoded { bytes, part, header: if self.converts { HeaderChange::Remove } else { HeaderChange::Keep } }
     }
 
     fn write_registered(
