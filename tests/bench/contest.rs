@@ -29,7 +29,7 @@ pub fn run(records: u64, rounds: u32, only: &[String]) {
         ("Half", main, &[exactly_once, filter]),
         ("120 partitions", wide, &[filter]),
         ("Half", main, &[Router(Where), Router(WhereTwoFields), Router(Chain)]),
-        ("Half", main, &[Router(Rewriting), LastRelease(Rewriting)]),
+        ("Half", main, &[Router(Rewriting), LastRelease(Rewriting), LastRelease(Rewriting), Router(Rewriting)]),
         ("All", main, &[LastRelease(ByHeader), Router(ByHeader), LastRelease(Copy), Router(Copy)]),
         ("All", main, &fan_outs),
         ("All", main, &fan_outs),
