@@ -31,8 +31,8 @@ impl Encoder {
             self.metrics.batches_forwarded.inc();
             return Ok(stored.clone());
         }
+        runs.iter().for_each(load_scattered);
         for run in runs {
-            load_scattered(run);
             for draft in run.drafts() {
                 let view = draft.view(run.batch());
                 let timestamp = view.timestamp().or(default_timestamp);
@@ -61,13 +61,14 @@ impl Encoder {
     }
 }
 
-/// Records that lie far apart have left the processor's cache. Asked for together, they come back together.
+/// The processor does not read ahead over the gaps between records. Asked for together, they reach its cache together.
 fn load_scattered(run: &Run) {
     const CACHE_LINE: usize = 64;
     const MOST_LINES: usize = 8;
-    if run.drafts().len() * 4 < run.batch().len() as usize {
+    if run.drafts().len() < run.batch().len() as usize {
         let records = run.drafts().iter().map(|draft| run.batch().record(draft.record));
-        let lines = records.flat_map(|record| record.content.iter().step_by(CACHE_LINE).take(MOST_LINES));
+        let lines = records
+            .flat_map(|record| record.content.iter().step_by(CACHE_LINE).take(MOST_LINES).chain(record.content.last()));
         std::hint::black_box(lines.fold(0, |all, byte| all | byte));
     }
 }
