@@ -40,6 +40,7 @@ pub(crate) struct Leaders {
     /// The first question that this broker was asked.
     first_of_turn: Option<Ticket>,
     outage: Option<String>,
+    has_news: bool,
 }
 
 impl Leaders {
@@ -56,6 +57,7 @@ impl Leaders {
             turn: 0,
             first_of_turn: None,
             outage: None,
+            has_news: false,
         }
     }
 
@@ -72,6 +74,11 @@ impl Leaders {
             self.refresh(&partition.topic);
         }
         found
+    }
+
+    /// Whether `find` may give another answer than when this was last asked.
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
     }
 
     /// Why `find` gives nothing.
@@ -98,6 +105,7 @@ impl Leaders {
     }
 
     pub fn forget(&mut self, topic: &Topic) {
+        self.has_news = true;
         self.topics.swap_remove(topic);
         self.stale.remove(topic);
         if let Some((_, topics)) = &mut self.asked {
@@ -147,6 +155,7 @@ impl Leaders {
 
     pub fn hear(&mut self, answer: Answer, now: Instant) {
         let Some((ticket, mut asked)) = self.asked.take() else { return };
+        self.has_news = true;
         let was_quiet = now > self.last_heard + 2 * self.settings.backoff.longest;
         (self.last_heard, self.fruitless) = (now, if was_quiet { 1 } else { self.fruitless.saturating_add(1) });
         let Ok(Response::Metadata { brokers, topics }) = answer else {

@@ -360,18 +360,21 @@ impl Producer {
 
     /// The partitions that may send now, each as its index in `active` and its leader.
     fn follow_leaders(&mut self, alarm: &mut Alarm, now: Instant) -> Vec<(usize, Address)> {
-        let (mut ready, mut error) = (Vec::new(), None);
+        let (mut ready, mut error, has_news) = (Vec::new(), None, self.leaders.take_news());
         for (index, (name, sequencer)) in self.active.iter_mut().enumerate() {
-            let Some((leader, address)) = self.leaders.find(name) else {
-                error.get_or_insert_with(|| self.leaders.explain(&name.topic));
-                continue;
-            };
-            sequencer.follow(leader.broker, now);
+            // Most only wait for an answer.
+            if has_news || sequencer.has_unsent() {
+                let Some((leader, address)) = self.leaders.find(name) else {
+                    error.get_or_insert_with(|| self.leaders.explain(&name.topic));
+                    continue;
+                };
+                sequencer.follow(leader.broker, now);
+                if alarm.has_come(sequencer.not_before, now) && sequencer.has_unsent() {
+                    ready.push((index, address));
+                }
+            }
             if sequencer.waiting_since().is_some_and(|since| alarm.has_come(since + SILENCE, now)) {
                 self.leaders.refresh(&name.topic);
-            }
-            if alarm.has_come(sequencer.not_before, now) && sequencer.has_unsent() {
-                ready.push((index, address));
             }
         }
         if error.is_some() {
