@@ -1,5 +1,6 @@
 //! Converts records to the contract's two forms, and its verdicts back.
 
+use std::cell::RefCell;
 use std::rc::Rc;
 
 use bytes::{Buf, Bytes};
@@ -156,6 +157,9 @@ pub fn acknowledgement(given: &Acknowledgement) -> acknowledging::Acknowledgemen
     }
 }
 
+/// How many are remembered before all are forgotten.
+const MOST_TOPICS: usize = 4096;
+
 /// The topics that a module has lately forwarded to. Equal ones then share their text, and compare by its address.
 pub struct Topics {
     known: HashSet<Topic>,
@@ -168,11 +172,10 @@ impl Topics {
     }
 
     fn named(&mut self, name: &str) -> Result<Topic, String> {
-        const MOST: usize = 4096;
         if let Some(known) = self.known.get(name) {
             return Ok(known.clone());
         }
-        if self.known.len() >= MOST {
+        if self.known.len() >= MOST_TOPICS {
             self.known.clear();
         }
         let topic = self.services.destination(name).map_err(|invalid| invalid.to_string())?;
@@ -181,20 +184,19 @@ impl Topics {
     }
 }
 
-/// Those that name the same topic and nothing else share one verdict, however far apart they are.
-pub fn verdicts(outcomes: Vec<Result<types::Verdict, types::Failure>>, topics: &mut Topics) -> Vec<Verdict> {
-    let mut forwards = HashMap::default();
-    let convert = |outcome| match outcome {
-        Ok(types::Verdict::Forward(topic)) => {
-            let new = |name: &String| match topics.named(name) {
-                Ok(topic) => Verdict::Edit(Rc::new(Changes::from_iter([Edit::Topic(topic)]))),
-                Err(invalid) => Verdict::fail(Cause::InvalidVerdict, &invalid),
-            };
-            forwards.entry(topic).or_insert_with_key(new).clone()
+/// All copies that only have this topic share one set of changes, which so stays in the processor's cache.
+fn forward_to(topic: Topic) -> Rc<Changes> {
+    thread_local! {
+        // An instance cannot hold them, because it is made on another thread than its worker's.
+        static FORWARDS: RefCell<HashMap<Topic, Rc<Changes>>> = RefCell::default();
+    }
+    FORWARDS.with_borrow_mut(|forwards| {
+        if forwards.len() > MOST_TOPICS {
+            forwards.clear();
         }
-        other => verdict(other, topics),
-    };
-    outcomes.into_iter().map(convert).collect()
+        let new = |topic: &Topic| Rc::new(Changes::from_iter([Edit::Topic(topic.clone())]));
+        Rc::clone(forwards.entry(topic).or_insert_with_key(new))
+    })
 }
 
 pub fn verdict(outcome: Result<types::Verdict, types::Failure>, topics: &mut Topics) -> Verdict {
@@ -203,7 +205,7 @@ pub fn verdict(outcome: Result<types::Verdict, types::Failure>, topics: &mut Top
         Ok(types::Verdict::Discard) => return Verdict::Discard,
         Ok(types::Verdict::DeadLetter(reason)) => return Verdict::fail(Cause::Verdict, &reason),
         Err(failure) => return Verdict::fail(Cause::Error, &failure.message),
-        Ok(types::Verdict::Forward(topic)) => changes(vec![types::Edit::Topic(topic)], topics).map(Verdict::Edit),
+        Ok(types::Verdict::Forward(topic)) => topics.named(&topic).map(forward_to).map(Verdict::Edit),
         Ok(types::Verdict::Emit(mut copies)) if copies.len() == 1 => {
             changes(copies.remove(0), topics).map(Verdict::Edit)
         }

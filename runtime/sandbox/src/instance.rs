@@ -193,7 +193,8 @@ impl Instance {
         });
         self.buffer = Arc::into_inner(batch).map(|batch| batch.data).unwrap_or_default();
         let decisions = decisions?;
-        let outcomes = exchange::verdicts(decisions.outcomes, &mut self.topics);
+        let outcomes = decisions.outcomes.into_iter().map(|outcome| exchange::verdict(outcome, &mut self.topics));
+        let outcomes: Vec<_> = outcomes.collect();
         verdicts.extend(decisions.choices.iter().map(|&choice| outcomes[choice as usize].clone()));
         Ok(())
     }
