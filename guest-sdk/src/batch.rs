@@ -49,16 +49,19 @@ impl<'a> Batch<'a> {
         const RECENT: usize = 8;
         // After this many outcomes that were all new, the hook is taken to rewrite each record.
         const HOPELESS: usize = 32;
+        const USUAL_TOPICS: usize = 128;
         let mut outcomes = vec![Ok(Verdict::Keep), Ok(Verdict::Discard)];
         let mut choices = Vec::with_capacity(self.count as usize);
-        let (mut has_shared, mut forwards) = (false, HashMap::default());
+        let mut forwards = HashMap::with_capacity_and_hasher(USUAL_TOPICS.min(self.count as usize), <_>::default());
+        let mut has_shared = false;
         while let Some(record) = self.take_record() {
             call::enter_record(choices.len() as u32);
             let choice = match hook(&record) {
                 Ok(Verdict::Keep) => 0,
                 Ok(Verdict::Discard) => 1,
-                Ok(Verdict::Forward(topic)) => *forwards.entry(topic).or_insert_with_key(|topic| {
-                    outcomes.push(Ok(Verdict::Forward(topic.clone())));
+                Ok(Verdict::Forward(topic)) => *forwards.entry(topic).or_insert_with(|| {
+                    // It gets its topic at the end, which spares a copy of each name.
+                    outcomes.push(Ok(Verdict::Keep));
                     outcomes.len() - 1
                 }),
                 outcome => {
@@ -78,6 +81,9 @@ impl<'a> Batch<'a> {
             choices.push(choice as u32);
         }
         call::end(Ending::BatchDone);
+        for (topic, index) in forwards {
+            outcomes[index] = Ok(Verdict::Forward(topic));
+        }
         Decisions { outcomes, choices }
     }
 
