@@ -12,16 +12,15 @@ use crate::{Acknowledgement, Batch, Cause, Destination, Draft, Failure, Now, OnE
 impl DataPath {
     /// These are written for good: acknowledged, and in a transaction committed too.
     pub fn written(&mut self, destination: &Destination, written: Vec<(Write, Receipt)>) {
+        let copies = written.iter().map(|(write, _)| write).filter(|write| !write.run.is_dead_letter());
+        count_written(&mut self.dispatcher, destination, copies);
         for (write, receipt) in written {
-            let (metrics, run) = (&self.dispatcher.metrics, write.run.clone());
+            let run = write.run.clone();
             let Purpose::Copy(version) = run.purpose() else {
-                metrics.dead_letters.inc_by(write.len() as u64);
+                self.dispatcher.metrics.dead_letters.inc_by(write.len() as u64);
                 self.assignment.settle(write);
                 continue;
             };
-            metrics.records_written.inc_by(write.len() as u64);
-            metrics.bytes_written.inc_by(write.bytes as u64);
-            count_by_destination(&mut self.dispatcher, destination, &write);
             if !self.chains.wants_acknowledgements(version) {
                 self.assignment.settle(write);
                 continue;
@@ -97,14 +96,27 @@ impl DataPath {
     }
 }
 
-fn count_by_destination(dispatcher: &mut Dispatcher, destination: &Destination, write: &Write) {
-    if let Some((cluster, topic)) = destination.topic() {
-        if let Some(output) = cluster.output_index().and_then(|index| dispatcher.outputs.get(index)) {
-            output.records.inc_by(write.len() as u64);
-            output.bytes.inc_by(write.bytes as u64);
+/// The counters are shared among workers, so it adds to each once for a batch.
+fn count_written<'a>(dispatcher: &mut Dispatcher, destination: &Destination, writes: impl Iterator<Item = &'a Write>) {
+    let (mut records, mut bytes) = (0, 0);
+    for write in writes {
+        records += write.len() as u64;
+        bytes += write.bytes as u64;
+        if matches!(destination, Destination::Stream) {
+            count_by_label(dispatcher, write);
         }
-        return dispatcher.written.add(topic, write.len() as u64);
     }
+    dispatcher.metrics.records_written.inc_by(records);
+    dispatcher.metrics.bytes_written.inc_by(bytes);
+    let Some((cluster, topic)) = destination.topic().filter(|_| records > 0) else { return };
+    dispatcher.written.add(topic, records);
+    if let Some(output) = cluster.output_index().and_then(|index| dispatcher.outputs.get(index)) {
+        output.records.inc_by(records);
+        output.bytes.inc_by(bytes);
+    }
+}
+
+fn count_by_label(dispatcher: &mut Dispatcher, write: &Write) {
     for drafts in write.run.drafts().chunk_by(|a, b| a.topic() == b.topic()) {
         let topic = dispatcher.settings.routing.headed_for(write.run.batch().origin(), drafts[0].topic());
         dispatcher.written.add(&topic, drafts.len() as u64);

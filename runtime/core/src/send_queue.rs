@@ -19,6 +19,8 @@ const SPACING: Duration = Duration::from_millis(20);
 const BACKLOG_LINGER: Duration = Duration::from_millis(20);
 /// How many batches in a row must be taken after a refusal, before the queue trusts its copies again.
 const WARY_BATCHES: u32 = 8;
+/// Few batches are merged from more.
+const USUAL_WRITES: usize = 32;
 
 pub struct SendQueue {
     waiting: VecDeque<Write>,
@@ -219,7 +221,8 @@ impl SendQueue {
             (0, cleared) => cleared,
             (suspects, _) => (suspects / 2).max(1),
         };
-        let (mut writes, mut copies, mut bytes) = (VecDeque::<Write>::new(), 0, 0);
+        let mut writes = VecDeque::<Write>::with_capacity(self.waiting.len().min(USUAL_WRITES));
+        let (mut copies, mut bytes) = (0, 0);
         while let Some(front) = self.waiting.front() {
             if let Some(first) = writes.front() {
                 let may_merge = self.limits.forwarding.may_merge(first.run.batch().codec(), front.run.batch().codec());
@@ -271,6 +274,7 @@ impl SendQueue {
     pub fn hear(&mut self, receipts: &[Receipt], error: Option<&ProduceError>, now: Instant) -> Answer {
         let mut answer = Answer::default();
         let Some(InFlight { mut writes, .. }) = self.in_flight.pop_front() else { return answer };
+        answer.written.reserve(writes.len());
         for mut receipt in receipts.iter().copied() {
             self.widen(receipt.count);
             while receipt.count > 0 && !writes.is_empty() {
