@@ -61,10 +61,14 @@ pub struct Dispatcher {
     pub written: TopicCounters,
     /// By `Cluster::output_index`.
     pub outputs: Vec<OutputMetrics>,
+    /// How many destinations the last copies that it placed had.
+    pub fan_out: usize,
     destinations: Destinations,
     /// For each copy of the record in hand: its place, or `None` if it is among `undeliverable`.
     places: Vec<Option<Place>>,
     undeliverable: Vec<(Draft, Failed)>,
+    /// It is empty between calls.
+    placed: Placed,
 }
 
 impl Dispatcher {
@@ -80,9 +84,11 @@ impl Dispatcher {
             outputs: (settings.routing.outputs().filter(|_| settings.output.is_some()))
                 .map(|(_, output)| metrics.output(output.name.as_deref()))
                 .collect(),
+            fan_out: 0,
             destinations: Destinations::new(settings),
             places: Vec::new(),
             undeliverable: Vec::new(),
+            placed: Placed::default(),
         }
     }
 
@@ -94,10 +100,12 @@ impl Dispatcher {
         chains: &mut Chains,
         now: Now,
     ) -> Result<Option<Waiting>, Problem> {
-        let (first, mut placed) = (records.routed.records.start, Placed::default());
+        let (first, mut placed) = (records.routed.records.start, std::mem::take(&mut self.placed));
         self.queue_if_in_place(records, ledger, chains, now.instant);
         let result = self.place_records(records, &mut placed, ledger, chains, now);
-        self.queue(placed, &records.source, &records.version, ledger, now.instant);
+        self.fan_out = placed.destination_count();
+        self.queue(&mut placed, &records.source, &records.version, ledger, now.instant);
+        self.placed = placed;
 
         let (source, next) = (&records.source, records.routed.records.start);
         if next < records.routed.records.end {
@@ -179,17 +187,18 @@ impl Dispatcher {
 
     fn queue(
         &mut self,
-        placed: Placed,
+        placed: &mut Placed,
         source: &Rc<SourceBatch>,
         version: &VersionHandle,
         ledger: &mut Ledger,
         now: Instant,
     ) {
-        if placed.is_empty() {
-            return;
-        }
-        for (destination, run) in placed.into_runs(source, Purpose::Copy(version.clone()), &self.settings.routing) {
-            self.producer.push(destination, Write::admit(run, ledger, now));
+        let Some(first) = placed.first_record() else { return };
+        // One entry for all, since a hundred destinations would make a hundred.
+        let mut pending = ledger.admit(source.batch.offset(first), placed.len());
+        for (destination, run) in placed.take_runs(source, Purpose::Copy(version.clone()), &self.settings.routing) {
+            let pending = pending.split_off(run.drafts().len());
+            self.producer.push(destination, Write::new(run, pending, now));
         }
     }
 
@@ -248,7 +257,7 @@ impl Dispatcher {
             {
                 // Where copies share its destination, it keeps its place among them.
                 if placed.includes(&destination) {
-                    self.queue(std::mem::take(placed), source, version, ledger, now.instant);
+                    self.queue(placed, source, version, ledger, now.instant);
                 }
                 let others = drafts.iter().zip(&self.places).filter(|(_, place)| place.is_some());
                 let written = self.fingerprints(others.map(|(draft, _)| draft), batch);
@@ -331,7 +340,7 @@ impl Dispatcher {
                     let fallback = if falls_back { output.topic_for(&batch.origin().topic) } else { None };
                     let topic = fallback.as_deref().or(draft.topic()).or(default_topic);
                     let topic = topic.expect("a copy that has a partition has a topic");
-                    let bytes = (output.partitioner == Partitioner::LeastBackup).then(|| draft.wire_size(batch));
+                    let bytes = if output.partitioner == Partitioner::LeastBackup { draft.wire_size(batch) } else { 0 };
                     placed.push(topic, partition, output.headers.applied_to(draft, batch), bytes);
                 }
             }

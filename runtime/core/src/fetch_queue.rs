@@ -26,6 +26,8 @@ pub struct FetchQueue {
     items: VecDeque<(Item, Option<[Charge; 2]>)>,
     /// The last records to leave the hooks could not have been forwarded.
     pub is_taken_apart: bool,
+    /// How many destinations the worker's last part had.
+    pub fan_out: usize,
 }
 
 impl FetchQueue {
@@ -115,15 +117,21 @@ impl FetchQueue {
         if self.is_taken_apart { 64 << 10 } else { SMALL_BATCH }
     }
 
+    /// A larger part has longer runs, but leaves the processor's cache. That pays only with very many destinations.
+    fn times_full(&self) -> usize {
+        const DESTINATIONS_FOR_EACH: usize = 32;
+        (self.fan_out / DESTINATIONS_FOR_EACH).clamp(1, 3)
+    }
+
     fn merge(&mut self, part: &mut Batch, forwarding: Forwarding, inflation: Inflation, horizon: i64) {
-        let largest = self.largest_to_merge();
+        let (largest, times) = (self.largest_to_merge(), self.times_full());
         let suits = |next: &EncodedBatch| next.stored().size() < largest && next.stored().max_timestamp() <= horizon;
         let counts = self.items.iter().map_while(|(item, _)| match item {
             Item::Encoded(next) if suits(next) => Some(next.stored().count()),
             _ => None,
         });
-        part.reserve_for(counts, inflation.part_bytes);
-        while !part.is_full()
+        part.reserve_for(counts, times, inflation.part_bytes);
+        while !part.is_full_times(times)
             && part.records.bytes() < inflation.part_bytes
             && let Some((Item::Encoded(next), _)) = self.items.front_mut()
             && suits(next)

@@ -58,7 +58,6 @@ pub use write::Run;
 
 /// For what is looked up for each record or batch. Its order is that of insertion, so a seed replays.
 pub type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::FixedState>;
-type IndexSet<T> = indexmap::IndexSet<T, foldhash::fast::FixedState>;
 
 /// Property tests draw the same cases on every run.
 #[cfg(test)]

@@ -93,7 +93,7 @@ pub struct Batch {
 }
 
 impl Batch {
-    const FULL_RECORDS: u32 = 1024;
+    const FULL_RECORDS: usize = 1024;
     const FULL_BYTES: usize = 512 * 1024;
 
     pub fn new(origin: Origin) -> Self {
@@ -153,7 +153,8 @@ impl Batch {
     }
 
     pub fn len(&self) -> u32 {
-        self.stored.as_ref().map_or(self.records.len(), RecordBatch::count)
+        // The stored bytes have often left the processor's cache.
+        self.stored.as_ref().filter(|_| self.records.is_empty()).map_or(self.records.len(), RecordBatch::count)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -162,18 +163,23 @@ impl Batch {
 
     #[inline]
     pub fn is_full(&self) -> bool {
-        self.records.len() >= Self::FULL_RECORDS || self.records.bytes() >= Self::FULL_BYTES
+        self.is_full_times(1)
     }
 
-    /// Makes room for batches of these counts until it is full, if their records are like its own.
-    pub(crate) fn reserve_for(&mut self, mut counts: impl Iterator<Item = u32>, most_bytes: usize) {
+    #[inline]
+    pub(crate) fn is_full_times(&self, times: usize) -> bool {
+        self.records.len() as usize >= times * Self::FULL_RECORDS || self.records.bytes() >= times * Self::FULL_BYTES
+    }
+
+    /// Makes room for batches of these counts until it is `times` full, if their records are like its own.
+    pub(crate) fn reserve_for(&mut self, mut counts: impl Iterator<Item = u32>, times: usize, most_bytes: usize) {
         let (each, mut more) = (self.records.bytes() / self.len().max(1) as usize, 0);
-        while self.len() as usize + more < Self::FULL_RECORDS as usize
+        while self.len() as usize + more < times * Self::FULL_RECORDS
             && let Some(count) = counts.next()
         {
-            more += count.min(Self::FULL_RECORDS) as usize;
+            more += Self::FULL_RECORDS.min(count as usize);
         }
-        self.records.reserve(more, (more * each).min(most_bytes).min(2 * Self::FULL_BYTES));
+        self.records.reserve(more, (more * each).min(most_bytes).min((times + 1) * Self::FULL_BYTES));
     }
 
     pub fn memory(&self) -> usize {
