@@ -226,13 +226,12 @@ fn a_fetch_names_only_the_partitions_that_its_answer_has_room_for_and_they_take_
 
 #[test]
 fn a_backlog_that_is_not_there_keeps_the_other_partitions_out_only_once() {
-    let promising = |log| FetchedLog { last_stable_offset: 1 << 40, ..log };
     let mut reader = Reader::new();
-    reader.answer(fetched([promising(log(0..1)), log(0..1)]));
+    reader.answer(fetched([far_behind(0), log(0..1)]));
 
     let named = [(); 3].map(|()| {
         let [(ticket, named)] = &reader.fetches()[..] else { panic!("there is not one fetch") };
-        reader.hear(*ticket, [(0, promising(log(0..0)))]);
+        reader.hear(*ticket, [(0, FetchedLog { records: log(0..0).records, ..far_behind(0) })]);
         named.clone()
     });
 
