@@ -166,7 +166,7 @@ impl Write {
         Self::new(run, pending, now)
     }
 
-    /// For a run that takes the place of another.
+    /// For a run whose copies the ledger already has.
     pub fn new(run: Run, pending: Pending, now: Instant) -> Self {
         let (bytes, wire_bytes) = run.sizes();
         Self { bytes, wire_bytes, run, pending, queued: now, unopened: None }
