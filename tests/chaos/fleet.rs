@@ -12,6 +12,8 @@ pub struct Fleet<'a> {
     leaving: Vec<Running>,
     /// Routers that stopped by themselves once they were routing, or did not stop cleanly when asked.
     failures: u32,
+    /// Those of the routers that have ended.
+    logs: Vec<String>,
 }
 
 struct Member {
@@ -21,7 +23,7 @@ struct Member {
 
 impl<'a> Fleet<'a> {
     pub fn new(job: &'a Job) -> Self {
-        let mut fleet = Self { job, members: Vec::new(), leaving: Vec::new(), failures: 0 };
+        let mut fleet = Self { job, members: Vec::new(), leaving: Vec::new(), failures: 0, logs: Vec::new() };
         (0..2).for_each(|_| fleet.grow());
         fleet
     }
@@ -40,6 +42,7 @@ impl<'a> Fleet<'a> {
                 // At start, a cluster that is not whole is an error by design.
                 self.failures += u32::from(log.contains(" routing "));
                 eprintln!("router {index} has stopped:\n{}", last_lines(&log));
+                self.logs.push(log);
             }
         }
         for finished in self.leaving.extract_if(.., Running::has_exited).map(Running::wait) {
@@ -47,6 +50,7 @@ impl<'a> Fleet<'a> {
                 self.failures += 1;
                 eprintln!("a router did not stop cleanly:\n{}", last_lines(&finished.log));
             }
+            self.logs.push(finished.log);
         }
     }
 
@@ -64,7 +68,7 @@ impl<'a> Fleet<'a> {
     pub fn kill(&mut self, draw: usize) -> usize {
         let index = self.victim(draw);
         self.members[index].running.signal("KILL");
-        self.members[index].running = self.job.router(index).spawn();
+        self.logs.push(std::mem::replace(&mut self.members[index].running, self.job.router(index).spawn()).log());
         index
     }
 
@@ -107,8 +111,8 @@ impl<'a> Fleet<'a> {
         ["router_batches_forwarded_total", "router_batches_encoded_total"].map(sum)
     }
 
-    /// Returns how many routers failed in the whole run.
-    pub fn stop(mut self) -> u32 {
+    /// Returns how many routers failed in the whole run, and the log of every router.
+    pub fn stop(mut self) -> (u32, Vec<String>) {
         while !self.members.is_empty() {
             self.dismiss_last();
         }
@@ -116,7 +120,7 @@ impl<'a> Fleet<'a> {
             self.tend();
             self.leaving.is_empty()
         });
-        self.failures
+        (self.failures, self.logs)
     }
 }
 

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
-use wasm_router_tests::{Audit, Broker, Feeder, Relay, Router, last_release, rolling_upgrade, until};
+use wasm_router_tests::{Audit, Broker, Feeder, Relay, Router, last_release, rolling_upgrade, root, until};
 
 use self::faults::{Fault, Saboteur};
 use self::fleet::Fleet;
@@ -129,7 +129,7 @@ fn run(kafka: &Broker, relays: &[Arc<Relay>], delivery: Delivery, arguments: &Ar
     catch_up(kafka, &job, &mut fleet);
     let [forwarded, built] = fleet.batches();
     eprintln!("the last routers forwarded {forwarded} batches, and built {built}");
-    let failures = fleet.stop();
+    let (failures, logs) = fleet.stop();
     job.await_transactions(kafka);
     let audit = job.audit(kafka, records);
     let Audit { lost, reordered, altered, duplicated } = audit;
@@ -139,7 +139,22 @@ fn run(kafka: &Broker, relays: &[Arc<Relay>], delivery: Delivery, arguments: &Ar
     );
     eprintln!("{row}");
     job.remove(kafka);
-    (row, delivery.allows(&audit) && failures == 0)
+    let has_passed = delivery.allows(&audit) && failures == 0;
+    if !has_passed {
+        keep_logs(&logs, &format!("chaos-{name}-{}.log", arguments.seed));
+    }
+    (row, has_passed)
+}
+
+/// A run is not repeatable, so these are all that can explain it. Each line begins with its time, by which they are merged.
+fn keep_logs(logs: &[String], name: &str) {
+    let numbered =
+        logs.iter().enumerate().flat_map(|(router, log)| log.lines().map(move |it| format!("{it} router={router}\n")));
+    let mut lines: Vec<_> = numbered.collect();
+    lines.sort();
+    let path = root().join("target").join(name);
+    std::fs::write(&path, lines.concat()).expect("the logs are written");
+    eprintln!("the routers' logs are in {}", path.display());
 }
 
 /// If it takes long, this says which partitions are behind, since the whole logs are too long to tell.
