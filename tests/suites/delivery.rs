@@ -3,7 +3,7 @@
 use std::thread;
 use std::time::Duration;
 
-use wasm_router_tests::{Audit, Broker, Feeder, Record, Router, Running, cpu_nanoseconds, numbered, until};
+use wasm_router_tests::{Audit, Broker, Feeder, Record, Router, Running, Writer, cpu_nanoseconds, numbered, until};
 
 fn topics(kafka: &Broker, partitions: i32) -> (String, String) {
     (kafka.topic("source", partitions), kafka.topic("copy", partitions))
@@ -194,17 +194,23 @@ fn a_static_member_that_is_expelled_in_a_rebalance_survives_its_own_late_commit(
     let await_group = |state: &str, members| until(state, || kafka.group_state(&source) == (state.to_owned(), members));
     // Nothing shows that a request has left and waits at the broker. If one has not, it tries again.
     let let_request_leave = || thread::sleep(Duration::from_secs(1));
+    let writer = Writer::new(&kafka.address, &[]);
+    let mut write_to_each = || {
+        (count..count + 4).for_each(|number| writer.send(&source, &numbered(number, 4)));
+        writer.flush();
+        count += 4;
+    };
+    write_to_each();
 
     until("it to be fenced", || {
         await_group("Stable", 2);
         slow.signal("STOP");
         let newcomer = router.spawn();
         await_group("PreparingRebalance", 3);
-        let_request_leave();
+        // After a second more it joins again at once, and can commit before it has noticed that it was expelled.
+        (0..2).for_each(|_| let_request_leave());
         kafka.expel(&source, "a");
-        await_group("PreparingRebalance", 3);
-        kafka.write(&source, (count..count + 4).map(|number| numbered(number, 4)));
-        count += 4;
+        write_to_each();
         let_request_leave();
         slow.signal("CONT");
         until("all to be routed", || kafka.lag(&source, &source) == 0 || expelled.has_exited());
@@ -214,10 +220,10 @@ fn a_static_member_that_is_expelled_in_a_rebalance_survives_its_own_late_commit(
 
     expelled.await_log("joining the group anew");
     slow.stop().succeeds();
-    kafka.write(&source, (count..count + 4).map(|number| numbered(number, 4)));
+    write_to_each();
     until("it to route them all", || kafka.lag(&source, &source) == 0);
     expelled.stop().succeeds();
-    assert_eq!(Audit { duplicated: 0, ..Audit::of(kafka, &copy, count + 4) }, Audit::CLEAN);
+    assert_eq!(Audit { duplicated: 0, ..Audit::of(kafka, &copy, count) }, Audit::CLEAN);
 }
 
 #[test]

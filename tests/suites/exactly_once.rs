@@ -1,6 +1,9 @@
 //! Transactions, as a `read_committed` reader sees them. `scripts/chaos` puts them under random faults.
 
-use wasm_router_tests::{Audit, Broker, Feeder, Record, Router, Running, module, numbered, until};
+use std::thread;
+use std::time::Duration;
+
+use wasm_router_tests::{Audit, Broker, Feeder, Record, Relay, Router, Running, module, numbered, until};
 
 const IMPATIENT: &str = "-X session.timeout.ms=3000 -X heartbeat.interval.ms=300";
 
@@ -173,6 +176,49 @@ fn a_rolling_restart_of_static_members_moves_no_partition() {
         assert_eq!(steady.metric("router_rebalances_total"), rebalances);
         assert_eq!(Audit::of(kafka, &copy, count), Audit::CLEAN);
     }
+}
+
+#[test]
+fn a_static_member_that_is_expelled_in_a_rebalance_commits_nothing_that_others_have_taken_over() {
+    const PARTITIONS: i32 = 12;
+    let relay = Relay::start();
+    let kafka = Broker::start_custom(|listeners| relay.listener_beside(listeners));
+    let (source, copy) = (kafka.topic("source", PARTITIONS), kafka.topic("copy", PARTITIONS));
+    let line = format!("run --brokers {} --from {source} --to {copy} --group {source} --exactly-once", relay.address);
+    // Only a revocation or a stop ends a transaction.
+    let member = |config: &str| {
+        let router = Router::new(&line).with("-X heartbeat.interval.ms=100 -X transaction.timeout.ms=600000");
+        router.config(&format!("input: {{kafka: {{commit_interval: 5m}}}}\n{config}"))
+    };
+    let await_group = |state: &str, members| until(state, || kafka.group_state(&source) == (state.to_owned(), members));
+    let (expelled, slow) = (member("instance_id: a").serve(), member("").serve());
+    slow.await_log(&format!("assigned `{source}` partitions"));
+    until("the first offsets", || kafka.committed(&source, &source).iter().all(Option::is_some));
+    kafka.write(&source, (0..120).map(|number| numbered(number, PARTITIONS)));
+    until("their copies", || kafka.total_uncommitted(&copy) == 120);
+
+    slow.signal("STOP");
+    let newcomer = member("").spawn();
+    await_group("PreparingRebalance", 3);
+    // Nothing shows that its request to join has left.
+    thread::sleep(Duration::from_secs(1));
+    expelled.signal("STOP");
+    kafka.expel(&source, "a");
+    slow.signal("CONT");
+    until("the others to copy its half again", || kafka.total_uncommitted(&copy) >= 180);
+    // So that two who commit at once both find the offsets unmoved.
+    relay.set_round_trip(Duration::from_millis(300));
+    expelled.signal("CONT");
+    until("it to give partitions up", || expelled.log().matches("gave up").count() >= 2);
+    relay.set_round_trip(Duration::ZERO);
+    until("it to be given others", || {
+        expelled.log().rsplit("gave up").next().is_some_and(|it| it.contains("assigned"))
+    });
+
+    let [log, ..] = [expelled, slow, newcomer].map(|running| running.stop().log);
+    member("instance_id: a").run_to_end();
+    assert_eq!(Audit::of(&kafka, &copy, 120), Audit::CLEAN);
+    assert!(log.contains("the group took this worker's partitions away"), "{log}");
 }
 
 #[test]

@@ -14,6 +14,8 @@ pub struct FetchState {
     pub is_rewinding: bool,
     /// The router has paused it in librdkafka, and must resume it there.
     pub is_paused: bool,
+    /// The worker has forgotten it, and librdkafka has yet to revoke it.
+    pub is_lost: bool,
     /// The offset after the last record that was read.
     pub next: Option<i64>,
     /// No record before this offset will be needed again.

@@ -1,23 +1,17 @@
 //! Which partitions a consumer holds: those that its group assigns, or its part of the input if it joins none.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 use rdkafka::consumer::Consumer as _;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
-use router_core::{AssignedPartition, Event, GroupEvent, GroupRequest, Problem, Topic, TopicPartition};
+use router_core::{AssignedPartition, Event, GroupEvent, GroupRequest, Topic, TopicPartition};
 use tracing::{info, warn};
 
 use super::KafkaConsumer;
 use super::fetch_state::FetchState;
 use crate::client::Rebalance;
-use crate::native::Membership;
 use crate::offsets::{self, Offsets, TopicIds};
-use crate::properties;
-
-/// How long after a lost session one of its requests may still reach the coordinator.
-const LATE_REQUESTS: Duration = Duration::from_secs(120);
 
 /// A rebalance that the group is waiting for this consumer to answer.
 pub enum PendingRebalance {
@@ -32,7 +26,7 @@ impl KafkaConsumer {
         let released = self.release();
         self.note(released);
         if let GroupRequest::Rewind = request {
-            for (partition, state) in &mut self.assigned {
+            for (partition, state) in self.assigned.iter_mut().filter(|(_, state)| !state.is_lost) {
                 (state.is_reading, state.is_rewinding, state.next) = (false, true, None);
                 if let Some(batches) = &mut self.batches {
                     batches.fetcher.pause(partition);
@@ -43,9 +37,11 @@ impl KafkaConsumer {
 
     pub(super) fn follow_topics(&mut self, events: &mut Vec<Event>) -> Result<()> {
         let revision = Some(self.topics.revision());
-        if self.is_stopped || std::mem::replace(&mut self.topics_revision, revision) == revision {
+        // librdkafka puts off unsubscribing during a rebalance, and a subscription would then cancel it.
+        if self.is_stopped || self.topics_revision == revision || self.assigned.values().any(|state| state.is_lost) {
             return Ok(());
         }
+        self.topics_revision = revision;
         let counts = self.topics.partition_counts();
         for (partition, state) in &mut self.assigned {
             (state.end, state.partition_count) = (self.topics.end_of(partition), counts.get(&partition.topic).copied());
@@ -97,6 +93,7 @@ impl KafkaConsumer {
                 is_reading: true,
                 is_rewinding: false,
                 is_paused: false,
+                is_lost: false,
                 next: start,
                 done: start,
                 _queue: queue.context("a partition has no queue")?,
@@ -126,15 +123,22 @@ impl KafkaConsumer {
         if let Some(PendingRebalance::Revoke(_, partitions)) = &self.rebalance
             && self.client.assignment_lost()
         {
-            let fate = if self.settings.is_transactional { "is aborted" } else { "may be written twice" };
-            warn!("the group took this worker's partitions away; what they had in flight {fate}");
             if self.client.client().fatal_error().is_none() {
                 self.lost_at = Some(Instant::now());
             }
-            events.push(Event::Group(GroupEvent::Lost(partitions.clone())));
-            self.release()?;
+            self.lose(partitions.clone(), events)?;
         }
         Ok(())
+    }
+
+    /// Others may have these partitions already, so nothing more of them is read or committed.
+    pub(super) fn lose(&mut self, partitions: Vec<TopicPartition>, events: &mut Vec<Event>) -> Result<()> {
+        let fate = if self.settings.is_transactional { "is aborted" } else { "may be written twice" };
+        warn!("the group took this worker's partitions away; what they had in flight {fate}");
+        self.stop_reading(&partitions, true);
+        events.push(Event::Group(GroupEvent::Lost(partitions)));
+        // The worker no longer answers a revocation.
+        self.release()
     }
 
     fn begin_rebalance(&mut self, rebalance: Rebalance, events: &mut Vec<Event>) -> PendingRebalance {
@@ -143,16 +147,21 @@ impl KafkaConsumer {
             Rebalance::Revoke(list) => offsets::partitions(list),
         };
         partitions.retain(|partition| self.assigned.contains_key(partition));
-        for partition in &partitions {
+        self.stop_reading(&partitions, false);
+        events.push(Event::Group(GroupEvent::Revoked(partitions.clone())));
+        PendingRebalance::Revoke(rebalance, partitions)
+    }
+
+    fn stop_reading(&mut self, partitions: &[TopicPartition], are_lost: bool) {
+        for partition in partitions {
             if let Some(state) = self.assigned.get_mut(partition) {
                 (state.is_reading, state.is_rewinding) = (false, false);
+                state.is_lost |= are_lost;
             }
             if let Some(batches) = &mut self.batches {
                 batches.fetcher.stop(partition);
             }
         }
-        events.push(Event::Group(GroupEvent::Revoked(partitions.clone())));
-        PendingRebalance::Revoke(rebalance, partitions)
     }
 
     fn release(&mut self) -> Result<()> {
@@ -180,58 +189,5 @@ impl KafkaConsumer {
             info!(worker = self.settings.worker, "{what} `{}` partitions {numbers:?}", of_topic[0].topic);
         }
         self.metrics.rebalances.inc_by(u64::from(!partitions.is_empty()));
-    }
-
-    /// Subscribing anew is the one way that librdkafka offers to start a rebalance.
-    pub(super) fn adopt_orphans(&mut self) {
-        if self.rebalance.is_none() && !self.is_stopped && self.topics.orphans.take_alarm() {
-            warn!("the group has left partitions without an owner; joining it again, so that it hands them out");
-            self.client.unsubscribe();
-            (self.subscription, self.topics_revision) = (Vec::new(), None);
-        }
-    }
-
-    /// One that is expelled amid a rebalance joins again under a new id, and librdkafka reports no loss.
-    pub(super) fn follow_member_id(&mut self) {
-        let is_static = properties::instance_id(&self.topics.input).is_some();
-        let Some(membership) = is_static.then(|| Membership::of(&self.client)).flatten() else { return };
-        let member_id = membership.generation().member_id;
-        // The id is empty while it joins. That can take long, and a late commit waits behind it, so its end counts too.
-        if self.member_id.as_ref().is_some_and(|before| *before != member_id) {
-            self.lost_at = Some(Instant::now());
-        }
-        if self.member_id.is_some() || !member_id.is_empty() {
-            self.member_id = Some(member_id);
-        }
-    }
-
-    /// A static member that has rejoined is fenced by its own late commit, as if it were another's.
-    /// That is fatal to a consumer, so a new one takes its place.
-    pub(super) fn recover(&mut self, error: &KafkaError, events: &mut Vec<Event>) -> Result<()> {
-        let (code, reason) = self.client.client().fatal_error().unwrap_or((Code::Fatal, error.to_string()));
-        // This consumer can commit no more, so a stop must not wait for that.
-        events.push(Event::Group(GroupEvent::Lost(self.assigned.keys().cloned().collect())));
-        self.follow_member_id();
-        let is_own_doing = self.lost_at.is_some_and(|at| at.elapsed() < LATE_REQUESTS);
-        if code != Code::FencedInstanceId || !is_own_doing {
-            let help = match code {
-                Code::FencedInstanceId => "give each router its own `instance_id`",
-                Code::UnreleasedInstanceId => {
-                    "give each router its own `instance_id`; after a crash, start again when its session has ended"
-                }
-                _ => "check the group's settings",
-            };
-            bail!(Problem::failed(format!("the consumer cannot go on: {reason}")).help(help));
-        }
-        warn!("joining the group anew, because a request of the last session has fenced this one");
-        for partition in self.assigned.keys() {
-            self.metrics.set_lag(&partition.topic, partition.partition, None);
-        }
-        let fresh = Self::new(&self.topics, self.settings, &self.metrics, &self.waker)?;
-        let fenced = std::mem::replace(self, fresh);
-        (self.is_stopped, self.wanted_bytes, self.status) =
-            (fenced.is_stopped, fenced.wanted_bytes, fenced.status.clone());
-        fenced.close(Instant::now());
-        Ok(())
     }
 }

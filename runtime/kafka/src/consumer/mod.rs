@@ -9,6 +9,7 @@ mod fetch_state;
 mod group;
 mod librdkafka;
 mod positions;
+mod static_member;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -59,7 +60,7 @@ pub struct KafkaConsumer {
     joining_since: Option<Instant>,
     /// When it last lost its session.
     lost_at: Option<Instant>,
-    /// That of a static member, as it was last seen. `None` until it has first joined.
+    /// That of a static member, as it was last seen. It is empty while it joins, and `None` for other members.
     member_id: Option<String>,
     is_stopped: bool,
     has_ended: bool,
@@ -103,7 +104,7 @@ impl KafkaConsumer {
             rebalance: None,
             joining_since: None,
             lost_at: None,
-            member_id: None,
+            member_id: properties::instance_id(&topics.input).map(|_| String::new()),
             is_stopped: false,
             has_ended: false,
             wanted_bytes: None,
@@ -246,7 +247,7 @@ impl KafkaConsumer {
             if self.topics.input.delay.is_some() {
                 events.push(Event::Read(ReadEvent::Grown(self.ends())));
             }
-            self.follow_member_id();
+            self.follow_member_id(events)?;
             self.adopt_orphans();
             if let Some(batches) = &self.batches {
                 self.read_trouble = batches.fetcher.trouble(Instant::now()).map(|why| (Instant::now(), why));
@@ -330,14 +331,15 @@ impl KafkaConsumer {
         self.topics.input.joins_group()
     }
 
-    /// `None` while it is outside its group.
+    /// `None` while it is outside its group, or is another member than the one that read its records.
     pub(super) fn membership(&self) -> Option<Membership> {
         // In this order, so that a loss which the membership does not show yet will fence it.
         let membership = Membership::of(&self.client)?;
         let generation = membership.generation();
         // A broker takes the offsets of someone who claims to be no member, unchecked.
         let is_outside = self.joins_group() && (generation.member_id.is_empty() || generation.generation_id < 0);
-        (!is_outside && !self.client.assignment_lost()).then_some(membership)
+        let has_rejoined = self.member_id.as_ref().is_some_and(|known| *known != generation.member_id);
+        (!is_outside && !has_rejoined && !self.client.assignment_lost()).then_some(membership)
     }
 
     /// Those of these partitions' topics, as they were read.

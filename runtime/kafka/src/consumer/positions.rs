@@ -56,6 +56,7 @@ impl KafkaConsumer {
         match located {
             Located::Assigned(partitions, stored, ids) => {
                 self.rebalance = None;
+                self.follow_member_id(events)?;
                 Rebalance::Assign(self.assign(&partitions, &stored, &ids, events)?).answer(&self.client)?;
                 self.joining_since = None;
                 self.topics.orphans.note_assignment();
