@@ -128,6 +128,7 @@ fn explicit_partitions_start_at_their_offsets_and_store_under_a_group() {
     };
 
     assert_eq!(sorted(router.clone()), "2678");
+    assert_eq!(sorted(router.with("-X group.instance.id=a -X group.protocol=consumer")), "2678");
     assert_eq!(sorted(router.with(&format!("--group {source}"))), "2678");
     assert_eq!(kafka.committed(&source, &source), [Some(3), None, Some(3)]);
     assert_eq!(sorted(router.with(&format!("--group {source}"))), "");

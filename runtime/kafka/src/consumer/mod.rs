@@ -104,7 +104,9 @@ impl KafkaConsumer {
             rebalance: None,
             joining_since: None,
             lost_at: None,
-            member_id: properties::instance_id(&topics.input).map(|_| String::new()),
+            member_id: properties::instance_id(&topics.input)
+                .filter(|_| topics.input.joins_group())
+                .map(|_| String::new()),
             is_stopped: false,
             has_ended: false,
             wanted_bytes: None,

@@ -22,11 +22,16 @@ const LATE_REQUESTS: Duration = Duration::from_secs(120);
 impl KafkaConsumer {
     /// Must also come before each assignment, so that the new partitions go with the present id.
     pub(super) fn follow_member_id(&mut self, events: &mut Vec<Event>) -> Result<()> {
-        if self.note_member_id() && self.assigned.values().any(|state| !state.is_lost) {
+        if !self.note_member_id() {
+            return Ok(());
+        }
+        if self.assigned.values().any(|state| !state.is_lost) {
             self.lose(self.assigned.keys().cloned().collect(), events)?;
-            if !self.is_stopped {
-                self.join_again();
-            }
+        }
+        // Without an id it cannot leave, and would get back what the group has granted to its claim, with no rebalance.
+        let has_id = self.member_id.as_ref().is_some_and(|id| !id.is_empty());
+        if has_id && !self.assigned.is_empty() && !self.is_stopped {
+            self.join_again();
         }
         Ok(())
     }
