@@ -219,10 +219,13 @@ impl Broker {
         format!("{input}\noutput: {{kafka: {{topic: {copy}}}}}\n{rest}\n")
     }
 
-    /// Its state, such as `Stable`, and how many members it has.
-    pub fn group_state(&self, group: &str) -> (String, usize) {
-        let groups = eventually("the group", || self.admin.inner().fetch_group_list(Some(group), TIMEOUT).ok());
-        groups.groups().first().map(|group| (group.state().to_owned(), group.members().len())).unwrap_or_default()
+    /// Waits until it is in this state, such as `Stable`, with this many members.
+    #[track_caller]
+    pub fn await_group(&self, group: &str, state: &str, members: usize) {
+        until(state, || {
+            let groups = eventually("the group", || self.admin.inner().fetch_group_list(Some(group), TIMEOUT).ok());
+            groups.groups().first().is_some_and(|group| group.state() == state && group.members().len() == members)
+        });
     }
 
     /// Ends a static member's session with a LeaveGroup request, which librdkafka does not offer.

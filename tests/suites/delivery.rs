@@ -191,7 +191,6 @@ fn a_static_member_that_is_expelled_in_a_rebalance_survives_its_own_late_commit(
     let router = Router::between(kafka, &source, &copy).with("-X heartbeat.interval.ms=100");
     let mut expelled = router.clone().config("instance_id: a\ninput: {kafka: {commit_interval: 20ms}}").serve();
     let (slow, mut count) = (router.serve(), 0);
-    let await_group = |state: &str, members| until(state, || kafka.group_state(&source) == (state.to_owned(), members));
     // Nothing shows that a request has left and waits at the broker. If one has not, it tries again.
     let let_request_leave = || thread::sleep(Duration::from_secs(1));
     let writer = Writer::new(&kafka.address, &[]);
@@ -203,10 +202,10 @@ fn a_static_member_that_is_expelled_in_a_rebalance_survives_its_own_late_commit(
     write_to_each();
 
     until("it to be fenced", || {
-        await_group("Stable", 2);
+        kafka.await_group(&source, "Stable", 2);
         slow.signal("STOP");
         let newcomer = router.spawn();
-        await_group("PreparingRebalance", 3);
+        kafka.await_group(&source, "PreparingRebalance", 3);
         // After a second more it joins again at once, and can commit before it has noticed that it was expelled.
         (0..2).for_each(|_| let_request_leave());
         kafka.expel(&source, "a");

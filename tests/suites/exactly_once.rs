@@ -190,7 +190,6 @@ fn a_static_member_that_is_expelled_in_a_rebalance_commits_nothing_that_others_h
         let router = Router::new(&line).with("-X heartbeat.interval.ms=100 -X transaction.timeout.ms=600000");
         router.config(&format!("input: {{kafka: {{commit_interval: 5m}}}}\n{config}"))
     };
-    let await_group = |state: &str, members| until(state, || kafka.group_state(&source) == (state.to_owned(), members));
     let (expelled, slow) = (member("instance_id: a").serve(), member("").serve());
     slow.await_log(&format!("assigned `{source}` partitions"));
     until("the first offsets", || kafka.committed(&source, &source).iter().all(Option::is_some));
@@ -199,7 +198,7 @@ fn a_static_member_that_is_expelled_in_a_rebalance_commits_nothing_that_others_h
 
     slow.signal("STOP");
     let newcomer = member("").spawn();
-    await_group("PreparingRebalance", 3);
+    kafka.await_group(&source, "PreparingRebalance", 3);
     // Nothing shows that its request to join has left.
     thread::sleep(Duration::from_secs(1));
     expelled.signal("STOP");
