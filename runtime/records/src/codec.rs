@@ -6,7 +6,7 @@ use bytes::Bytes;
 use lz4_flex::frame::FrameDecoder;
 
 use crate::batch::CODEC;
-use crate::{Unreadable, snappy};
+use crate::{Unreadable, lz4, snappy};
 
 /// Each has its number in a batch's attributes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,21 +28,22 @@ impl Codec {
     }
 
     /// `limit` bounds what a codec allocates ahead of its output. The caller bounds the output itself.
-    pub(crate) fn inflate(self, compressed: Bytes, limit: usize) -> io::Result<Box<dyn BufRead + Send>> {
+    pub(crate) fn inflate(self, compressed: Bytes, limit: usize) -> io::Result<Inflating> {
         const BUFFER: usize = 32 << 10;
-        Ok(match self {
+        Ok(Inflating::Stream(match self {
             Self::None => Box::new(Cursor::new(compressed)),
             Self::Gzip => {
                 let decoder = flate2::bufread::MultiGzDecoder::new(Cursor::new(compressed));
                 Box::new(BufReader::with_capacity(BUFFER, decoder))
             }
             Self::Snappy => Box::new(snappy::Blocks::new(compressed, limit)),
+            Self::Lz4 if let Some(blocks) = lz4::Blocks::of(&compressed) => return Ok(Inflating::Lz4(blocks)),
             Self::Lz4 => Box::new(FrameDecoder::new(Cursor::new(compressed))),
             // It refuses a window of over 128 MiB, as Java's does, and touches no more of one than it has inflated.
             Self::Zstd => {
                 Box::new(BufReader::with_capacity(BUFFER, zstd::Decoder::with_buffer(Cursor::new(compressed))?))
             }
-        })
+        }))
     }
 
     /// Appends to `out`. Only gzip and zstd have levels, and `None` is the codec's default.
@@ -57,32 +58,32 @@ impl Codec {
                 encoder.finish()?;
             }
             Self::Snappy => snappy::compress(records, out)?,
-            Self::Lz4 => compress_lz4(records, out)?,
+            Self::Lz4 => lz4::compress(records, out)?,
             Self::Zstd => out.extend(zstd::bulk::compress(records, level.map_or(0, |level| level as i32))?),
         }
         Ok(())
     }
 }
 
-/// The crate's own frames take three buffers and two copies each, which is much for a batch of a few records.
-fn compress_lz4(records: &[u8], out: &mut Vec<u8>) -> io::Result<()> {
-    /// The magic number, blocks of 64 KiB that are not linked, which Java would refuse, and the checksum of that.
-    const HEADER: [u8; 7] = [0x04, 0x22, 0x4d, 0x18, 0x60, 0x40, 0x82];
-    const UNCOMPRESSED: u32 = 1 << 31;
-    const END: [u8; 4] = [0; 4];
-    out.extend(HEADER);
-    for block in records.chunks(64 << 10) {
-        let start = out.len() + size_of::<u32>();
-        out.resize(start + lz4_flex::block::get_maximum_output_size(block.len()), 0);
-        let mut size = lz4_flex::block::compress_into(block, &mut out[start..]).map_err(io::Error::other)?;
-        let mut flags = 0;
-        if size >= block.len() {
-            (size, flags) = (block.len(), UNCOMPRESSED);
-            out[start..start + size].copy_from_slice(block);
+/// A batch that is being inflated.
+pub(crate) enum Inflating {
+    Stream(Box<dyn BufRead + Send>),
+    Lz4(lz4::Blocks),
+}
+
+impl Inflating {
+    /// Appends up to 64 KiB more, and returns how many bytes. That is 0 only at the end.
+    pub fn append_to(&mut self, out: &mut Vec<u8>) -> io::Result<usize> {
+        const STEP: usize = 64 << 10;
+        let before = out.len();
+        match self {
+            Self::Stream(stream) => {
+                let inflated = stream.fill_buf()?;
+                out.extend_from_slice(&inflated[..inflated.len().min(STEP)]);
+                stream.consume(out.len() - before);
+            }
+            Self::Lz4(blocks) => blocks.inflate_next(out)?,
         }
-        out[start - size_of::<u32>()..start].copy_from_slice(&(size as u32 | flags).to_le_bytes());
-        out.truncate(start + size);
+        Ok(out.len() - before)
     }
-    out.extend(END);
-    Ok(())
 }

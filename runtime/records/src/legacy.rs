@@ -2,8 +2,6 @@
 //!
 //! A message is one record, or wraps a compressed set of messages and then has the last one's offset.
 
-use std::io::Read;
-
 use bytes::{Buf, Bytes};
 use twox_hash::XxHash32;
 
@@ -65,8 +63,8 @@ fn inflate(codec: Codec, value: &[u8], limit: usize) -> Result<Vec<u8>, Unreadab
     if codec == Codec::Lz4 {
         mend_lz4_checksum(&mut compressed);
     }
-    let mut inflated = Vec::new();
-    codec.inflate(Bytes::from(compressed), limit)?.take((limit as u64).saturating_add(1)).read_to_end(&mut inflated)?;
+    let (mut source, mut inflated) = (codec.inflate(Bytes::from(compressed), limit)?, Vec::new());
+    while inflated.len() <= limit && source.append_to(&mut inflated)? > 0 {}
     if inflated.len() > limit { Err(Unreadable::TooLarge) } else { Ok(inflated) }
 }
 

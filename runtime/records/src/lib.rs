@@ -7,6 +7,7 @@ mod batch;
 mod builder;
 mod codec;
 mod legacy;
+mod lz4;
 mod reader;
 mod records;
 mod snappy;

@@ -1,18 +1,16 @@
 //! Inflates a batch a part at a time, so that a small batch which holds much cannot fill the memory.
 
-use std::io::{BufRead, Cursor};
 use std::ops::Range;
 
 use crate::batch::{LOG_APPEND_TIME, at};
+use crate::codec::Inflating;
 use crate::records::{Entry, check_content};
-use crate::{RecordBatch, Records, Unreadable, damaged, legacy, varint};
+use crate::{Codec, RecordBatch, Records, Unreadable, damaged, legacy, varint};
 
-/// The most that is inflated beyond what a part needs.
-const STEP: usize = 64 << 10;
 const LONGEST_LENGTH: usize = 5;
 
 pub struct RecordReader {
-    source: Box<dyn BufRead + Send>,
+    source: Inflating,
     /// Inflated, and not in a part yet.
     carried: Vec<u8>,
     unread: u32,
@@ -30,9 +28,9 @@ impl RecordReader {
     /// `limit` is the most that the whole batch may inflate to.
     pub fn new(batch: &RecordBatch, limit: usize) -> Result<Self, Unreadable> {
         let time = |at| batch.field(at).map(i64::from_be_bytes);
-        let (source, unread, base_offset, allowance): (Box<dyn BufRead + Send>, _, _, _) = if batch.is_legacy() {
+        let (source, unread, base_offset, allowance) = if batch.is_legacy() {
             let (records, count) = legacy::convert(batch, limit)?;
-            (Box::new(Cursor::new(records)), count, 0, usize::MAX)
+            (Codec::None.inflate(records.into(), limit)?, count, 0, usize::MAX)
         } else {
             (batch.codec().inflate(batch.bytes.slice(at::RECORDS..), limit)?, batch.count(), batch.base_offset(), limit)
         };
@@ -90,21 +88,18 @@ impl RecordReader {
             }
             self.inflate_more(&mut records.data)?;
         }
-        if at < records.data.len() || !self.source.fill_buf()?.is_empty() {
+        if at < records.data.len() || self.source.append_to(&mut Vec::new())? > 0 {
             return Err(damaged("it holds more than its header counts"));
         }
         Ok(())
     }
 
     fn inflate_more(&mut self, data: &mut Vec<u8>) -> Result<(), Unreadable> {
-        let inflated = self.source.fill_buf()?;
-        let count = inflated.len().min(STEP);
+        let count = self.source.append_to(data)?;
         if count == 0 {
             return Err(damaged("it holds fewer records than its header counts"));
         }
         self.allowance = self.allowance.checked_sub(count).ok_or(Unreadable::TooLarge)?;
-        data.extend_from_slice(&inflated[..count]);
-        self.source.consume(count);
         Ok(())
     }
 

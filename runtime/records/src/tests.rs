@@ -127,3 +127,45 @@ fn a_part_stays_near_its_size_and_the_limit_holds_in_every_codec() {
         }
     }
 }
+
+fn inflate_lz4(frame: Vec<u8>) -> std::io::Result<Vec<u8>> {
+    let (mut source, mut inflated) = (Codec::Lz4.inflate(frame.into(), usize::MAX)?, Vec::new());
+    while source.append_to(&mut inflated)? > 0 {}
+    Ok(inflated)
+}
+
+#[test]
+fn lz4_frames_are_read_with_any_options_and_with_blocks_that_are_stored() {
+    use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
+    let noise = (0..100_000_u32).flat_map(|number| crc32fast::hash(&number.to_le_bytes()).to_le_bytes());
+    let content: Vec<u8> = noise.chain([b'v'; 200_000]).collect();
+    let usual = FrameInfo::new().block_size(BlockSize::Max64KB);
+    let others = [
+        usual.clone().block_size(BlockSize::Max256KB),
+        usual.clone().block_mode(BlockMode::Linked),
+        usual.clone().block_checksums(true).content_checksum(true).content_size(Some(content.len() as u64)),
+    ];
+
+    for (index, info) in [usual].into_iter().chain(others).enumerate() {
+        let mut encoder = FrameEncoder::with_frame_info(info, Vec::new());
+        std::io::Write::write_all(&mut encoder, &content).unwrap();
+        let frame = encoder.finish().unwrap();
+
+        assert_eq!(lz4::Blocks::of(&frame.clone().into()).is_some(), index == 0);
+        assert!(inflate_lz4(frame).unwrap() == content, "{index}");
+    }
+}
+
+#[test]
+fn an_lz4_frame_goes_on_after_an_empty_block_and_fails_with_one_that_is_cut_off_or_too_large() {
+    let mut frame = Vec::new();
+    lz4::compress(&[b'v'; 1000], &mut frame).unwrap();
+    let (header, blocks) = frame.split_at(7);
+    let too_large = lz4_flex::block::compress(&[b'v'; (64 << 10) + 1]);
+
+    assert_eq!(inflate_lz4([header, &[0, 0, 0, 0x80], blocks].concat()).unwrap(), [b'v'; 1000]);
+    for length in header.len() + 1..frame.len() - 4 {
+        assert!(inflate_lz4(frame[..length].to_vec()).is_err(), "{length}");
+    }
+    assert!(inflate_lz4([header, &(too_large.len() as u32).to_le_bytes(), &too_large, &[0; 4]].concat()).is_err());
+}
