@@ -26,8 +26,6 @@ pub struct FetchQueue {
     items: VecDeque<(Item, Option<[Charge; 2]>)>,
     /// The last records to leave the hooks could not have been forwarded.
     pub is_taken_apart: bool,
-    /// How many destinations the worker's last part had.
-    pub fan_out: usize,
 }
 
 impl FetchQueue {
@@ -84,12 +82,13 @@ impl FetchQueue {
     }
 
     /// A batch that it gives may be empty. It merges in none that has a timestamp past `horizon`, which would only wait
-    /// inflated.
+    /// inflated. `fan_out` is how many destinations the worker's last part had.
     pub fn take(
         &mut self,
         forwarding: Forwarding,
         inflation: Inflation,
         horizon: i64,
+        fan_out: usize,
     ) -> Result<Option<Queued<Batch>>, Problem> {
         let (mut encoded, charges) = match self.items.pop_front() {
             None => return Ok(None),
@@ -104,8 +103,8 @@ impl FetchQueue {
         }
         let own = part.len();
         if encoded.stored().size() < self.largest_to_merge() {
-            self.merge(&mut part, forwarding, inflation, horizon);
-            part.records.shrink_to_fit();
+            self.merge(&mut part, forwarding, inflation, horizon, times_full(fan_out));
+            part.records.trim();
         }
         if is_first_part && part.len() == own && forwarding.takes(encoded.stored()) {
             part.keep_stored(encoded.stored().clone());
@@ -117,14 +116,8 @@ impl FetchQueue {
         if self.is_taken_apart { 64 << 10 } else { SMALL_BATCH }
     }
 
-    /// A larger part has longer runs, but leaves the processor's cache. That pays only with very many destinations.
-    fn times_full(&self) -> usize {
-        const DESTINATIONS_FOR_EACH: usize = 32;
-        (self.fan_out / DESTINATIONS_FOR_EACH).clamp(1, 3)
-    }
-
-    fn merge(&mut self, part: &mut Batch, forwarding: Forwarding, inflation: Inflation, horizon: i64) {
-        let (largest, times) = (self.largest_to_merge(), self.times_full());
+    fn merge(&mut self, part: &mut Batch, forwarding: Forwarding, inflation: Inflation, horizon: i64, times: usize) {
+        let largest = self.largest_to_merge();
         let suits = |next: &EncodedBatch| next.stored().size() < largest && next.stored().max_timestamp() <= horizon;
         let counts = self.items.iter().map_while(|(item, _)| match item {
             Item::Encoded(next) if suits(next) => Some(next.stored().count()),
@@ -144,6 +137,12 @@ impl FetchQueue {
             self.items.pop_front();
         }
     }
+}
+
+/// A larger part has longer runs, but leaves the processor's cache. That pays only with very many destinations.
+fn times_full(fan_out: usize) -> usize {
+    const DESTINATIONS_FOR_EACH: usize = 32;
+    (fan_out / DESTINATIONS_FOR_EACH).clamp(1, 3)
 }
 
 fn is_small(batch: &EncodedBatch) -> bool {

@@ -288,8 +288,7 @@ impl Partition {
         }
         let inflation = Inflation { limit: dispatcher.settings.batch_limit, part_bytes: budget.part_bytes() };
         let horizon = self.delay.as_ref().map_or(i64::MAX, |delay| delay.horizon(now.unix_ms));
-        self.fetched.fan_out = dispatcher.fan_out;
-        let taken = self.fetched.take(dispatcher.settings.forwarding(), inflation, horizon)?;
+        let taken = self.fetched.take(dispatcher.settings.forwarding(), inflation, horizon, dispatcher.fan_out)?;
         match (self.state.get(), &taken) {
             (Some(state), Some(Queued::Restarted(offset))) => state.require_unseen(&self.name, *offset)?,
             (Some(state), Some(Queued::Reached(offset))) if state.is_untouched() => {

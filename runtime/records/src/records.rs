@@ -114,9 +114,12 @@ impl Records {
         self.data.reserve(bytes);
     }
 
-    pub fn shrink_to_fit(&mut self) {
-        self.entries.shrink_to_fit();
-        self.data.shrink_to_fit();
+    /// Gives back spare room if there is much. A little would cost a call to the system, and page faults afterwards.
+    pub fn trim(&mut self) {
+        if self.memory() > self.bytes() + self.bytes() / 3 {
+            self.entries.shrink_to_fit();
+            self.data.shrink_to_fit();
+        }
     }
 
     pub fn truncate(&mut self, count: u32) {

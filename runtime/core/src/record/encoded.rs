@@ -62,7 +62,7 @@ impl EncodedBatch {
         let guess = guess.min(inflation.part_bytes);
         part.records.reserve((self.stored.count() as usize).min(guess / 32), guess);
         self.inflate_into(&mut part.records, inflation)?;
-        part.records.shrink_to_fit();
+        part.records.trim();
         Ok(part)
     }
 
