@@ -244,9 +244,9 @@ impl Producer {
         const MOST_COUNTED: usize = 20;
         let Some(round_trip) = self.links.iter().filter_map(|link| link.round_trip).max() else { return false };
         let memory = self.settings.memory;
-        let (at_least, for_each_destination) = (memory / 8, memory / 80);
+        let (at_least, for_each_destination) = (memory / 8, memory / 56);
         let on_the_wire = round_trip.as_millis() as usize * BYTES_PER_MILLISECOND;
-        let enough = at_least + self.destination_count().min(MOST_COUNTED) * for_each_destination + on_the_wire;
+        let enough = at_least.max(self.destination_count().min(MOST_COUNTED) * for_each_destination) + on_the_wire;
         let healthy = self.active.iter().filter(|(to, queue)| !is_stalled(queue, now) && !self.is_down(to));
         // Beyond the memory, the budget decides, and the sum need not be taken.
         enough < memory && healthy.map(|(_, queue)| queue.backlog()).sum::<usize>() >= enough
