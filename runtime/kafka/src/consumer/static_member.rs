@@ -1,4 +1,5 @@
-//! What a static member must see to itself, because neither librdkafka nor the group does.
+//! What a static member must see to itself, because neither librdkafka nor the group does. A fatal error is
+//! handled here for every member, since only a static one can recover from it.
 //!
 //! One whose session ends amid a rebalance joins again under a new member id, and librdkafka reports no loss. It claims
 //! its old partitions, which another member may hold by then. Both are then of the current generation, so the group
