@@ -164,7 +164,7 @@ fn an_lz4_frame_goes_on_after_an_empty_block_and_fails_with_one_that_is_cut_off_
     let too_large = lz4_flex::block::compress(&[b'v'; (64 << 10) + 1]);
 
     assert_eq!(inflate_lz4([header, &[0, 0, 0, 0x80], blocks].concat()).unwrap(), [b'v'; 1000]);
-    for length in header.len() + 1..frame.len() - 4 {
+    for length in header.len()..frame.len() {
         assert!(inflate_lz4(frame[..length].to_vec()).is_err(), "{length}");
     }
     assert!(inflate_lz4([header, &(too_large.len() as u32).to_le_bytes(), &too_large, &[0; 4]].concat()).is_err());
