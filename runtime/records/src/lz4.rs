@@ -38,7 +38,10 @@ impl Blocks {
                 break;
             }
             let length = (mark & !UNCOMPRESSED) as usize;
-            let block = rest.get(..length).filter(|_| length <= BLOCK).ok_or(io::ErrorKind::InvalidData)?;
+            if length > BLOCK {
+                return Err(io::Error::other("an lz4 block is larger than its frame allows"));
+            }
+            let block = rest.get(..length).ok_or(io::ErrorKind::UnexpectedEof)?;
             SCRATCH.with_borrow_mut(|scratch| {
                 out.extend_from_slice(if mark & UNCOMPRESSED != 0 {
                     block

@@ -168,4 +168,6 @@ fn an_lz4_frame_goes_on_after_an_empty_block_and_fails_with_one_that_is_cut_off_
         assert!(inflate_lz4(frame[..length].to_vec()).is_err(), "{length}");
     }
     assert!(inflate_lz4([header, &(too_large.len() as u32).to_le_bytes(), &too_large, &[0; 4]].concat()).is_err());
+    let stored = [header, &[1, 0, 1, 0x80], &[b'v'; (64 << 10) + 1], &[0; 4]].concat();
+    assert_eq!(inflate_lz4(stored).unwrap_err().to_string(), "an lz4 block is larger than its frame allows");
 }

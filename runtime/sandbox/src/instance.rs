@@ -37,7 +37,7 @@ pub struct Instance {
     /// Kept from call to call, to pack batches in.
     buffer: Vec<u8>,
     topics: exchange::Topics,
-    /// How many topics its last batch was forwarded to.
+    /// How many different verdicts on its last batch were forwards.
     forwards: usize,
 }
 
