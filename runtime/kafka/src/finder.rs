@@ -76,8 +76,9 @@ impl RecordFinder {
     /// `offsets` are in order, and there is at least one.
     fn read(&self, partition: &TopicPartition, mut offsets: &[i64], found: &mut Found) -> Result<(), Problem> {
         let failed = |why: &str| client::unanswered(format!("cannot read {partition}: {why}"));
-        let queue = Queue::new(&self.0).ok_or_else(|| failed("it has no queue"))?;
-        let _gathered = queue.gather(&self.0, &partition.topic, partition.partition);
+        // The last read may still be stopping, which would undo a forwarding to another queue.
+        let queue = Queue::of_partition(&self.0, &partition.topic, partition.partition, None);
+        let queue = queue.ok_or_else(|| failed("it has no queue"))?;
         let list = offsets::list([(partition, Offset::Offset(offsets[0]))]).map_err(|it| failed(&it.to_string()))?;
         self.0.incremental_assign(&list).map_err(|error| failed(&error.to_string()))?;
         let (mut last_read, mut why) = (Instant::now(), "the broker does not answer".to_owned());

@@ -11,6 +11,7 @@ use tracing::{info, warn};
 use super::KafkaConsumer;
 use super::fetch_state::FetchState;
 use crate::client::Rebalance;
+use crate::native::Queue;
 use crate::offsets::{self, Offsets, TopicIds};
 
 /// A rebalance that the group is waiting for this consumer to answer.
@@ -85,7 +86,7 @@ impl KafkaConsumer {
             let is_same_topic = known_ids.get(topic).is_none_or(|&known| Some(known) == topic_id);
             let first = self.topics.partition(partition).filter(|_| is_same_topic).and_then(|known| known.start);
             let start = committed.or(first);
-            let queue = self.messages.queue.gather(&self.client, topic, partition.partition);
+            let queue = Queue::of_partition(&self.client, topic, partition.partition, Some(&self.messages.queue));
             let state = FetchState {
                 topic_id,
                 partition_count: counts.get(topic).copied(),

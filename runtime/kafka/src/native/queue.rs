@@ -46,7 +46,7 @@ impl Queue {
         Self::of(unsafe { sys::rd_kafka_queue_get_consumer(consumer.client().native_ptr()) }, consumer.clone())
     }
 
-    /// An empty queue, for `gather`.
+    /// An empty queue, to gather partitions in.
     pub fn new(consumer: &Arc<Consumer>) -> Option<Self> {
         // SAFETY: the client is alive.
         Self::of(unsafe { sys::rd_kafka_queue_new(consumer.client().native_ptr()) }, consumer.clone())
@@ -69,15 +69,20 @@ impl Queue {
         unsafe { sys::rd_kafka_queue_length(self.queue.as_ptr()) }
     }
 
-    /// Sends a partition's records here for as long as the result is kept. Call it before assigning.
-    pub fn gather(&self, consumer: &Arc<Consumer>, topic: &Topic, partition: i32) -> Option<Self> {
+    /// A partition's records come here, or go on to `gathering` for as long as this is kept. Call it before assigning.
+    pub fn of_partition(
+        consumer: &Arc<Consumer>,
+        topic: &Topic,
+        partition: i32,
+        gathering: Option<&Self>,
+    ) -> Option<Self> {
         // SAFETY: the client and both queues are alive, and the name is a C string.
         unsafe {
             let queue =
                 sys::rd_kafka_queue_get_partition(consumer.client().native_ptr(), c_name(topic).as_ptr(), partition);
-            let gathered = Self::of(queue, consumer.clone())?;
-            sys::rd_kafka_queue_forward(queue, self.queue.as_ptr());
-            Some(gathered)
+            let own = Self::of(queue, consumer.clone())?;
+            sys::rd_kafka_queue_forward(queue, gathering.map_or(ptr::null_mut(), |it| it.queue.as_ptr()));
+            Some(own)
         }
     }
 
