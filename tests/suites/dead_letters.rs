@@ -164,6 +164,17 @@ fn the_modules_see_the_record_as_it_was_and_not_the_state_that_it_left() {
 }
 
 #[test]
+fn many_omitted_values_that_lie_far_apart_are_all_read() {
+    let job = Job::new(1, "");
+    job.kafka.write(&job.source, (0..150_000).map(|number| Record::new(number.to_string())));
+    job.configure(switch("offset % 1500 > 0", "dead_letter"), "omit_value: always");
+    job.run();
+    job.configure(json!([]), "");
+
+    assert_eq!(job.dlq("replay")["replayed"], 100);
+}
+
+#[test]
 fn an_omitted_value_is_read_from_its_source_or_reported() {
     let job = Job::new(1, "");
     let record = |number: i64| Record::new(number.to_string()).at(1_700_000_000_000 + number);
