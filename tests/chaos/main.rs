@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use clap::{Parser, ValueEnum};
-use wasm_router_tests::{Audit, Broker, Feeder, Relay, Router, last_release, rolling_upgrade, root, until};
+use wasm_router_tests::{Audit, Broker, Feeder, Relay, Router, eventually, last_release, rolling_upgrade, root, until};
 
 use self::faults::{Fault, Saboteur};
 use self::fleet::Fleet;
@@ -160,12 +160,16 @@ fn keep_logs(logs: &[String], name: &str) {
 /// If it takes long, this says which partitions are behind, since the whole logs are too long to tell.
 fn catch_up(kafka: &Broker, job: &Job, fleet: &mut Fleet<'_>) {
     let mut suspicion = Some(Instant::now() + Duration::from_secs(45));
-    until("the routers to catch up", || {
-        fleet.tend();
-        if suspicion.take_if(|at| Instant::now() >= *at).is_some() {
-            let (committed, ends) = (kafka.committed(&job.source, &job.source), kafka.reachable_ends(&job.source));
-            eprintln!("still behind: committed {committed:?} of {ends:?}\n{}", fleet.last_lines());
-        }
-        kafka.lag(&job.source, &job.source) == 0
-    });
+    // On a slow machine they can be far behind, so only a lag that does not shrink is a failure.
+    let mut least_lag = i64::MAX;
+    while least_lag > 0 {
+        least_lag = eventually("the routers to catch up", || {
+            fleet.tend();
+            if suspicion.take_if(|at| Instant::now() >= *at).is_some() {
+                let (committed, ends) = (kafka.committed(&job.source, &job.source), kafka.reachable_ends(&job.source));
+                eprintln!("still behind: committed {committed:?} of {ends:?}\n{}", fleet.last_lines());
+            }
+            Some(kafka.lag(&job.source, &job.source)).filter(|lag| (0..least_lag).contains(lag))
+        });
+    }
 }

@@ -40,12 +40,13 @@ impl Feeder {
         let thread = thread::spawn(move || {
             let (started, mut written) = (Instant::now(), 0);
             while !stopped.load(Ordering::Relaxed) {
-                while written < started.elapsed().as_millis() as u64 * per_second / 1000 {
+                if written < started.elapsed().as_millis() as u64 * per_second / 1000 {
                     writer.send(&topic, &numbered(written, partitions));
                     writer.poll();
                     written += 1;
+                } else {
+                    thread::sleep(Duration::from_millis(2));
                 }
-                thread::sleep(Duration::from_millis(2));
             }
             writer.flush();
             written
