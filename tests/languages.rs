@@ -188,7 +188,8 @@ fn python() {
     let record =
         |action| format!(r#"{{"value":"{}","headers":[{{"key":"do","value":"{action}"}}]}}"#, "x".repeat(20_000));
     let records = (record("remember") + "\n" + &(record("discard") + "\n").repeat(24)).repeat(150);
-    assert!(!router.pipe(records).succeeds().log.contains("WARN"));
+    let log = router.pipe(records).succeeds().log;
+    assert!(!log.contains("WARN"), "{log}");
 }
 
 fn takes_over_from_rust_without_a_loss(project: &Project) {
