@@ -27,9 +27,13 @@ fn named_partition(placement: Option<&Placement>) -> Option<i32> {
     }
 }
 
-/// Packs the first drafts, as many as fit one call, into `data`.
-pub fn pack(drafts: Drafts<'_>, mut data: Vec<u8>) -> batching::Batch {
-    const FULL: usize = 1 << 20;
+/// A small call stays in the processor's cache, but each topic that it forwards to costs as much as a record or two.
+pub fn call_bytes(forwards: usize) -> usize {
+    (forwards * (16 << 10)).clamp(128 << 10, 1 << 20)
+}
+
+/// Packs the first drafts into `data`, until that has `full` bytes.
+pub fn pack(drafts: Drafts<'_>, mut data: Vec<u8>, full: usize) -> batching::Batch {
     let mut destinations: Vec<&Topic> = drafts.default_topic.into_iter().collect();
     let default = destinations.len() as i32 - 1;
     let mut count = 0;
@@ -55,7 +59,7 @@ pub fn pack(drafts: Drafts<'_>, mut data: Vec<u8>) -> batching::Batch {
             pack_content(key, value, headers, &mut data);
         }
         count += 1;
-        if data.len() >= FULL {
+        if data.len() >= full {
             break;
         }
     }

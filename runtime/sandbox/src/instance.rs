@@ -7,7 +7,7 @@ use router_core::{
     Acknowledgement, Call, Cause, Drafts, Failure, Fault, Hook, ModuleState, Position, Problem, Profile, Verdict,
 };
 
-use super::bindings::{acknowledging, batching, committing, consuming, lifecycle, routing, sending};
+use super::bindings::{acknowledging, batching, committing, consuming, lifecycle, routing, sending, types};
 use super::fields::InHand;
 use super::guest_log::GuestLog;
 use super::host::Declared;
@@ -37,6 +37,8 @@ pub struct Instance {
     /// Kept from call to call, to pack batches in.
     buffer: Vec<u8>,
     topics: exchange::Topics,
+    /// How many different verdicts on its last batch were forwards.
+    forwards: usize,
 }
 
 struct Life {
@@ -156,7 +158,7 @@ impl Instance {
             mistakes: declared.mistakes.iter().map(|mistake| module.spec.mistake(mistake)).collect(),
         };
         let (module, topics, services) = (Arc::clone(module), exchange::Topics::new(services), services.clone());
-        Ok(Self { module, services, log, life: Some(life), profile, buffer: Vec::new(), topics })
+        Ok(Self { module, services, log, life: Some(life), profile, buffer: Vec::new(), topics, forwards: 0 })
     }
 
     /// Appends a verdict for one or more of the first drafts.
@@ -180,7 +182,8 @@ impl Instance {
             return Ok(());
         }
 
-        let batch = Arc::new(exchange::pack(drafts, std::mem::take(&mut self.buffer)));
+        let buffer = std::mem::take(&mut self.buffer);
+        let batch = Arc::new(exchange::pack(drafts, buffer, exchange::call_bytes(self.forwards)));
         let decisions = self.call_about(self.subjects(drafts), state, |guest, store| {
             let Some(batching) = &guest.batching else { wasmtime::bail!("it does not export `batching`") };
             store.data_mut().in_hand = Some(InHand::new(&batch));
@@ -193,6 +196,7 @@ impl Instance {
         });
         self.buffer = Arc::into_inner(batch).map(|batch| batch.data).unwrap_or_default();
         let decisions = decisions?;
+        self.forwards = decisions.outcomes.iter().filter(|it| matches!(it, Ok(types::Verdict::Forward(_)))).count();
         let outcomes = decisions.outcomes.into_iter().map(|outcome| exchange::verdict(outcome, &mut self.topics));
         let outcomes: Vec<_> = outcomes.collect();
         verdicts.extend(decisions.choices.iter().map(|&choice| outcomes[choice as usize].clone()));
