@@ -182,12 +182,13 @@ fn python() {
     keeps_the_whole_contract(&project, "python");
     finds_fields_without_the_router(&project.tool("python3", "without_router.py"));
 
-    // A record that it keeps must not keep its batch.
+    // A record that it keeps must not keep its batch. It logs a line for each, at whatever rate the machine allows.
+    let limits = "--limit memory=48MiB --limit log_rate=1000";
     let router =
-        project.router("run --module module.wasm --set greeting=hello --limit memory=48MiB --input-format records");
+        project.router(&format!("run --module module.wasm --set greeting=hello {limits} --input-format records"));
     let record =
-        |action| format!(r#"{{"value":"{}","headers":[{{"key":"do","value":"{action}"}}]}}"#, "x".repeat(20_000));
-    let records = (record("remember") + "\n" + &(record("discard") + "\n").repeat(24)).repeat(150);
+        |action| format!(r#"{{"value":"{}","headers":[{{"key":"do","value":"{action}"}}]}}"#, "x".repeat(4_000));
+    let records = (record("remember") + "\n" + &(record("discard") + "\n").repeat(29)).repeat(600);
     let log = router.pipe(records).succeeds().log;
     assert!(!log.contains("WARN"), "{log}");
 }
