@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use regex::Regex;
 use wasm_router_tests::{Audit, Broker, Feeder, Project, Question, Record, Router, manual, module, root, until};
 
 fn from_an_empty_folder_to_kafka(language: &str) -> Project {
@@ -31,15 +32,23 @@ fn from_an_empty_folder_to_kafka(language: &str) -> Project {
 
 /// Builds these sources in the place of the project's own, and runs their cases and these shared ones.
 fn passes(project: &Project, sources: &str, shared: &[&str]) {
+    take_sources(project, sources, shared);
+    builds_and_passes(project, sources, ".");
+}
+
+fn take_sources(project: &Project, sources: &str, shared: &[&str]) {
     for entry in fs::read_dir(project.router("").path("")).unwrap().map(|entry| entry.unwrap().path()) {
         if entry.to_string_lossy().ends_with(".test.yaml") {
             fs::remove_file(entry).unwrap();
         }
     }
     [sources].iter().chain(shared).for_each(|path| project.overlay(&root().join("tests").join(path)));
+}
+
+fn builds_and_passes(project: &Project, name: &str, cases: &str) {
     project.build();
-    let finished = project.router("test").run();
-    assert_eq!(finished.status, Some(0), "{sources}: {}{}", finished.stdout, finished.log);
+    let finished = project.router(&format!("test {cases}")).run();
+    assert_eq!(finished.status, Some(0), "{name}: {}{}", finished.stdout, finished.log);
 }
 
 fn builds_the_sources_of_each_release(project: &Project, language: &str) {
@@ -85,9 +94,10 @@ fn finds_fields_without_the_router(program: &Router) {
 }
 
 fn keeps_the_whole_contract(project: &Project, language: &str) {
-    let mut shared = vec!["languages/contract.test.yaml", "languages/fields.test.yaml"];
+    let mut shared = vec!["languages/contract.test.yaml", "languages/route.test.yaml", "languages/fields.test.yaml"];
     shared.extend(["go", "js", "python"].contains(&language).then_some("languages/kept.test.yaml"));
-    passes(project, &format!("languages/{language}"), &shared);
+    take_sources(project, &format!("languages/{language}"), &shared);
+    builds_and_passes(project, "with every hook", "contract.test.yaml route.test.yaml fields.test.yaml");
 
     let router = project.router("explain it.yaml --input-format records");
     let router = router.file("it.yaml", "modules: [{use: module.wasm, config: {greeting: hello}}]");
@@ -95,6 +105,29 @@ fn keeps_the_whole_contract(project: &Project, language: &str) {
         .pipe(r#"{"value":"as asked","headers":[{"key":"do","value":"explain"}]}"#)
         .succeeds()
         .prints("\n      as asked\n");
+
+    passes_on_whole_batches(project, language);
+}
+
+/// A module with state is given one record at a time, unless `route` is its only hook for records.
+fn passes_on_whole_batches(project: &Project, language: &str) {
+    let (file, other_hooks, without_them) = match language {
+        "rust" => ("src/lib.rs", r"(?s)fn on_(consume|send)\(.*?\n        \}", ""),
+        "c" => ("module.c", r"on_consume, route, on_send", "NULL, route, NULL"),
+        "go" => ("main.go", r"(?s)OnConsume: .*?\n\t\t\},|OnSend: onSend,", ""),
+        "js" => ("module.js", r"export const on(Consume|Send) .*", ""),
+        "ts" => ("module.ts", r"export const on(Consume|Send) .*", ""),
+        _ => ("module.py", r"def on_(consume|send)\(.*\n.*", ""),
+    };
+    let path = |name| project.router("").path(name);
+    let source = fs::read_to_string(path(file)).unwrap();
+    fs::write(path(file), Regex::new(other_hooks).unwrap().replace_all(&source, without_them).as_ref()).unwrap();
+    fs::remove_file(path("contract.test.yaml")).unwrap();
+
+    builds_and_passes(project, "on whole batches", ".");
+
+    let hooks = project.router("inspect module.wasm --set greeting=hello").run().succeeds().stdout;
+    assert!(!hooks.contains("on-consume") && !hooks.contains("on-send") && hooks.contains("on-commit"), "{hooks}");
 }
 
 #[test]
@@ -112,7 +145,7 @@ fn c() {
     assert_eq!(bindings.matches("_free(&ptr->destinations)").count(), 1, "each batch would leak");
     takes_the_manuals_snippets(&project, "c", "module.c", &project.router("build"));
     builds_the_sources_of_each_release(&project, "c");
-    passes(&project, "languages/c-plain", &["languages/contract.test.yaml"]);
+    passes(&project, "languages/c-plain", &["languages/contract.test.yaml", "languages/route.test.yaml"]);
     keeps_the_whole_contract(&project, "c");
 }
 
@@ -183,12 +216,13 @@ fn python() {
     finds_fields_without_the_router(&project.tool("python3", "without_router.py"));
 
     // A record that it keeps must not keep its batch. It logs a line for each, at whatever rate the machine allows.
-    let limits = "--limit memory=48MiB --limit log_rate=1000";
+    let limits = "--limit memory=32MiB --limit log_rate=2000";
     let router =
         project.router(&format!("run --module module.wasm --set greeting=hello {limits} --input-format records"));
-    let record =
-        |action| format!(r#"{{"value":"{}","headers":[{{"key":"do","value":"{action}"}}]}}"#, "x".repeat(4_000));
-    let records = (record("remember") + "\n" + &(record("discard") + "\n").repeat(29)).repeat(600);
+    let record = |action, size| {
+        format!(r#"{{"value":"{}","headers":[{{"key":"do","value":"{action}"}}]}}"#, "x".repeat(size)) + "\n"
+    };
+    let records = (record("remember", 1) + &record("discard", 6_000).repeat(10)).repeat(1000);
     let log = router.pipe(records).succeeds().log;
     assert!(!log.contains("WARN"), "{log}");
 }

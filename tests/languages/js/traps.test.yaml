@@ -42,4 +42,4 @@ cases:
       - {value: b, headers: {do: reuse}}
       - {value: c, headers: {do: reuse}}
     expect:
-      records: [{value: a}, {value: b, headers: {do: reuse, consumed: test, h: b, sent: nowhere}}, {value: c}]
+      records: [{value: a}, {value: b, headers: {do: reuse, h: b}}, {value: c}]
