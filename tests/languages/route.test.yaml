@@ -82,6 +82,19 @@ cases:
       dead_letters:
         - {cause: error, error: broken on purpose}
 
+  - name: a record that fails spares the writes of those before it in its call
+    input:
+      # A module's first call has one record, and its second has four.
+      - {key: a, value: one, headers: {do: swap}}
+      - {key: b, value: two, headers: {do: swap}}
+      - {key: a, value: fail, headers: {do: swap}}
+      - {key: b, value: three, headers: {do: swap}}
+      - {key: a, value: four, headers: {do: swap}}
+    expect:
+      records: [{value: null}, {value: null}, {value: two}, {value: one}]
+      dead_letters:
+        - {cause: error, error: broken on purpose}
+
   - name: an entry expires by the partition's highest timestamp
     input:
       - {key: a, value: one, timestamp: 1700000000000, headers: {do: swap, briefly: 1}}
