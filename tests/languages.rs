@@ -215,7 +215,8 @@ fn python() {
     keeps_the_whole_contract(&project, "python");
     finds_fields_without_the_router(&project.tool("python3", "without_router.py"));
 
-    // A record that it keeps must not keep its batch. No line of its log may be dropped, however fast the machine.
+    // A record that it keeps must not keep its batch, which only the module built last, with `route` alone, can show.
+    // No line of its log may be dropped, however fast the machine.
     let limits = "--limit memory=32MiB --limit log_rate=2000";
     let router =
         project.router(&format!("run --module module.wasm --set greeting=hello {limits} --input-format records"));
@@ -224,6 +225,7 @@ fn python() {
     };
     let records = (record("remember", 1) + &record("discard", 6_000).repeat(10)).repeat(1000);
     let log = router.pipe(records).succeeds().log;
+    assert!(!log.contains("WARN"), "{log}");
     assert_eq!(log.matches("configured with hello").count(), 1, "it ran out of memory and was started again");
 }
 
